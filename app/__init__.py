@@ -1,0 +1,1 @@
+"""The HTTP service: one sub-package a feature."""

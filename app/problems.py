@@ -1,0 +1,36 @@
+"""What can go wrong with a request or a job, in the user's terms."""
+
+from pydantic import BaseModel
+
+
+class Problem(Exception):
+    """A refusal that the user can act on. The API renders it as RFC 9457 problem details.
+
+    `code` is stable and documented. `row` counts data rows from 1.
+    """
+
+    def __init__(
+        self,
+        code: str,
+        detail: str,
+        *,
+        status: int = 422,
+        field: str | None = None,
+        row: int | None = None,
+        column: str | None = None,
+    ) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+        self.status = status
+        self.field = field
+        self.row = row
+        self.column = column
+
+
+class Notice(BaseModel, frozen=True):
+    """An entry of a `warnings` list: the work went ahead, but the user should know this."""
+
+    code: str
+    detail: str
+    column: str | None = None
