@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, PositiveInt
 
+from app.problems import Problem
+
 MEBIBYTE = 2**20
 
 
@@ -11,3 +13,24 @@ class Limits(BaseModel):
     max_columns: PositiveInt = 20_000
     max_parameters: PositiveInt = 100_000_000
     max_arena_bytes: PositiveInt = 8192 * MEBIBYTE
+
+    def check_unpacked(self, size: int, what: str) -> None:
+        self._check("max_unpacked_bytes", size, f"{what} needs {size:,} bytes in memory", 413)
+
+    def check_columns(self, count: int) -> None:
+        self._check("max_columns", count, f"The data has {count:,} columns")
+
+    def check_parameters(self, count: int) -> None:
+        finding = f"The network has {count:,} parameters"
+        self._check("max_parameters", count, finding, field="network")
+
+    def check_arena(self, size: int) -> None:
+        finding = f"Training this network at this batch size needs {size:,} bytes"
+        self._check("max_arena_bytes", size, finding, field="network")
+
+    def _check(
+        self, name: str, amount: int, finding: str, status: int = 422, field: str | None = None
+    ) -> None:
+        if amount > (limit := getattr(self, name)):
+            detail = f"{finding}, and the limit is {limit:,} (EPOCHAL_{name.upper()})."
+            raise Problem("limit_exceeded", detail, status=status, field=field)

@@ -1,0 +1,79 @@
+"""Dates and times written as text, read as seconds since 1970 (UTC where a zone is given)."""
+
+import polars as pl
+
+from app.problems import Problem
+
+ISO = "%Y-%m-%d"
+_DAY_OR_MONTH_FIRST = [
+    pattern.replace("/", mark) + year
+    for mark in "/-."
+    for year in ("%Y", "%y")
+    for pattern in ("%d/%m/", "%m/%d/")
+    if (mark, pattern) != (".", "%m/%d/")  # with dots, the day comes first wherever they are used
+]
+FORMATS = [
+    *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m"),
+    *_DAY_OR_MONTH_FIRST,
+    *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%d %B %y", "%B %d, %Y", "%B %d %Y", "%B %Y"),
+]
+# Digits alone are a date only where the user says that the column holds dates.
+DIGITS_ONLY = "%Y%m%d"
+LOOKS_LIKE_A_DATE = r"^(?:\d{1,4}[-/. ]\w{1,9}|\p{L}{3,9} \d)"
+
+_PARTS = (
+    r"(?i)^(?<date>.+?)(?:(?:T|,? +)(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)"
+    r"(?::(?<second>[0-5]\d(?:\.\d+)?))? ?(?<half>[AP]M)?"
+    r" ?(?:Z|UTC|GMT|(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?$"
+)
+
+
+def _field(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
+
+
+_HALF = pl.col("half").str.to_uppercase()
+_HOUR = (
+    pl.when(_HALF.is_null())
+    .then(_field("hour"))
+    .otherwise(_field("hour") % 12 + 12 * (_HALF == "PM"))
+)
+_ZONE = (_field("zone_hour") * 60 + _field("zone_minute")) * (
+    pl.when(pl.col("sign") == "-").then(-60).otherwise(60)
+)
+_TIME_OF_DAY = _HOUR * 3600 + _field("minute") * 60 + _field("second") - _ZONE
+
+
+def read_dates(text: pl.Series, date_format: str) -> pl.Series:
+    """Read `date_format` or ISO dates, each with or without a time of day. Others become null."""
+    parts = text.str.extract_groups(_PARTS).struct.unnest()
+    date = pl.col("date")
+    readings = [
+        _seconds(date, pattern) + _TIME_OF_DAY for pattern in dict.fromkeys([date_format, ISO])
+    ]
+    if date_format not in FORMATS:  # the user's own pattern may include the time
+        readings.insert(0, _seconds(pl.lit(text), date_format))
+    try:
+        return parts.select(pl.coalesce(readings)).to_series()
+    except pl.exceptions.PolarsError as error:
+        raise _bad_format(date_format) from error
+
+
+def _seconds(text: pl.Expr, pattern: str) -> pl.Expr:
+    moment = text.str.to_datetime(pattern, time_unit="ms", strict=False, cache=False)
+    # %Y would take the 24 of 1/2/24 for the year 24.
+    return pl.when(moment.dt.year() >= 1000).then(moment.dt.epoch("ms") / 1000)
+
+
+def check_format(date_format: str) -> None:
+    if "%" not in date_format:
+        raise _bad_format(date_format)
+    read_dates(pl.Series(["2024-01-31"]), date_format)
+
+
+def _bad_format(date_format: str) -> Problem:
+    return Problem(
+        "invalid_option",
+        f"{date_format!r} is not a date format. Give a strftime pattern such as %d/%m/%Y.",
+        field="date_format",
+    )

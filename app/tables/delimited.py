@@ -1,0 +1,128 @@
+"""CSV and its kin. Polars reads the cells as text; the shape of the rows is checked here."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from app.limits import Limits
+from app.problems import Problem
+from app.tables.columns import Array, Column
+from app.tables.layout import TOP_ROWS, Header, find_header, name_columns
+from app.tables.values import from_text
+
+_DELIMITERS = "\t;,|"  # of two that fit equally well, the rarer in ordinary text wins
+_SEP_LINE = re.compile(r'"?sep=([\t -~])"?[,;\t]*\n', re.IGNORECASE)
+_TOP_CHARACTERS = 2**20
+_QUOTE, _NEWLINE = ord('"'), ord("\n")
+
+csv.field_size_limit(2**31 - 1)
+
+
+def read_delimited(text: str, limits: Limits) -> tuple[list[Column], Header, str]:
+    """Return the columns as text, the header and the delimiter."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if declared := _SEP_LINE.match(text):
+        delimiter, text = declared[1], text[declared.end() :]
+    else:
+        delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text, candidate))
+    data = (text if text.endswith("\n") else text + "\n").encode(errors="replace")
+    if not _has_regular_quotes(data, delimiter):
+        data = _requote(text, delimiter)
+    ends, fields = _measure_rows(data, delimiter)
+    limits.check_columns(int(fields[:TOP_ROWS].max()))
+    top = data[: ends[:TOP_ROWS][-1] + 1].decode()
+    header = find_header(list(csv.reader(io.StringIO(top), delimiter=delimiter)))
+    start = header.first_data_row
+    body = data[ends[start - 1] + 1 :] if start else data
+
+    # One field more than the header has may be a stray delimiter at the end of the row.
+    names = name_columns(header.names, len(header.names) + 1)
+    limits.check_unpacked(16 * len(names) * len(ends), "The file")
+    frame = pl.read_csv(
+        delimiter.encode() * (len(names) - 1) + b"\n" + body,  # polars sizes rows by the first
+        has_header=False,
+        separator=delimiter,
+        infer_schema=False,
+        truncate_ragged_lines=True,
+    )[1:]
+    columns = [from_text(name, cells, False) for name, cells in zip(names, frame, strict=True)]
+    filled = np.array([column.text.is_not_null() for column in columns if column.text is not None])
+    _check_widths(fields[start:], filled, header)
+    return list(columns[:-1]), header, delimiter
+
+
+def _fit(text: str, delimiter: str) -> tuple[bool, float]:
+    """Score a delimiter by the share of the first rows that it cuts into the same many fields."""
+    reader = csv.reader(io.StringIO(text[:_TOP_CHARACTERS]), delimiter=delimiter)
+    widths = [len(row) for row in islice(reader, TOP_ROWS) if "".join(row).strip()]
+    if not widths:
+        return False, 0
+    width, rows = max(Counter(widths).items(), key=lambda item: (item[1], item[0]))
+    return (True, rows / len(widths)) if width > 1 else (False, delimiter == ",")
+
+
+def _has_regular_quotes(data: bytes, delimiter: str) -> bool:
+    """Whether quotes only ever enclose whole fields, which is all that polars understands."""
+    if b'"' not in data:
+        return True
+    octets = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(octets == _QUOTE)
+    # Before the first byte comes, by wrapping around, the last: a newline.
+    neighbours = np.concatenate([octets[quotes[::2] - 1], octets[quotes[1::2] + 1]])
+    borders = [ord(delimiter), _NEWLINE, _QUOTE]
+    return len(quotes) % 2 == 0 and bool(np.isin(neighbours, borders).all())
+
+
+def _requote(text: str, delimiter: str) -> bytes:
+    """Rewrite rows that have inch marks in their fields, or spaces around their quotes."""
+    reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=delimiter, skipinitialspace=True)
+    rewritten = io.StringIO()
+    writer = csv.writer(rewritten, delimiter=delimiter, lineterminator="\n")
+    line, row = 0, []
+    for row in reader:
+        writer.writerow(row)
+        if not row or not row[-1].endswith("\n\n"):
+            line = reader.line_num
+    if row:  # the blank lines added at the end were swallowed by an open quote
+        raise Problem("unreadable_file", f"A quote opens on line {line + 1} and never closes.")
+    return rewritten.getvalue().encode(errors="replace")
+
+
+def _measure_rows(data: bytes, delimiter: str) -> tuple[Array, Array]:
+    """Return where each row ends, and how many fields it has."""
+    octets = np.frombuffer(data, np.uint8)
+    is_end, is_delimiter = octets == _NEWLINE, octets == ord(delimiter)
+    if b'"' in data:
+        outside = ~np.logical_xor.accumulate(octets == _QUOTE)
+        is_end &= outside
+        is_delimiter &= outside
+    ends = np.flatnonzero(is_end)
+    delimiters_before = np.searchsorted(np.flatnonzero(is_delimiter), ends)
+    return ends, np.diff(delimiters_before, prepend=0) + 1
+
+
+def _check_widths(fields: Array, filled: Array, header: Header) -> None:
+    """Refuse rows with too few or too many fields, whose values may be in the wrong columns."""
+    width = len(header.names)
+    named = max((at + 1 for at, name in enumerate(header.names) if name), default=width)
+    has_values = filled.any(axis=0)
+    ragged = has_values & ((fields < named) | (fields > width + 1) | filled[-1])
+    # Unless most rows end in a stray delimiter, an empty extra field is a last cell pushed along.
+    is_long = has_values & (fields > width)
+    if is_long.sum() <= has_values.sum() / 2:
+        ragged |= is_long
+    if ragged.any():
+        at = int(ragged.argmax())
+        row = int(has_values[: at + 1].sum())
+        raise Problem(
+            "ragged_row",
+            f"Row {row} (line {header.first_data_row + at + 1}) has {fields[at]} fields, and the "
+            f"header has {width}. A value that contains the delimiter must be in quotes.",
+            row=row,
+        )

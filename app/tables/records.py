@@ -1,0 +1,58 @@
+"""JSON: a list of objects, or one object a line."""
+
+from itertools import chain
+from typing import Any
+
+from pydantic_core import from_json
+
+from app.limits import Limits
+from app.problems import Problem
+from app.tables.columns import Column
+from app.tables.options import Format
+from app.tables.spelling import quote
+from app.tables.values import from_values
+
+
+def parse_json(text: str) -> tuple[list[Any], Format]:
+    """Return the rows. NaN, which Python writes though JSON has none, is accepted as a gap."""
+    try:
+        return _rows_of(from_json(text)), "json"
+    except ValueError as error:
+        if "trailing characters" not in str(error):
+            raise Problem("unreadable_file", f"The file is not valid JSON: {error}.") from error
+    rows = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip():
+                rows.append(from_json(line))
+        except ValueError as error:
+            cause = str(error).replace("line 1 column", f"line {number} column")
+            detail = f"The file is neither JSON nor JSON Lines: {cause}."
+            raise Problem("unreadable_file", detail) from error
+    return rows, "jsonl"
+
+
+def _rows_of(document: Any) -> list[Any]:
+    if isinstance(document, list):
+        return document
+    if isinstance(document, dict):
+        wrapped = [
+            value
+            for value in document.values()
+            if isinstance(value, list) and value and isinstance(value[0], dict)
+        ]
+        if len(wrapped) == 1:  # as in {"count": 2, "data": [{...}, {...}]}
+            return wrapped[0]
+    return [document]
+
+
+def columns_of(rows: list[Any], limits: Limits) -> list[Column]:
+    """Turn objects into columns, in the order first seen. An absent key is a gap."""
+    for at, row in enumerate(rows):
+        if not isinstance(row, dict):
+            detail = f"Row {at + 1} is {quote(row)}. Each row must be an object of columns."
+            raise Problem("invalid_row", detail, row=at + 1)
+    keys = dict.fromkeys(chain.from_iterable(rows))
+    limits.check_columns(len(keys))
+    limits.check_unpacked(8 * len(rows) * len(keys), "The data")
+    return [from_values(key, [row.get(key) for row in rows], limits) for key in keys]

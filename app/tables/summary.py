@@ -1,0 +1,97 @@
+"""What a user is told about a table and each of its columns."""
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from app.problems import Notice
+from app.tables.columns import Arrays, Column, ColumnType, Keyed, Scalars
+from app.tables.levels import find_levels
+from app.tables.options import Reading
+from app.tables.spelling import quote
+
+_SHOWN = 20
+_MANY_LABELS = 50_000
+
+
+class LevelCount(BaseModel):
+    label: str
+    rows: int
+
+
+class ColumnSummary(BaseModel):
+    name: str
+    type: ColumnType
+    missing: int
+    distinct: int | None = None
+    min: float | str | None = None
+    max: float | str | None = None
+    mean: float | None = None
+    top: list[LevelCount] | None = Field(None, description="The commonest labels.")
+    shape: list[int | None] | None = Field(None, description="null: the length varies.")
+    keys: list[str] | None = Field(None, description="The first few keys.")
+    unit: str | None = None
+    date_format: str | None = None
+
+
+class TableSummary(BaseModel):
+    rows: int
+    columns: list[ColumnSummary]
+    warnings: list[Notice]
+    reading: Reading
+
+
+def summarize(columns: list[Column], reading: Reading, warnings: list[Notice]) -> TableSummary:
+    warnings = list(warnings)
+    summaries = [summarize_column(column, warnings) for column in columns]
+    return TableSummary(rows=len(columns[0]), columns=summaries, warnings=warnings, reading=reading)
+
+
+def summarize_column(column: Column, warnings: list[Notice]) -> ColumnSummary:
+    summary = ColumnSummary(name=column.name, type=column.type, missing=0)
+    if isinstance(column, Arrays):
+        summary.missing, summary.shape = int(column.gaps().sum()), list(column.shape)
+    elif isinstance(column, Keyed):
+        summary.missing, summary.distinct = int(column.gaps().sum()), len(column.keys)
+        summary.keys = column.keys[:_SHOWN]
+    elif column.type in ("number", "datetime"):
+        _describe_values(column, summary)
+    else:
+        _describe_labels(column, summary, warnings)
+    return summary
+
+
+def _describe_values(column: Scalars, summary: ColumnSummary) -> None:
+    values = column.numbers()
+    present = np.sort(values[~np.isnan(values)])
+    summary.missing = len(values) - len(present)
+    summary.distinct = int(np.count_nonzero(present[1:] != present[:-1])) + bool(len(present))
+    summary.unit, summary.date_format = column.notation.unit, column.notation.date_format
+    if not len(present):
+        return
+    low, high = float(present[0]), float(present[-1])
+    if column.type == "datetime":
+        summary.min, summary.max = _moment(low), _moment(high)
+    else:
+        summary.min, summary.max, summary.mean = low, high, float(present.mean(dtype=np.float64))
+
+
+def _moment(seconds: float) -> str:
+    return str(np.datetime64(int(seconds), "s")).removesuffix("T00:00:00")
+
+
+def _describe_labels(column: Scalars, summary: ColumnSummary, warnings: list[Notice]) -> None:
+    if column.text is not None:
+        distinct = column.text.drop_nulls().n_unique()
+        if column.type == "text" or distinct > _MANY_LABELS:  # not worth comparing spellings
+            summary.missing, summary.distinct = column.text.null_count(), distinct
+            return
+    levels = find_levels(column)
+    summary.missing, summary.distinct = len(column) - sum(levels.counts), len(levels.labels)
+    summary.top = [
+        LevelCount(label=label, rows=rows)
+        for label, rows in zip(levels.labels[:_SHOWN], levels.counts, strict=False)
+    ]
+    if levels.merged and column.type == "category":
+        kept, other = map(quote, levels.merged)
+        detail = f"Labels that differ only in case or spacing are one label: {other} is {kept}."
+        warnings.append(Notice(code="labels_merged", detail=detail, column=column.name))

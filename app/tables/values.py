@@ -1,0 +1,189 @@
+"""Columns from Python values (JSON, workbook cells) and from NumPy arrays."""
+
+import math
+import operator
+from collections.abc import Sequence
+from datetime import date
+from functools import partial
+from itertools import chain
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import orjson
+import polars as pl
+
+from app.limits import Limits
+from app.problems import Problem
+from app.tables.columns import Array, Arrays, Column, Keyed, Scalars
+from app.tables.spelling import PADDING, quote
+
+_NUMBER_TYPES = {int, float}
+_MAX_AXES = 8
+_is_inexact = partial(operator.le, 2**53)
+# Networks compute in float32, in which anything larger is infinite.
+LARGEST = float(np.finfo(np.float32).max)
+
+
+def from_values(name: str, values: Sequence[Any], limits: Limits) -> Column:
+    """Build a column from what its cells are. Text is left as text, to be typed later."""
+    kinds = set(map(type, values)) - {NoneType}
+    if kinds <= _NUMBER_TYPES:
+        # Long ids and infinities go the way of text, which keeps every digit.
+        if not any(map(_is_inexact, map(abs, filter(None, values)))):
+            return Scalars(name, "number", np.array(values, np.float64))
+    elif list in kinds or dict in kinds:
+        values = [None if value != value else value for value in values]  # NaN for a whole cell
+        kinds = set(map(type, values)) - {NoneType}
+        if kinds == {list} and not _holds_text(values):
+            return _arrays(name, values, limits)
+        if kinds == {dict} and not _holds_text(values):
+            return _keyed(name, values, limits)
+        _check_not_mixed(name, values)
+    cells = [value.strip(PADDING) if type(value) is str else as_text(value) for value in values]
+    try:
+        text = pl.Series([cell or None for cell in cells], dtype=pl.String)
+    except UnicodeError as error:
+        detail = f"Column {quote(name)} holds text that is not valid Unicode."
+        raise Problem("unreadable_value", detail, column=name) from error
+    return Scalars(name, "text", text=text, quoted=kinds == {str})
+
+
+def as_text(value: Any) -> str:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return "true" if value else "false"
+        case float():
+            return "" if math.isnan(value) else repr(value).removesuffix(".0")
+        case date():
+            return value.isoformat().removesuffix("T00:00:00")
+        case list() | dict():
+            try:
+                return orjson.dumps(value, default=str).decode()
+            except TypeError:  # nested too deeply, or a number of over 64 bits
+                return "[...]"
+    return str(value).strip(PADDING)
+
+
+def _holds_text(values: Sequence[Any]) -> bool:
+    """Whether these lists or objects are something else than numbers, judging by the first."""
+    first = next((value for value in values if value), None)
+    if isinstance(first, dict):
+        return any(isinstance(item, str | list | dict) for item in first.values())
+    while isinstance(first, list) and first:
+        first = first[0]
+    return isinstance(first, str | dict)
+
+
+def _check_not_mixed(name: str, values: Sequence[Any]) -> None:
+    cells = [(row, value) for row, value in enumerate(values) if value is not None]
+    first = cells[0][1]
+    if isinstance(first, list | dict) and not _holds_text([first]):
+        for row, value in cells:
+            if type(value) is not type(first):
+                raise unreadable(name, row, value, f"like the first row's {quote(first)}")
+
+
+def unreadable(name: str, row: int, value: object, wanted: str) -> Problem:
+    detail = f"Row {row + 1}, column {quote(name)}: {quote(value)} is not {wanted}."
+    return Problem("unreadable_value", detail, row=row + 1, column=name)
+
+
+def _numbers(values: Any) -> Array | None:
+    """Return nested lists as floats, or None if they are ragged or hold anything else."""
+    try:
+        array = np.array(values)
+        if array.dtype == object and not any(isinstance(item, str) for item in array.flat):
+            array = array.astype(np.float64)  # nulls
+    except (ValueError, TypeError, OverflowError, RuntimeError):
+        return None
+    if array.dtype.kind not in "biuf" or array.ndim > _MAX_AXES or _out_of_range(array):
+        return None
+    return array.astype(np.float64, copy=False)
+
+
+def _out_of_range(array: Array) -> bool:
+    if array.dtype.kind != "f" or not array.size:
+        return False
+    low, high = np.fmin.reduce(array, axis=None), np.fmax.reduce(array, axis=None)
+    return float(low) < -LARGEST or float(high) > LARGEST
+
+
+def _arrays(name: str, values: Sequence[Any], limits: Limits) -> Column:
+    lengths = np.array([len(value or ()) for value in values])
+    if not lengths.any():
+        return Scalars(name, "number", np.full(len(values), np.nan))
+    steps = _numbers(list(chain.from_iterable(value or () for value in values)))
+    if steps is not None and steps.size:
+        return from_steps(name, steps, lengths, limits)
+    step_shape = None
+    for row, value in enumerate(values):
+        array = _numbers(value) if value else None
+        if value and (array is None or not array.size):
+            raise unreadable(name, row, value, "a regular array of finite numbers")
+        if array is not None:
+            step_shape = array.shape[1:] if step_shape is None else step_shape
+            if array.shape[1:] != step_shape:
+                raise unreadable(name, row, value, f"of shape {['n', *step_shape]}, as others are")
+    raise AssertionError("arrays that do not stack have a row at fault")
+
+
+def from_steps(name: str, steps: Array, lengths: Array, limits: Limits) -> Arrays:
+    """Build a column from all rows' steps end to end: of one shape, if the lengths allow."""
+    present = lengths > 0
+    longest = int(lengths.max())
+    if (lengths[present] != longest).any():
+        return Arrays(name, steps, lengths)
+    stacked = steps.reshape(-1, longest, *steps.shape[1:])
+    if present.all():
+        return Arrays(name, stacked)
+    limits.check_unpacked(8 * len(lengths) * stacked[0].size, f"Column {quote(name)}")
+    filled = np.full((len(lengths), *stacked.shape[1:]), np.nan)
+    filled[present] = stacked
+    return Arrays(name, filled)
+
+
+def _keyed(name: str, values: Sequence[Any], limits: Limits) -> Keyed:
+    cells = [value or {} for value in values]
+    all_keys = list(chain.from_iterable(cells))
+    keys = {key: at for at, key in enumerate(dict.fromkeys(all_keys))}
+    limits.check_unpacked(8 * len(values) * len(keys), f"Column {quote(name)}")
+    numbers = _numbers(list(chain.from_iterable(cell.values() for cell in cells)))
+    if numbers is None or numbers.ndim != 1:
+        for row, cell in enumerate(cells):
+            if (own := _numbers(list(cell.values()))) is None or own.ndim != 1:
+                raise unreadable(name, row, cell, "an object of finite numbers")
+    matrix = np.zeros((len(values), len(keys)))
+    rows = np.repeat(np.arange(len(values)), list(map(len, cells)))
+    matrix[rows, np.fromiter(map(keys.__getitem__, all_keys), np.intp)] = numbers
+    matrix[[value is None for value in values]] = np.nan
+    return Keyed(name, matrix, list(keys))
+
+
+def from_array(name: str, array: Array) -> Column:
+    """Build a column from an array whose first axis is the rows. Numbers are not copied."""
+    kind = array.dtype.kind
+    if array.ndim == 2 and array.shape[1] == 1 and kind in "US":
+        array = array[:, 0]
+    if array.ndim == 1 and kind in "bUSM":
+        if kind == "S":
+            array = np.char.decode(array, "utf-8", "replace")
+        cells = np.datetime_as_string(array) if kind == "M" else array
+        return from_text(name, pl.Series(cells).cast(pl.String), quoted=kind in "US")
+    if kind not in "biuf" or array.ndim > _MAX_AXES or not array[:1].size:
+        detail = f"Column {quote(name)} ({array.dtype}, shape {array.shape}) cannot be read."
+        raise Problem("unreadable_value", detail + " Save numbers or text.", column=name)
+    if _out_of_range(array):
+        if array.ndim == 1:
+            return from_text(name, pl.Series(array.astype(np.float64)).cast(pl.String), False)
+        row = int(np.argwhere(np.abs(array, dtype=np.float64) > LARGEST)[0, 0])
+        raise unreadable(name, row, array[row].ravel()[:20].tolist(), "all finite numbers")
+    array = array.view(np.uint8) if kind == "b" else array
+    return Scalars(name, "number", array) if array.ndim == 1 else Arrays(name, array)
+
+
+def from_text(name: str, text: pl.Series, quoted: bool) -> Scalars:
+    stripped = text.str.strip_chars(PADDING).replace("", None)
+    return Scalars(name, "text", text=stripped, quoted=quoted)
