@@ -1,0 +1,92 @@
+"""Epochal's engine: define a network, train it as generated native code, and predict."""
+
+from gpu_engine.backends.array import ArrayBackend
+from gpu_engine.backends.cores import usable_cores
+from gpu_engine.backends.interface import Backend
+from gpu_engine.backends.selection import DeviceUnavailable, find_gpu, select_backend
+from gpu_engine.definition.activations import ActivationSettings
+from gpu_engine.definition.base import Definition, DefinitionError, Shape
+from gpu_engine.definition.layers.base import Layer
+from gpu_engine.definition.layers.dense import Dense, Dropout, Embedding
+from gpu_engine.definition.layers.image import AvgPool2d, Conv2d, MaxPool2d
+from gpu_engine.definition.layers.merging import Add, Concat
+from gpu_engine.definition.layers.normalization import BatchNorm, LayerNorm
+from gpu_engine.definition.layers.recurrent import Gru, Lstm, Rnn
+from gpu_engine.definition.layers.shaping import Flatten, GlobalAvgPool, Reshape
+from gpu_engine.definition.losses import Loss
+from gpu_engine.definition.network import Network, Sequential
+from gpu_engine.definition.optimizers import (
+    AdaDelta,
+    Adam,
+    AdamW,
+    BrainjsMomentum,
+    Optimizer,
+    RmsProp,
+    Sgd,
+)
+from gpu_engine.definition.schedules import Cosine, Exponential, Fixed, Schedule, Step
+from gpu_engine.definition.scope import LayerSummary
+from gpu_engine.definition.training import Training
+from gpu_engine.examples import Examples
+from gpu_engine.model import Model, ModelDocument
+from gpu_engine.sizing import Summary, estimate_memory, summarize
+from gpu_engine.trainer import CurvePoint, Diverged, Outcome, Progress, StopReason, train
+
+__all__ = [
+    "ActivationSettings",
+    "AdaDelta",
+    "Adam",
+    "AdamW",
+    "Add",
+    "ArrayBackend",
+    "AvgPool2d",
+    "Backend",
+    "BatchNorm",
+    "BrainjsMomentum",
+    "Concat",
+    "Conv2d",
+    "Cosine",
+    "CurvePoint",
+    "Definition",
+    "DefinitionError",
+    "Dense",
+    "DeviceUnavailable",
+    "Diverged",
+    "Dropout",
+    "Embedding",
+    "Examples",
+    "Exponential",
+    "Fixed",
+    "Flatten",
+    "GlobalAvgPool",
+    "Gru",
+    "Layer",
+    "LayerNorm",
+    "LayerSummary",
+    "Loss",
+    "Lstm",
+    "MaxPool2d",
+    "Model",
+    "ModelDocument",
+    "Network",
+    "Optimizer",
+    "Outcome",
+    "Progress",
+    "Reshape",
+    "RmsProp",
+    "Rnn",
+    "Schedule",
+    "Sequential",
+    "Sgd",
+    "Shape",
+    "Step",
+    "StopReason",
+    "Summary",
+    "Training",
+    "estimate_memory",
+    "find_gpu",
+    "select_backend",
+    "summarize",
+    "train",
+    "usable_cores",
+]

@@ -1,0 +1,1 @@
+"""The ways to run a program. They know primitives, never layers."""

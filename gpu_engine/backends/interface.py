@@ -1,0 +1,37 @@
+"""What the trainer asks of a back end."""
+
+from collections.abc import Mapping
+from typing import Literal, Protocol
+
+from gpu_engine.graph.values import Array, Program
+
+
+class Runner(Protocol):
+    """A program together with the data that it reads."""
+
+    outputs: dict[str, Array]
+    """On the host, with a row for each row of the data, in the order of the visit."""
+
+    def run(self, order: Array, start: int, stop: int, step: int) -> None:
+        """Visit the rows `order[start:stop]` in batches, counting steps on from `step`."""
+
+
+class Machine(Protocol):
+    """Programs made ready to run, and the state that they share."""
+
+    def bind(self, program: str, data: Mapping[str, Array]) -> Runner: ...
+
+    def read_state(self) -> dict[str, Array]:
+        """A copy of every named tensor, on the host."""
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def device(self) -> Literal["cpu", "cuda"]: ...
+
+    def load(
+        self, programs: Mapping[str, Program], state: Mapping[str, Array], seed: int
+    ) -> Machine: ...

@@ -1,0 +1,1 @@
+"""What users write: networks and training options. These classes are also the API schema."""

@@ -1,0 +1,1 @@
+"""The primitives that every network is lowered to, and their derivatives."""

@@ -1,0 +1,1 @@
+"""From a definition to the programs that predict, evaluate and train."""

@@ -1,0 +1,35 @@
+"""What a network would be and cost, found without allocating it."""
+
+from collections.abc import Mapping
+
+from pydantic import BaseModel
+
+from gpu_engine.definition.base import Shape
+from gpu_engine.definition.losses import Loss
+from gpu_engine.definition.network import Network
+from gpu_engine.definition.scope import LayerSummary
+from gpu_engine.definition.training import Training
+from gpu_engine.lowering.forward import Forward
+
+
+class Summary(BaseModel):
+    layers: list[LayerSummary]
+    output_shape: Shape
+    parameters: int
+
+
+def summarize(network: Network, inputs: Mapping[str, Shape], loss: Loss) -> Summary:
+    forward = Forward(network, inputs, loss, training=False)
+    layers = forward.ledger.layers
+    return Summary(
+        layers=layers,
+        output_shape=forward.ledger.row_shape(forward.output),
+        parameters=sum(layer.parameters for layer in layers),
+    )
+
+
+def estimate_memory(
+    network: Network, inputs: Mapping[str, Shape], loss: Loss, training: Training
+) -> int:
+    """Bytes of the arena for training at the full batch size."""
+    return 16 * summarize(network, inputs, loss).parameters
