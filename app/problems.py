@@ -34,3 +34,13 @@ class Notice(BaseModel, frozen=True):
     code: str
     detail: str
     column: str | None = None
+
+
+class Cause(BaseModel, from_attributes=True):
+    """A `Problem` as data: a failed job's `error`, and the heart of every error response."""
+
+    code: str
+    detail: str
+    field: str | None = None
+    row: int | None = None
+    column: str | None = None

@@ -1,0 +1,1 @@
+"""SQL, the only truth and the only shared store: SQLite or Postgres."""

@@ -1,0 +1,65 @@
+"""Large values as rows of a few megabytes: both databases cap a single value near 1 GB."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, delete, exists, insert, select
+
+from app.database.connection import Database, Now
+from app.database.schema import blob_chunks, blobs, metadata
+from app.ids import new_id
+from app.limits import MEBIBYTE
+
+CHUNK_BYTES = 4 * MEBIBYTE
+ABANDONED_AFTER_SECONDS = 24 * 3600
+
+_UNOWNED = [
+    ~exists().where(key.parent == blobs.c.id)
+    for table in metadata.sorted_tables
+    for key in table.foreign_keys
+    if key.references(blobs) and table is not blob_chunks
+]
+
+
+@contextmanager
+def staged(database: Database, data: bytes) -> Iterator[str]:
+    """Store `data` and yield its id. The blob stays only if the block commits a row that owns it.
+
+    Each chunk has its own transaction, so a large upload never keeps workers from SQLite's lock.
+    """
+    blob_id = new_id("blob")
+    with database.write() as connection:
+        connection.execute(insert(blobs).values(id=blob_id, created_at=Now()))
+    try:
+        for position, start in enumerate(range(0, len(data), CHUNK_BYTES)):
+            chunk = data[start : start + CHUNK_BYTES]
+            with database.write() as connection:
+                connection.execute(
+                    insert(blob_chunks).values(blob_id=blob_id, position=position, data=chunk)
+                )
+        yield blob_id
+    finally:
+        with database.write() as connection:
+            discard(connection, blob_id)
+
+
+def read(connection: Connection, blob_id: str) -> bytes:
+    """The whole blob, or no bytes if it has just been deleted."""
+    chunks = connection.scalars(
+        select(blob_chunks.c.data)
+        .where(blob_chunks.c.blob_id == blob_id)
+        .order_by(blob_chunks.c.position)
+        .execution_options(yield_per=8)
+    )
+    return b"".join(chunks)
+
+
+def discard(connection: Connection, blob_id: str) -> None:
+    """Delete the blob, unless a row owns it."""
+    connection.execute(delete(blobs).where(blobs.c.id == blob_id, *_UNOWNED))
+
+
+def discard_abandoned(connection: Connection) -> None:
+    """Delete what processes were staging when they died."""
+    is_old = blobs.c.created_at < Now() - ABANDONED_AFTER_SECONDS
+    connection.execute(delete(blobs).where(is_old, *_UNOWNED))

@@ -1,0 +1,89 @@
+"""Connections and transactions that behave alike on SQLite and Postgres."""
+
+from contextlib import AbstractContextManager
+from sqlite3 import Connection as SqliteConnection
+from typing import Any
+
+from pydantic_core import from_json, to_json
+from sqlalchemy import URL, Connection, Double, create_engine, event
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+from app.settings import CannotStart
+
+SQLITE_LOCK_WAIT_SECONDS = 30
+POSTGRES_CONNECT_SECONDS = 5
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        self.url = url
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        # With `isolation_level=None` the sqlite3 module leaves BEGIN to `_begin_sqlite`.
+        sqlite_options = {"isolation_level": None, "timeout": SQLITE_LOCK_WAIT_SECONDS}
+        postgres_options = {"connect_timeout": POSTGRES_CONNECT_SECONDS}
+        try:
+            self.engine = create_engine(
+                url,
+                connect_args=sqlite_options if self.is_sqlite else postgres_options,
+                pool_pre_ping=not self.is_sqlite,
+                max_overflow=15,
+                hide_parameters=True,  # users' data stays out of the log
+                json_serializer=_serialize,
+                json_deserializer=from_json,
+            )
+        except ImportError as error:
+            raise CannotStart("Postgres needs Epochal's `postgres` extra installed") from error
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _configure_sqlite)
+            event.listen(self.engine, "begin", _begin_sqlite)
+        self._writer = self.engine.execution_options(writes=True)
+
+    def __str__(self) -> str:
+        """Where the database is, with no password."""
+        if self.is_sqlite:
+            return str(self.url.database)
+        return self.url.set(query={}).render_as_string(hide_password=True)
+
+    def read(self) -> AbstractContextManager[Connection]:
+        return self.engine.connect()
+
+    def write(self) -> AbstractContextManager[Connection]:
+        """A transaction. Keep it short: on SQLite it holds the only write lock."""
+        return self._writer.begin()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _serialize(value: object) -> str:
+    # Postgres refuses NaN in JSON.
+    return to_json(value, inf_nan_mode="null").decode()
+
+
+def _configure_sqlite(connection: SqliteConnection, _record: object) -> None:
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA synchronous = NORMAL")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # A writer takes the lock before its first read. Asking for it later fails without waiting.
+    writes = connection.get_execution_options().get("writes")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+
+class Now(FunctionElement[float]):
+    """Unix time by the database's clock, the one clock that all machines share."""
+
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(Now, "sqlite")
+def _now_on_sqlite(*_: Any, **__: Any) -> str:
+    return "round((julianday('now') - 2440587.5) * 86400, 3)"
+
+
+@compiles(Now, "postgresql")
+def _now_on_postgres(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', clock_timestamp())"

@@ -1,0 +1,135 @@
+"""The tables. Every change here needs a migration in `migrations/versions`.
+
+Times are Unix seconds, because SQLite drops time zones. JSON columns are not JSONB, which would
+reorder keys and refuse NUL in users' text.
+"""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    CheckConstraint,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+# SQLite can only alter a constraint that has a name.
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ck": "ck_%(table_name)s_%(constraint_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("created_at", Double, nullable=False),
+)
+
+blob_chunks = Table(
+    "blob_chunks",
+    metadata,
+    Column("blob_id", ForeignKey("blobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("summary", JSON, nullable=False),
+    Column("blob_id", ForeignKey("blobs.id"), nullable=False, index=True),
+    Column("created_at", Double, nullable=False),
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text),
+    Column("version", Integer),
+    # No foreign key: a model outlives its job. Unique, so that no job can publish twice.
+    Column("job_id", Text, unique=True),
+    Column("summary", JSON, nullable=False),
+    Column("blob_id", ForeignKey("blobs.id"), nullable=False, index=True),
+    Column("created_at", Double, nullable=False),
+    UniqueConstraint("name", "version"),
+    CheckConstraint("(name IS NULL) = (version IS NULL)", name="named_has_version"),
+)
+
+# A row outlives its models, so that `name:version` never comes to mean another model.
+model_names = Table(
+    "model_names",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("last_version", Integer, nullable=False),
+    Column("serving_id", ForeignKey("models.id", ondelete="SET NULL"), index=True),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("status", Text, nullable=False, index=True),
+    Column("spec", JSON, nullable=False),
+    Column("column_uses", JSON, nullable=False),
+    Column("warnings", JSON, nullable=False),
+    Column("dataset_id", ForeignKey("datasets.id", ondelete="SET NULL"), index=True),
+    Column("validation_id", ForeignKey("datasets.id", ondelete="SET NULL"), index=True),
+    Column("base_model_id", ForeignKey("models.id", ondelete="SET NULL"), index=True),
+    Column("requested_device", Text, nullable=False),
+    Column("idempotency_key", Text, unique=True),
+    Column("request_digest", Text),
+    Column("attempt", Integer, nullable=False),
+    Column("worker_id", Text),
+    Column("device", Text),
+    Column("lease_expires_at", Double),
+    Column("progress", JSON, nullable=False),
+    Column("metrics", JSON(none_as_null=True)),
+    Column("stop_reason", Text),
+    Column("error", JSON(none_as_null=True)),
+    Column("model_id", ForeignKey("models.id", ondelete="SET NULL"), index=True),
+    Column("created_at", Double, nullable=False),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    CheckConstraint(
+        "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", name="known_status"
+    ),
+    CheckConstraint("(status = 'running') = (lease_expires_at IS NOT NULL)", name="running_leased"),
+    CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="failed_has_error"),
+)
+
+# One row for each report of a worker, however many epochs ended since the last.
+curve_batches = Table(
+    "curve_batches",
+    metadata,
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("last_epoch", BigInteger, primary_key=True),
+    Column("series", JSON, nullable=False),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("host", Text, nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("device", Text, nullable=False),
+    Column("gpu", Text),
+    Column("threads", Integer, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)

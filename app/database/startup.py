@@ -1,0 +1,80 @@
+"""Open the database and see to it that its schema is the one this release knows."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from filelock import FileLock
+from sqlalchemy import Connection, func, select
+from sqlalchemy.exc import DBAPIError
+
+from app.database.connection import Database
+from app.settings import CannotStart, Settings
+
+POSTGRES_MIGRATION_LOCK = int.from_bytes(b"epochal")
+
+
+def open_database(settings: Settings, *, upgrade: bool) -> Database:
+    """Connect, and create the tables if there are none.
+
+    Only `epochal serve` may `upgrade`: a new worker must not change the schema under an old API.
+    """
+    database = Database(settings.database)
+    try:
+        with _migration_lock(database) as connection:
+            _migrate(connection, upgrade=upgrade)
+    except (DBAPIError, sqlite3.Error, OSError) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        raise CannotStart(f"cannot open the database {database}: {cause}") from error
+    return database
+
+
+def alembic_config(connection: Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "migrations:.")
+    return config
+
+
+def _migrate(connection: Connection, *, upgrade: bool) -> None:
+    config = alembic_config(connection)
+    scripts = ScriptDirectory.from_config(config)
+    found = MigrationContext.configure(connection).get_current_revision()
+    newest = scripts.get_current_head()
+    if found == newest:
+        return
+    if found is not None and not (upgrade and found in _revisions(scripts)):
+        raise CannotStart(
+            f"the database has schema {found}, but this release of Epochal needs {newest}. "
+            "Run the same release everywhere; `epochal serve` upgrades an older schema."
+        )
+    command.upgrade(config, "head")
+
+
+def _revisions(scripts: ScriptDirectory) -> set[str]:
+    return {script.revision for script in scripts.walk_revisions()}
+
+
+@contextmanager
+def _migration_lock(database: Database) -> Iterator[Connection]:
+    """A transaction that one starting process has at a time."""
+    if not database.is_sqlite:
+        with database.write() as connection:
+            connection.execute(select(func.pg_advisory_xact_lock(POSTGRES_MIGRATION_LOCK)))
+            yield connection
+        return
+    file = Path(str(database.url.database))
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # The switch to WAL cannot be in a transaction, and fails at once if two processes try it.
+    with FileLock(f"{file}.lock"):
+        with (
+            database.engine.connect() as connection,
+            closing(connection.connection.cursor()) as raw,
+        ):
+            raw.execute("PRAGMA journal_mode = WAL")
+        with database.write() as connection:
+            yield connection

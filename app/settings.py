@@ -1,0 +1,69 @@
+"""Everything an operator can configure, read from `EPOCHAL_*` environment variables."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, PositiveInt, RedisDsn, SecretStr, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from app.limits import MEBIBYTE, Limits
+
+ENV_PREFIX = "EPOCHAL_"
+
+
+class CannotStart(Exception):
+    """Something that the operator has to put right. Shown as one line, without a traceback."""
+
+
+class Settings(BaseSettings, Limits):
+    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True)
+
+    data_dir: Path = Path("epochal-data")
+    database_url: SecretStr | None = None
+    redis_url: Annotated[RedisDsn | None, Field(repr=False)] = None
+    api_key: SecretStr | None = None
+    predict_key: SecretStr | None = None
+    lease_seconds: Annotated[float, Field(ge=1, le=86_400)] = 30
+    model_cache_bytes: PositiveInt = 512 * MEBIBYTE
+
+    @field_validator("database_url")
+    @classmethod
+    def _check_database(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None:
+            _parse_database_url(url)
+        return url
+
+    @field_validator("api_key", "predict_key")
+    @classmethod
+    def _check_key_fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        if key and not all("!" <= character <= "~" for character in key.get_secret_value()):
+            raise ValueError("a key is made of ASCII letters, digits and punctuation, no spaces")
+        return key
+
+    @model_validator(mode="after")
+    def _check_predict_key_restricts(self) -> Self:
+        if self.predict_key and self.api_key in (None, self.predict_key):
+            raise ValueError("EPOCHAL_PREDICT_KEY needs a different EPOCHAL_API_KEY beside it")
+        return self
+
+    @property
+    def database(self) -> URL:
+        if self.database_url:
+            return _parse_database_url(self.database_url)
+        return URL.create("sqlite", database=str(self.data_dir.absolute() / "epochal.db"))
+
+
+def _parse_database_url(secret: SecretStr) -> URL:
+    expected = "expected postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///FILE"
+    try:
+        url = make_url(secret.get_secret_value())
+    except (ArgumentError, ValueError):
+        raise ValueError(expected) from None
+    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        return url.set(drivername="postgresql+psycopg")
+    # Workers are other processes, so a database in memory cannot serve.
+    if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url
+    raise ValueError(expected)

@@ -1,0 +1,112 @@
+"""Real Postgres and Redis servers on loopback, and the means to start and await processes."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import psycopg
+import pytest
+import redis
+
+PATIENCE_SECONDS = 120
+
+
+def find_program(name):
+    """The program's path. Without it the test is skipped, or fails if CI requires the program."""
+    debian_postgres = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    path = shutil.which(
+        name, path=os.pathsep.join(map(str, [*os.get_exec_path(), *debian_postgres]))
+    )
+    if path is None:
+        give_up = pytest.fail if name in os.getenv("REQUIRED_PROGRAMS", "").split() else pytest.skip
+        give_up(f"{name} is not installed")
+    return Path(path)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def eventually(check, ignoring=(), seconds=PATIENCE_SECONDS):
+    """Call `check` until it returns something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            if result := check():
+                return result
+        except ignoring as error:
+            result = error
+        assert time.monotonic() < deadline, f"still {result!r} after {seconds} s"
+        time.sleep(0.05)
+
+
+class RedisServer:
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis.from_url(self.url)
+        self._command = [find_program("redis-server"), "--bind", "127.0.0.1", "--save", ""]
+        self._command += ["--port", str(self.port), "--dir", folder]
+
+    def start(self):
+        self._process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        eventually(self.client.ping, ignoring=redis.ConnectionError)
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
+
+
+class PostgresServer:
+    def __init__(self, port):
+        self.port = port
+
+    def url(self, database):
+        return f"postgresql://epochal@127.0.0.1:{self.port}/{database}"
+
+    def create_database(self):
+        name = f"test_{uuid4().hex}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+@contextmanager
+def running_postgres():
+    postgres = find_program("postgres").resolve()
+    server = PostgresServer(free_port())
+    # Postgres refuses to run as root, and pytest's own folders are closed to other users.
+    user = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory(prefix="epochal-postgres-") as folder:
+        if user:
+            shutil.chown(folder, user)
+        options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
+        initdb = [postgres.with_name("initdb"), "--username=epochal", "--auth=trust", "--no-sync"]
+        subprocess.run([*initdb, "--encoding=UTF8", "--locale=C", "data"], check=True, **options)
+        command = [
+            postgres,
+            "-D",
+            "data",
+            "-F",
+            "-k",
+            "",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(server.port),
+        ]
+        process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **options)
+        try:
+            eventually(lambda: psycopg.connect(server.url("postgres")), psycopg.Error).close()
+            yield server
+        finally:
+            process.send_signal(signal.SIGQUIT)
+            process.wait()
