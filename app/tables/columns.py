@@ -97,7 +97,8 @@ class Arrays:
 
 def starts(lengths: Array) -> Array:
     """Where each sequence begins when all are laid end to end."""
-    return np.cumsum(lengths) - lengths
+    begins: Array = np.cumsum(lengths) - lengths
+    return begins
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +123,7 @@ class Keyed:
 def _all_nan(values: Array) -> Array:
     """Which rows hold nothing but NaN. Only rows that begin with one are looked at in full."""
     flat = values.reshape(len(values), values[:1].size)
-    gaps: Array = np.isnan(flat[:, :1]).all(axis=1)
+    gaps: Array = np.isnan(flat[:, 0]) if flat.size else np.ones(len(flat), bool)
     gaps[gaps] = np.isnan(flat[gaps]).all(axis=1)
     return gaps
 

@@ -111,7 +111,7 @@ def _check_widths(fields: Array, filled: Array, header: Header) -> None:
     """Refuse rows with too few or too many fields, whose values may be in the wrong columns."""
     width = len(header.names)
     named = max((at + 1 for at, name in enumerate(header.names) if name), default=width)
-    has_values = filled.any(axis=0)
+    has_values = np.logical_or.reduce(filled)
     ragged = has_values & ((fields < named) | (fields > width + 1) | filled[-1])
     # Unless most rows end in a stray delimiter, an empty extra field is a last cell pushed along.
     is_long = has_values & (fields > width)

@@ -211,7 +211,7 @@ def _read_written_numbers(
     readings = read_numbers(text)
     decimal = hints.options.decimal or readings.evidence()
     if decimal is None and (row := readings.first_ambiguous()) is not None:
-        decimal = hints.decimal or ("." if hints.delimiter == "," else known and known.decimal)
+        decimal = hints.decimal or ("." if hints.delimiter == "," else (known or PLAIN).decimal)
         if decimal is None and hints.delimiter != ";" and "," not in text[row]:
             decimal = "."
         if decimal is None:

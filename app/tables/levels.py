@@ -73,9 +73,9 @@ class LevelIndex:
     def look_up(self, column: Scalars) -> Array:
         """Return each row's level, MISSING or UNSEEN."""
         codes, labels = column.labels()
-        return np.array([self._find(label) for label in labels], np.intp)[codes]
+        return np.array([self.find(label) for label in labels], np.intp)[codes]
 
-    def _find(self, label: str) -> int:
+    def find(self, label: str) -> int:
         absent = MISSING if label.casefold() in MISSING_LABELS else UNSEEN
         return self._index.get(label_key(label, self._match_case), absent)
 

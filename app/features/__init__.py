@@ -1,0 +1,1 @@
+"""Between typed columns and a network's numbers. Everything here is data inside a model."""

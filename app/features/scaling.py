@@ -1,0 +1,109 @@
+"""Imputing, centring and scaling numbers along their last axis."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import PositiveFloat, model_validator
+
+from app.tables.columns import Array
+from gpu_engine import Definition
+
+SOFT_CLIP = 3.0
+_CHUNK = 2**17  # numbers at a time: temporaries stay in the cache, whatever the table's size
+_FIT_NUMBERS = 2**22
+
+
+class Scaling(Definition):
+    """z = (x - center) * factor, with `fill` for a missing x; then z / sqrt(1 + (z / clip)^2).
+
+    Each list has one entry for each place on the last axis, or one for all.
+    """
+
+    fill: list[float]
+    center: list[float]
+    factor: list[float]
+    clip: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _lists_agree(self) -> Self:
+        if not 0 < len(self.fill) == len(self.center) == len(self.factor):
+            raise ValueError("fill, center and factor must be of one length")
+        return self
+
+    def check_width(self, width: int) -> None:
+        if len(self.center) not in (1, width):
+            raise ValueError(f"a scaling of {len(self.center)} numbers is applied to {width}")
+
+    @cached_property
+    def _arrays(self) -> tuple[Array, Array, Array]:
+        return np.array(self.fill), np.array(self.center), np.array(self.factor)
+
+    @cached_property
+    def _is_identity(self) -> bool:
+        return self.clip is None and not any(self.center) and set(self.factor) == {1}
+
+    def apply(self, values: Array) -> Array:
+        """Return float32. Values that need no change are not copied."""
+        has_gaps = values.dtype.kind == "f" and np.isnan(values.min(initial=0))
+        if self._is_identity and not has_gaps:
+            return np.ascontiguousarray(values, np.float32)
+        fill, center, factor = self._arrays
+        result = np.empty(values.shape, np.float32)
+        step = max(1, _CHUNK // max(1, values[:1].size))
+        for start in range(0, len(values), step):
+            chunk = values[start : start + step]
+            z = (np.where(np.isnan(chunk), fill, chunk) if has_gaps else chunk) - center
+            z *= factor
+            if self.clip is not None:
+                z /= np.sqrt(1 + np.square(z / self.clip))
+            result[start : start + step] = z
+        return result
+
+
+def robust(columns: list[Array]) -> Scaling:
+    """Scale by median and interquartile range, then clip softly (Holzmüller et al., 2024)."""
+    centers, spreads = [], []
+    for column in columns:
+        present = column[~np.isnan(column)].astype(np.float64)
+        low, q1, median, q3, high = np.quantile(
+            present if len(present) else [0.0], [0, 0.25, 0.5, 0.75, 1]
+        )
+        centers.append(float(median))
+        spreads.append(q3 - q1 or (high - low) / 2)
+    return Scaling(
+        fill=centers, center=centers, factor=_reciprocal(np.array(spreads)), clip=SOFT_CLIP
+    )
+
+
+def standard(values: Array, clip: float | None) -> Scaling:
+    """Scale [n, width] by the mean and deviation of each of its columns."""
+    mean, deviation = moments(values)
+    center = mean.tolist()
+    return Scaling(fill=center, center=center, factor=_reciprocal(deviation), clip=clip)
+
+
+def unchanged(fill: list[float]) -> Scaling:
+    return Scaling(fill=fill, center=[0.0] * len(fill), factor=[1.0] * len(fill))
+
+
+def moments(values: Array) -> tuple[Array, Array]:
+    """Each column's mean and deviation, without its gaps. Both are 0 where all is missing."""
+    present = ~np.isnan(values)
+    counts = np.maximum(present.sum(axis=0), 1)
+    mean = values.sum(axis=0, dtype=np.float64, where=present) / counts
+    return mean, np.sqrt(np.square(values - mean).sum(axis=0, where=present) / counts)
+
+
+def thin_out(rows: Array, numbers_a_row: float) -> Array:
+    """Evenly spread rows, enough to fit a scaling on: planning must be quick on any table."""
+    wanted = max(200, int(_FIT_NUMBERS / max(1, numbers_a_row)))
+    return rows if len(rows) <= wanted else rows[np.arange(wanted) * len(rows) // wanted]
+
+
+def _reciprocal(spread: Array) -> list[float]:
+    # What never varied in training has untrained weights, so it must not reach them later.
+    factors: list[float] = np.divide(
+        1, spread, out=np.zeros(len(spread)), where=spread > 1e-12
+    ).tolist()
+    return factors

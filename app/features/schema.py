@@ -1,0 +1,121 @@
+"""The columns that a model reads, and binding other data's columns to them."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+from pydantic import PositiveInt
+
+from app.problems import Problem
+from app.tables.columns import Array, Arrays, Column, ColumnType, Keyed, Scalars
+from app.tables.inference import Ambiguous, Hints, retype
+from app.tables.options import PLAIN, Notation
+from app.tables.spelling import label_key, quote, suggest
+from gpu_engine import Definition
+
+Columns = Mapping[str, Column]
+
+
+class ColumnSchema(Definition):
+    name: str
+    type: ColumnType
+    shape: tuple[PositiveInt | None, ...] | None = None
+    notation: Notation = PLAIN
+
+    @classmethod
+    def of(cls, column: Column) -> "ColumnSchema":
+        return cls(
+            name=column.name,
+            type=column.type,
+            shape=column.shape if isinstance(column, Arrays) else None,
+            notation=column.notation if isinstance(column, Scalars) else PLAIN,
+        )
+
+
+def find_name(name: str, names: Collection[str]) -> str | None:
+    """Find a column by its name or else, if only one fits, in another case or spacing."""
+    if name in names:
+        return name
+    key = label_key(name)
+    matches = [other for other in names if label_key(other) == key]
+    return matches[0] if len(matches) == 1 else None
+
+
+def absent(name: str, names: Collection[str], row: int | None = None) -> Problem:
+    where = "The data" if row is None else f"Row {row}"
+    return Problem(
+        "missing_column",
+        f"{where} has no column {quote(name)}, which the model needs (a value may be null). "
+        + suggest(name, names),
+        row=row,
+        column=name,
+    )
+
+
+def bind(schema: Sequence[ColumnSchema], columns: Columns, hints: Hints) -> dict[str, Column]:
+    """Return the model's columns, each read as the model's type, under the model's names."""
+    bound: dict[str, Column] = {}
+    ambiguous = []
+    for wanted in schema:
+        if (name := find_name(wanted.name, columns)) is None:
+            raise absent(wanted.name, columns.keys() - {other.name for other in schema})
+        try:
+            bound[wanted.name] = conform(columns[name], wanted, hints)
+        except Ambiguous:
+            ambiguous.append((columns[name], wanted))
+    if ambiguous:
+        hints = hints.learn(bound.values())
+        bound |= {wanted.name: conform(column, wanted, hints) for column, wanted in ambiguous}
+    return bound
+
+
+def conform(column: Column, wanted: ColumnSchema, hints: Hints) -> Column:
+    if wanted.type in ("array", "keyed") and _is_all_null(column):
+        column = _gaps(wanted, len(column))
+    column = retype(column, wanted.type, hints, wanted.notation)
+    if isinstance(column, Arrays) and column.shape != wanted.shape:
+        return _reshaped(column, wanted)
+    return column
+
+
+def _is_all_null(column: Column) -> bool:
+    if not isinstance(column, Scalars):
+        return False
+    if column.text is None:
+        return bool(np.isnan(column.numbers()).all())
+    return not column.text.count()
+
+
+def _gaps(wanted: ColumnSchema, rows: int) -> Column:
+    if wanted.shape is None:
+        return Keyed(wanted.name, np.full((rows, 1), np.nan), [""])
+    sizes = [size or 1 for size in wanted.shape]
+    return Arrays(wanted.name, np.broadcast_to(np.nan, (rows, *sizes)))
+
+
+def _reshaped(column: Arrays, wanted: ColumnSchema) -> Arrays:
+    """Arrays that happen to be of one length are still sequences. Any other shape is refused."""
+    assert wanted.shape is not None
+    lengths: Array = (
+        np.where(column.gaps(), 0, column.values.shape[1])
+        if column.lengths is None
+        else column.lengths
+    )
+    fits = column.shape[1:] == wanted.shape[1:]
+    if fits and wanted.shape[0] is None:
+        steps = column.values[lengths > 0].reshape(-1, *column.values.shape[2:])
+        return Arrays(column.name, steps, lengths)
+    at = int(np.argmax((lengths > 0) & ((lengths != wanted.shape[0]) | (not fits))))
+    raise Problem(
+        "wrong_shape",
+        f"Row {at + 1}, column {quote(column.name)}: the shape is "
+        f"{[int(lengths[at]), *column.shape[1:]]}, and the model needs "
+        f"[{', '.join(str(size or 'any') for size in wanted.shape)}].",
+        row=at + 1,
+        column=column.name,
+    )
+
+
+def scalars(columns: Columns, name: str) -> Scalars:
+    column = columns[name]
+    assert isinstance(column, Scalars)
+    return column

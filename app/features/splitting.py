@@ -1,0 +1,50 @@
+"""Choosing the validation rows. The same rows and seed give the same choice in every release."""
+
+import numpy as np
+
+from app.tables.columns import Array
+
+
+def _uniform(count: int, seed: int) -> Array:
+    # NumPy promises to keep a bit generator's raw stream, but not what Generator makes of it.
+    return np.random.PCG64(seed).random_raw(count) / 2**64
+
+
+def stratified(strata: Array, share: float, seed: int, keep_each: bool) -> Array:
+    """Mark `share` of the rows, evenly over classes or over the range of a number.
+
+    With `keep_each`, every stratum keeps a row to train on.
+    """
+    count = len(strata)
+    held = min(max(1, round(share * count)), count - 1)
+    noise = _uniform(2 * count, seed)
+    order = np.lexsort((noise[:count], strata))
+    # One row at random from each of `held` equal stretches of the sorted rows.
+    bounds = np.arange(held + 1) * count // max(held, 1)
+    picks = bounds[:-1] + (noise[count : count + held] * np.diff(bounds)).astype(np.intp)
+    is_held = np.zeros(count, bool)
+    is_held[order[picks]] = True
+    if keep_each:
+        classes, first = np.unique(strata, return_index=True)
+        is_held[first[~np.isin(classes, strata[~is_held])]] = False
+    return is_held
+
+
+def by_group(groups: Array, share: float, seed: int) -> Array:
+    """Mark whole groups, in random order, until they come nearest to `share` of the rows."""
+    distinct, codes = np.unique(groups, return_inverse=True)
+    return _highest(_uniform(len(distinct), seed)[codes], share)
+
+
+def by_time(seconds: Array, share: float) -> Array:
+    """Mark the latest rows. Rows of one moment stay together, and rows without one train."""
+    return _highest(np.nan_to_num(seconds, nan=-np.inf), share)
+
+
+def _highest(ranks: Array, share: float) -> Array:
+    distinct, counts = np.unique(ranks, return_counts=True)
+    above = len(ranks) - np.cumsum(counts[:-1])
+    if not len(above):
+        return np.zeros(len(ranks), bool)
+    marked: Array = ranks > distinct[np.abs(above - share * len(ranks)).argmin()]
+    return marked

@@ -1,0 +1,165 @@
+"""From a request and its data to a plan: every default chosen, every knowable fault refused."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from app.features.preprocessing import Preprocessing
+from app.features.schema import bind
+from app.features.targets import Values
+from app.jobs import recipe, wiring
+from app.jobs.continuation import inherit_columns, inherit_training
+from app.jobs.objective import Objective, choose_objective, last_activation
+from app.jobs.rows import Rows, class_weights, hold_out
+from app.jobs.selection import ColumnUse, Selection, hints_of, select
+from app.jobs.spec import JobSpec, TrainingSpec
+from app.limits import Limits
+from app.models.document import TrainedModel
+from app.problems import Notice, Problem
+from app.tables import Table
+from app.tables.columns import Array
+from gpu_engine import DefinitionError, Network, Summary, estimate_memory
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: JobSpec  # with nothing left to a default: planning it again gives itself
+    columns: list[ColumnUse]
+    warnings: list[Notice]
+    objective: Objective
+    preprocessing: Preprocessing
+    network: Network
+    summary: Summary
+    training_rows: Rows
+    validation_rows: Rows | None
+    class_weights: Array | None
+
+
+def plan_job(
+    spec: JobSpec, table: Table, validation: Table | None, base: TrainedModel | None, limits: Limits
+) -> Plan:
+    plan = prepare(spec, table, validation, base)
+    columns = plan.training_rows.columns
+    limits.check_parameters(plan.summary.parameters)
+    limits.check_unpacked(plan.preprocessing.encoded_bytes(columns), "Once encoded, the data")
+    shapes = plan.preprocessing.largest_shapes(columns)
+    training = plan.spec.training
+    batch = training.model_copy(update={"batch_size": min(training.batch_size, table.rows)})
+    try:
+        limits.check_arena(estimate_memory(plan.network, shapes, plan.objective.loss, batch))
+    except DefinitionError as error:
+        raise Problem("unfit_network", str(error), field=error.field) from error
+    return plan
+
+
+def prepare(
+    spec: JobSpec, table: Table, validation: Table | None, base: TrainedModel | None
+) -> Plan:
+    """Plan without regard to limits, as a worker does with a job that was accepted."""
+    warnings: list[Notice] = []
+    if base is None:
+        selection = select(spec, table, warnings)
+        objective = choose_objective(spec, selection, warnings)
+    else:
+        spec = spec.model_copy(update={"training": inherit_training(spec.training, base.file)})
+        selection, objective = inherit_columns(spec, table, base.file, base.network)
+        spec = spec.model_copy(update={"preprocess": base.file.preprocess})
+
+    rows = Rows.with_targets(selection.columns, objective.targets, warnings)
+    held_out = _validation_setting(spec.training, len(rows), warnings)
+    seed = spec.training.seed if "seed" in spec.training.model_fields_set else recipe.DEFAULT_SEED
+    validation_rows = None
+    if not isinstance(held_out, str) and held_out:
+        split_by = selection.columns[selection.split_by] if selection.split_by else None
+        rows, validation_rows = hold_out(rows, objective, held_out, split_by, seed)
+
+    if base is None:
+        network = spec.network or recipe.default_network(len(rows))
+        network = network.with_outputs(objective.outputs)
+        scale = spec.preprocess == "auto"
+        preprocessing = wiring.fit_preprocessing(network, objective, selection, rows.indices, scale)
+        objective = _scale_targets(objective, rows, network) if scale else objective
+    else:
+        network, preprocessing = base.network.network, base.file.preprocessing
+    summary = wiring.check_network(network, preprocessing, objective)
+    wiring.check_indices(network, preprocessing, objective, selection.columns)
+    if isinstance(held_out, str):
+        validation_rows = _rows_of_dataset(validation, preprocessing, objective)
+
+    decided = {"loss": objective.loss, "validation": held_out, "seed": seed}
+    training = _complete(spec.training, len(rows), decided | {"split_by": selection.split_by})
+    return Plan(
+        spec=_resolved(spec, selection, objective, network, training),
+        columns=selection.uses,
+        warnings=warnings,
+        objective=objective,
+        preprocessing=preprocessing,
+        network=network,
+        summary=summary,
+        training_rows=rows,
+        validation_rows=validation_rows,
+        class_weights=class_weights(training, objective, rows),
+    )
+
+
+def _validation_setting(training: TrainingSpec, rows: int, warnings: list[Notice]) -> float | str:
+    setting = training.validation
+    if training.split_by and (setting == 0 or isinstance(setting, str)):
+        detail = "`split_by` says how to hold rows out, so `validation` must be a share above 0."
+        raise Problem("conflicting_fields", detail, field="training.split_by")
+    if setting is not None:
+        return setting
+    if rows >= recipe.FEWEST_ROWS_TO_VALIDATE or training.split_by:
+        return recipe.VALIDATION_SHARE
+    detail = f"All {rows} rows are needed for training, so none is left to measure the model on."
+    warnings.append(Notice(code="no_validation", detail=detail))
+    return 0.0
+
+
+def _rows_of_dataset(
+    validation: Table | None, preprocessing: Preprocessing, objective: Objective
+) -> Rows:
+    field = "training.validation"
+    if validation is None:
+        detail = "The model in `from_model` was validated on a dataset. Give `validation` again."
+        raise Problem("conflicting_fields", detail, field=field)
+    schema = preprocessing.columns + [target.column for target in objective.targets]
+    try:
+        columns = bind(schema, validation.columns, hints_of(validation))
+        return Rows.with_targets(columns, objective.targets, [])
+    except Problem as problem:
+        problem.detail, problem.field = f"In the validation dataset: {problem.detail}", field
+        raise
+
+
+def _scale_targets(objective: Objective, rows: Rows, network: Network) -> Objective:
+    if objective.task == "classification":
+        return objective
+    bounded = last_activation(network) != "linear"
+    targets = [
+        target.scaled(truth, bounded) if isinstance(target, Values) else target
+        for target, truth in zip(objective.targets, rows.truths, strict=True)
+    ]
+    return replace(objective, targets=targets)
+
+
+def _complete(given: TrainingSpec, rows: int, decided: dict[str, Any]) -> TrainingSpec:
+    chosen = {name: getattr(given, name) for name in given.model_fields_set}
+    return TrainingSpec(**dict(given) | recipe.default_training(given, rows) | chosen | decided)
+
+
+def _resolved(
+    spec: JobSpec,
+    selection: Selection,
+    objective: Objective,
+    network: Network,
+    training: TrainingSpec,
+) -> JobSpec:
+    targets = selection.targets
+    decided = {
+        "target": targets[0] if len(targets) == 1 else targets,
+        "task": objective.task,
+        "features": selection.features,
+        "network": network,
+        "training": training,
+    }
+    return spec.model_copy(update=dict(spec) | decided)

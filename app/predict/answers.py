@@ -1,0 +1,155 @@
+"""Answers for rows and for files. Both become columns, and from there take the same path."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from app.features.schema import Columns, ColumnSchema, absent, bind, find_name
+from app.features.targets import Classes, Target, Task
+from app.limits import Limits
+from app.models.document import TrainedModel
+from app.problems import Notice, Problem
+from app.tables import ReadOptions
+from app.tables.columns import Array
+from app.tables.inference import Hints
+from app.tables.layout import no_rows
+from app.tables.reading import read_cells
+from app.tables.spelling import quote
+from app.tables.values import from_values
+
+_ROW_LIMITS, _ROW_HINTS = Limits(), Hints()
+_FORMULA = r"^[=+\-@\t\r]"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """With several targets, a row's prediction and its probabilities are objects by target."""
+
+    task: Task
+    targets: list[Target]
+    decoded: list[Array]
+    warnings: list[Notice]
+
+    @cached_property
+    def predictions(self) -> list[Any]:
+        return self._by_target([target.answers(own) for target, own in self._parts])
+
+    @cached_property
+    def probabilities(self) -> list[Any] | None:
+        if self.task != "classification":
+            return None
+        return self._by_target(
+            [_objects(target.names, own.tolist()) for target, own in self._parts]
+        )
+
+    @property
+    def _parts(self) -> list[tuple[Target, Array]]:
+        return list(zip(self.targets, self.decoded, strict=True))
+
+    def _by_target(self, columns: list[list[Any]]) -> list[Any]:
+        if len(columns) == 1:
+            return columns[0]
+        names = [target.column.name for target in self.targets]
+        return _objects(names, list(zip(*columns, strict=True)))
+
+
+def _objects(names: list[str], rows: list[Any]) -> list[dict[str, Any]]:
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def predict_rows(model: TrainedModel, rows: list[Any], limits: Limits = _ROW_LIMITS) -> Answer:
+    file = model.file
+    if not rows:
+        empty = [np.empty((0, len(target.names))) for target in file.targets]
+        return Answer(file.task, file.targets, empty, [])
+    schema = file.preprocessing.columns
+    if len(schema) == 1:
+        rows = [{schema[0].name: row} if _is_bare(row, schema[0]) else row for row in rows]
+    columns = {
+        wanted.name: from_values(wanted.name, _cells(rows, wanted.name, schema), limits)
+        for wanted in schema
+    }
+    return _answer(model, columns, _ROW_HINTS, [], limits)
+
+
+def _is_bare(row: Any, column: ColumnSchema) -> bool:
+    if not isinstance(row, dict):
+        return True
+    # A keyed value is an object too, but one of numbers.
+    return column.type == "keyed" and not isinstance(row.get(column.name, 0), dict | None)
+
+
+def _cells(rows: list[Any], name: str, schema: list[ColumnSchema]) -> list[Any]:
+    try:
+        return [row[name] for row in rows]
+    except (KeyError, TypeError):
+        pass
+    cells, key = [], name
+    for at, row in enumerate(rows, 1):
+        if not isinstance(row, dict):
+            names = ", ".join(quote(column.name) for column in schema[:20])
+            detail = f"Row {at} is {quote(row)}. Each row must be an object of columns: {names}."
+            raise Problem("invalid_row", detail, row=at)
+        if key not in row:
+            others = [own for own in row if all(own != column.name for column in schema)]
+            if (found := name if name in row else find_name(name, others)) is None:
+                raise absent(name, others, at)
+            key = found
+        cells.append(row[key])
+    return cells
+
+
+def predict_file(
+    model: TrainedModel, data: bytes, filename: str | None, options: ReadOptions, limits: Limits
+) -> Answer:
+    cells = read_cells(data, filename, options, limits)
+    if not cells.columns:
+        raise no_rows()
+    columns = {column.name: column for column in cells.columns}
+    hints = Hints(options, delimiter=cells.reading.delimiter)
+    return _answer(model, columns, hints, list(cells.warnings), limits)
+
+
+def _answer(
+    model: TrainedModel, columns: Columns, hints: Hints, warnings: list[Notice], limits: Limits
+) -> Answer:
+    file = model.file
+    columns = bind(file.preprocessing.columns, columns, hints)
+    limits.check_unpacked(file.preprocessing.encoded_bytes(columns), "Once encoded, the data")
+    decoded = model.predict(file.preprocessing.encode(columns, warnings))
+    for own in decoded:
+        if not np.isfinite(own).all():
+            row = int(np.isfinite(own).all(axis=1).argmin()) + 1
+            detail = f"Row {row} has numbers so large that the network's answer overflows."
+            raise Problem("out_of_range", detail, row=row)
+    return Answer(file.task, file.targets, decoded, warnings)
+
+
+def to_csv(model: TrainedModel, answer: Answer) -> bytes:
+    """One line a row: `prediction`, and `probability_CLASS`; with several targets, their names."""
+    table: list[tuple[str, pl.Series]] = []
+    several = len(model.file.targets) > 1
+    for target, decoded in zip(model.file.targets, answer.decoded, strict=True):
+        name = target.column.name if several else "prediction"
+        if isinstance(target, Classes):
+            labels = pl.Series(target.names)
+            is_text = any(isinstance(label, str) for label in target.classes)
+            table.append((name, (_inert(labels) if is_text else labels)[decoded.argmax(axis=1)]))
+            prefix = f"{name}_probability" if several else "probability"
+            names = [f"{prefix}_{label}" for label in target.names]
+        elif target.column.type in ("array", "keyed"):
+            names = [f"{name}_{key}" for key in target.names]
+        else:
+            names = [name]
+        table += zip(names, map(pl.Series, decoded.T), strict=True)
+    header = pl.DataFrame([_inert(pl.Series([name for name, _ in table]))]).transpose()
+    body = pl.DataFrame({str(at): cells for at, (_, cells) in enumerate(table)})
+    return "".join(part.write_csv(include_header=False) for part in (header, body)).encode()
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    """Keep a spreadsheet from running text as a formula."""
+    return text.str.replace(_FORMULA, "'$0")
