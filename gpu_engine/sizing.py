@@ -4,12 +4,15 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
+from gpu_engine.compiler.memory import FLOAT_BYTES
+from gpu_engine.compiler.plan import plan
 from gpu_engine.definition.base import Shape
 from gpu_engine.definition.losses import Loss
 from gpu_engine.definition.network import Network
 from gpu_engine.definition.scope import LayerSummary
 from gpu_engine.definition.training import Training
 from gpu_engine.lowering.forward import Forward
+from gpu_engine.session import TRAIN, loss_program
 
 
 class Summary(BaseModel):
@@ -32,4 +35,6 @@ def estimate_memory(
     network: Network, inputs: Mapping[str, Shape], loss: Loss, training: Training
 ) -> int:
     """Bytes of the arena for training at the full batch size."""
-    return 16 * summarize(network, inputs, loss).parameters
+    forward = Forward(network, inputs, loss, training=True)
+    program = loss_program(forward, training, training.batch_size, labels=False, weighted=False)
+    return plan({TRAIN: program}).arena.size * FLOAT_BYTES

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Literal
 
 from gpu_engine.backends.array import ArrayBackend
+from gpu_engine.backends.cores import usable_cores
 from gpu_engine.backends.interface import Backend
 
 logger = logging.getLogger(__name__)
@@ -33,4 +34,10 @@ def select_backend(device: Literal["auto", "cpu", "cuda"], threads: int | None =
         raise DeviceUnavailable(
             "No GPU was found. It takes an NVIDIA driver and the `cuda` extra of Epochal."
         )
-    return ArrayBackend()
+    if find_spec("llvmlite") is None:
+        logger.warning("llvmlite is not installed, so training runs on NumPy, which is far slower")
+        return ArrayBackend()
+    # Imported here: loading LLVM takes time and memory that serving predictions does not need.
+    from gpu_engine.backends.cpu.backend import CpuBackend
+
+    return CpuBackend(threads or usable_cores())

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import reduce
 
+import numpy as np
+
 from gpu_engine.graph import functions as fn
 from gpu_engine.graph.order import in_creation_order, reachable, readers_of
 from gpu_engine.graph.values import (
@@ -150,7 +152,7 @@ def _is_first_maximum(largest: Reduce) -> Value:
     """1 at one place in each group, so that a tie does not multiply the gradient."""
     x = largest.operands[0]
     places = tuple(extent if axis in largest.axes else 1 for axis, extent in enumerate(x.shape))
-    priority = fn.positions(places) * -1
+    priority = fn.table(-np.arange(math.prod(places)).reshape(places))
     first = fn.max_to(fn.where(fn.equal(x, largest), priority, -math.inf), largest.shape)
     return fn.equal(priority, first)
 

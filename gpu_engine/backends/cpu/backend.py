@@ -1,0 +1,100 @@
+"""Compiles programs, owns their arena, and calls the generated code."""
+
+import ctypes
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from gpu_engine.backends.cpu import jit
+from gpu_engine.backends.cpu.codegen import Entry, entry_name, generate
+from gpu_engine.backends.cpu.target import Target
+from gpu_engine.backends.cpu.team import Team, team_size
+from gpu_engine.compiler.memory import FLOAT_BYTES, LINE
+from gpu_engine.compiler.plan import plan
+from gpu_engine.graph.values import Array, Program
+
+
+@dataclass(frozen=True)
+class CpuBackend:
+    threads: int = 1
+    """The most to use. Results do not depend on it."""
+
+    target: Target = field(default_factory=jit.host)
+    name: str = "cpu"
+    device: Literal["cpu"] = "cpu"
+
+    def load(
+        self, programs: Mapping[str, Program], state: Mapping[str, Array], seed: int
+    ) -> "CpuMachine":
+        return CpuMachine(self, programs, state, seed)
+
+
+class CpuMachine:
+    def __init__(
+        self,
+        backend: CpuBackend,
+        programs: Mapping[str, Program],
+        state: Mapping[str, Array],
+        seed: int,
+    ) -> None:
+        self.programs = programs
+        self.seed = seed
+        self.plan = plan(programs)
+        self.team_sizes = {
+            name: team_size(routine, backend.threads)
+            for name, routine in self.plan.routines.items()
+        }
+        self.arena = _aligned_zeros(self.plan.arena.size)
+        offsets = self.plan.arena.offsets
+        for buffer, offset in offsets.items():
+            if buffer.contents is not None:
+                self.arena[offset : offset + buffer.size] = buffer.contents.ravel()
+        self._state = dict(state)  # what no program touches stays as it was given
+        for name, (shape, access) in self.plan.states.items():
+            strides = [stride * FLOAT_BYTES for stride in access.strides]
+            self._state[name] = as_strided(self.arena[offsets[access.buffer] :], shape, strides)
+            self._state[name][...] = state[name]
+        source = generate(self.plan, backend.target, self.team_sizes)
+        self.library = jit.load(source, backend.target)
+
+    def bind(self, program: str, data: Mapping[str, Array]) -> "CpuRunner":
+        return CpuRunner(self, program, data)
+
+    def read_state(self) -> dict[str, Array]:
+        return {name: np.array(tensor, np.float32) for name, tensor in self._state.items()}
+
+
+class CpuRunner:
+    def __init__(self, machine: CpuMachine, program: str, data: Mapping[str, Array]) -> None:
+        rows = len(next(iter(data.values())))
+        self.outputs = {
+            name: np.empty((rows, *value.shape[1:]), np.float32)
+            for name, value in machine.programs[program].outputs.items()
+        }
+        self._machine = machine
+        self._team = Team(machine.team_sizes[program])
+        # Kept, like the machine, because the generated code has only their addresses.
+        self._arrays = [
+            self.outputs[buffer.name]
+            if buffer.kind == "output"
+            else np.ascontiguousarray(data[buffer.name], np.float32)
+            for buffer in machine.plan.routines[program].arrays
+        ]
+        addresses = (ctypes.c_void_p * len(self._arrays))(*(a.ctypes.data for a in self._arrays))
+        address = machine.library.address(entry_name(list(machine.programs).index(program)))
+        self._entry = partial(Entry(address), machine.arena.ctypes.data, addresses)
+
+    def run(self, order: Array, start: int, stop: int, step: int) -> None:
+        order = np.ascontiguousarray(order, np.int64)
+        team, seed = self._team, self._machine.seed
+        team.run(partial(self._entry, order.ctypes.data, team.arrivals, start, stop, step, seed))
+
+
+def _aligned_zeros(size: int) -> Array:
+    block = np.zeros(size + LINE, np.float32)
+    skip = -block.ctypes.data // FLOAT_BYTES % LINE
+    return block[skip : skip + size]

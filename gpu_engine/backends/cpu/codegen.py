@@ -1,0 +1,137 @@
+"""Writes a plan as an LLVM module: a function for each kernel, and a loop over batches."""
+
+import ctypes
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+
+from gpu_engine.backends.cpu.body import Body
+from gpu_engine.backends.cpu.elementwise import write_elementwise
+from gpu_engine.backends.cpu.ir import INT, POINTER, VOID, Function, Module, Register, Variable
+from gpu_engine.backends.cpu.matmul import write_matmul
+from gpu_engine.backends.cpu.nest import Nest, Step
+from gpu_engine.backends.cpu.reduction import write_reduction
+from gpu_engine.backends.cpu.runtime import denormals_flushed, write_barrier
+from gpu_engine.backends.cpu.target import Target
+from gpu_engine.compiler.kernels import Kernel, Loop, Task
+from gpu_engine.compiler.memory import Buffer
+from gpu_engine.compiler.plan import Plan, Routine
+from gpu_engine.graph.values import MatMul, Reduce
+
+Entry = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 6)
+"""(arena, arrays, order, arrivals, start, stop, step, seed, threads, thread).
+
+`arrays` has a pointer for each of `Routine.arrays`; `arrivals` is the barrier's counter, at 0.
+"""
+
+
+def entry_name(position: int) -> str:
+    return f"routine{position}"
+
+
+def generate(plan: Plan, target: Target, team_sizes: Mapping[str, int]) -> str:
+    writer = _ModuleWriter(plan, target)
+    for position, (name, routine) in enumerate(plan.routines.items()):
+        writer.write_entry(entry_name(position), routine, team_sizes[name])
+    return writer.module.source()
+
+
+@dataclass
+class _ModuleWriter:
+    plan: Plan
+    target: Target
+    module: Module = field(default_factory=Module)
+    _names: dict[str, str] = field(default_factory=dict)
+
+    def write_entry(self, name: str, routine: Routine, team_size: int) -> None:
+        function = Function(self.module)
+        arena, arrays, order, arrivals = (function.parameter(POINTER) for _ in range(4))
+        start, stop, first_step, seed, threads, thread = (function.parameter(INT) for _ in range(6))
+        whole = {b: arrays.at(i, POINTER).load(POINTER) for i, b in enumerate(routine.arrays)}
+        goal = Variable(function.register(INT, 0))
+
+        with denormals_flushed(function, self.target):
+            for first in function.loop(start, stop, routine.batch_size):
+                rows = function.minimum(stop - first, routine.batch_size)
+                number = first_step + (first - start) // routine.batch_size
+                step = Step(rows, number, seed, 0, thread, threads)
+                pointers = {}
+                for buffer in routine.buffers:
+                    if buffer.kind == "order":
+                        pointers[buffer] = order.at(first, INT)
+                    elif buffer.kind == "output":
+                        pointers[buffer] = whole[buffer].at(first * buffer.size)
+                    else:
+                        pointers[buffer] = whole.get(buffer) or arena.at(
+                            self.plan.arena.offsets[buffer]
+                        )
+                caller = _Caller(self, function, pointers, routine.batch_size, team_size)
+                for phase in routine.phases:
+                    for task in phase:
+                        caller.run(task, step)
+                    if team_size > 1:
+                        goal.set(goal.get() + threads)
+                        function.call(VOID, self._barrier(), arrivals, goal.get())
+        self.module.definitions[name] = f"define void @{name}{function.text()}"
+
+    def write_kernel(self, kernel: Kernel, batch_size: int, threads: int) -> str:
+        function = Function(self.module)
+        pointers = {buffer: function.parameter(POINTER, "noalias") for buffer in kernel.buffers}
+        step = Step(*(function.parameter(INT) for _ in Step._fields))
+        if threads == 1:
+            step = step._replace(thread=0, threads=1)
+        if batch_size == 1:
+            step = step._replace(rows=1)
+        body = Body(function, kernel, self.target.lanes, pointers, step)
+        nest = Nest(function, kernel.shape + kernel.depth, step)
+        match kernel.core:
+            case MatMul():
+                write_matmul(body, nest, self.target, batch_size, threads)
+            case Reduce():
+                write_reduction(body, nest, kernel.core)
+            case None:
+                write_elementwise(body, nest)
+        return self._define(function)
+
+    def _barrier(self) -> str:
+        function = Function(self.module)
+        write_barrier(function, self.target, function.parameter(POINTER), function.parameter(INT))
+        return self._define(function)
+
+    def _define(self, function: Function) -> str:
+        """The function's name. Kernels that differ only in their buffers share one."""
+        text = function.text()
+        name = self._names.setdefault(text, f"kernel{len(self._names)}")
+        self.module.definitions[name] = f"define internal void @{name}{text}"
+        return name
+
+
+@dataclass
+class _Caller:
+    writer: _ModuleWriter
+    function: Function
+    pointers: Mapping[Buffer, Register]
+    batch_size: int
+    team_size: int
+
+    def run(self, task: Task, step: Step) -> None:
+        function = self.function
+        is_alone = task.sharing == "none" and self.team_size > 1
+        threads = 1 if is_alone else self.team_size
+        is_first = function.register(INT, step.thread).equals(0)
+        with function.when(is_first) if is_alone else nullcontext():
+            if isinstance(task, Loop):
+                steps = task.scan.steps
+                for turn in function.loop(0, steps):
+                    time = steps - 1 - turn if task.scan.reverse else turn
+                    for kernel in task.kernels:
+                        self._call(kernel, step._replace(time=time), threads)
+            else:
+                self._call(task, step, threads)
+
+    def _call(self, kernel: Kernel, step: Step, threads: int) -> None:
+        if kernel.stores:
+            name = self.writer.write_kernel(kernel, self.batch_size, threads)
+            pointers = [self.pointers[buffer] for buffer in kernel.buffers]
+            numbers = [self.function.register(INT, number) for number in step]
+            self.function.call(VOID, name, *pointers, *numbers)

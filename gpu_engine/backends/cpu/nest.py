@@ -1,0 +1,98 @@
+"""A kernel's loops, and each thread's share of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gpu_engine.backends.cpu.ir import INT, Function, Index
+from gpu_engine.graph.values import ROWS, Extents
+
+Point = Mapping[int, Index]
+"""An index along some of a kernel's axes; the others are at 0."""
+
+
+class Step(NamedTuple):
+    """What every kernel is told about the step that it is part of."""
+
+    rows: Index
+    number: Index
+    seed: Index
+    time: Index
+    thread: Index
+    threads: Index
+
+
+class Span(NamedTuple):
+    start: Index
+    length: Index
+
+
+@dataclass
+class Nest:
+    """Its methods emit loops, and yield once for each copy of the body that is needed."""
+
+    function: Function
+    extents: Extents
+    step: Step
+    shared_axis: int | None = None
+    """The axis that the threads divide among them."""
+
+    def share_out(self, rank: int, block_sizes: Mapping[int, int]) -> None:
+        """Divide the batch, or else whichever of the first `rank` axes has the most blocks."""
+        if ROWS in self.extents[:rank]:
+            self.shared_axis = self.extents.index(ROWS)
+        else:
+            self.shared_axis = max(
+                range(rank), key=lambda axis: self.extents[axis] // block_sizes.get(axis, 1)
+            )
+
+    def points(self, axes: Sequence[int], outer: Point, *, unroll: int = 1) -> Iterator[Point]:
+        if not axes:
+            yield outer
+            return
+        for index in self.function.loop(*self._bounds(axes[0], 1), unroll=unroll):
+            yield from self.points(axes[1:], {**outer, axes[0]: index}, unroll=unroll)
+
+    def spans(self, axis: int, size: int) -> Iterator[Span]:
+        """Blocks along an axis, in one loop: the last block may turn out shorter."""
+        start, stop = self._bounds(axis, size)
+        is_even = self.extents[axis] != ROWS and self.extents[axis] % size == 0
+        for index in self.function.loop(start, stop, size):
+            yield Span(index, size if is_even else self.function.minimum(stop - index, size))
+
+    def exact_spans(self, axis: int, size: int) -> Iterator[Span]:
+        """The same, but where the extent is fixed a short last block gets code of its own."""
+        extent = self.extents[axis]
+        if extent == ROWS:
+            yield from self.spans(axis, size)
+            return
+        start, stop = self._bounds(axis, size)
+        whole = extent - extent % size
+        if whole:
+            for index in self.function.loop(start, self.function.minimum(stop, whole), size):
+                yield Span(index, size)
+        if whole < extent:
+            if isinstance(stop, int):
+                yield Span(whole, extent - whole)
+            else:
+                with self.function.when(stop > whole):
+                    yield Span(whole, extent - whole)
+
+    def _bounds(self, axis: int, size: int) -> tuple[Index, Index]:
+        extent, thread, threads = self.extents[axis], self.step.thread, self.step.threads
+        total = self.step.rows if extent == ROWS else extent
+        if axis != self.shared_axis or isinstance(threads, int):
+            return 0, total
+        # Rows are divided alike whatever the block size, so that each stays with one thread.
+        unit = 1 if extent == ROWS else size
+        units = self.function.register(INT, total if unit == 1 else -(-extent // unit))
+        start, stop = (units * part // threads * unit for part in (thread, thread + 1))
+        return start, self.function.minimum(stop, total)
+
+
+def vectors_in(span: Span, lanes: int) -> list[Span]:
+    """A span cut into vectors. One whose length is not fixed must fit a single vector."""
+    start, count = span
+    if not isinstance(count, int):
+        return [span]
+    return [Span(start + first, min(lanes, count - first)) for first in range(0, count, lanes)]

@@ -1,0 +1,1 @@
+"""From a graph to fused kernels over one arena. Nothing here depends on the device."""

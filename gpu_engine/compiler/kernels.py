@@ -1,0 +1,131 @@
+"""A kernel: one loop nest that loads, computes a fused expression, and stores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from gpu_engine.compiler.memory import Access, Buffer, Strides
+from gpu_engine.graph.order import Scan
+from gpu_engine.graph.values import ROWS, TIME_AXIS, Extents, MatMul, Reduce, Value, element_count
+
+Sharing = Literal[
+    "rows",  # each thread takes its rows of the batch, the same in every such kernel
+    "parts",  # each thread takes a part of some axis
+    "none",  # the first thread does it all
+]
+
+
+class Store(NamedTuple):
+    value: Value
+    access: Access
+    accumulate: bool = False
+
+
+@dataclass(eq=False)
+class Kernel:
+    """For each index of `shape`: fold `core` over `depth`, then compute and make the stores.
+
+    A stored value is computed from its operands in the graph, down to `core`, the values in
+    `loads`, and constants. Each access has a stride for each axis of `shape`, then of `depth`.
+    """
+
+    shape: Extents
+    scan: Scan | None
+    core: MatMul | Reduce | None = None
+    depth: Extents = ()
+    factors: tuple[Access, ...] = ()
+    """The two operands of a MatMul."""
+
+    loads: dict[Value, Access] = field(default_factory=dict)
+    stores: list[Store] = field(default_factory=list)
+    needs: set["Kernel"] = field(default_factory=set)
+    """The kernels that must run first."""
+
+    @property
+    def reads(self) -> list[Access]:
+        direct = [*self.factors, *self.loads.values()]
+        every = [*direct, *(store.access for store in self.stores)]
+        return direct + [access.lookup.indices for access in every if access.lookup]
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [*self.reads, *(store.access for store in self.stores)]
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        found = dict.fromkeys(access.buffer for access in self.accesses)
+        return [buffer for buffer in found if buffer.kind != "position"]
+
+    @property
+    def sharing(self) -> Sharing:
+        if any(store.access.lookup for store in self.stores):
+            return "none"  # two rows may hold the same index
+        if ROWS in self.shape:
+            return "rows"
+        return "parts" if element_count(self.shape) > 1 else "none"
+
+    def operations(self, rows: int) -> int:
+        """A rough measure of one run's work."""
+        return element_count(self.shape + self.depth, rows)
+
+    def simplify(self, batch_size: int) -> None:
+        """Use as few axes as possible, and end on one along which vectors can run."""
+        extents = [1 if n == ROWS and batch_size == 1 else n for n in self.shape + self.depth]
+        if self.scan:
+            extents[TIME_AXIS] = 1
+            self.change_accesses(lambda a: replace(a, time_stride=a.strides[TIME_AXIS]))
+        rank = len(self.shape)
+        free = self._merged(extents, range(rank))
+        depth = self._merged(extents, range(rank, len(extents)))
+        axes: list[int | None] = [*free, *depth]
+        self.shape, self.depth = tuple(free.values()), tuple(depth.values())
+        if not free or not self._can_vectorize(max(free)):
+            axes.insert(len(free), None)
+            self.shape += (1,)
+
+        def kept(strides: Strides) -> Strides:
+            return tuple(0 if axis is None else strides[axis] for axis in axes)
+
+        self.change_accesses(lambda access: replace(access, strides=kept(access.strides)))
+
+    def change_accesses(self, change: Callable[[Access], Access]) -> None:
+        self.factors = tuple(access.transformed(change) for access in self.factors)
+        self.loads = {value: access.transformed(change) for value, access in self.loads.items()}
+        self.stores = [s._replace(access=s.access.transformed(change)) for s in self.stores]
+
+    def _merged(self, extents: list[int], axes: range) -> dict[int, int]:
+        """The extent of each axis that remains once evenly spaced neighbours are joined."""
+        merged: dict[int, int] = {}
+        for axis in axes:
+            if (extent := extents[axis]) == 1:
+                continue
+            outer = max(merged, default=None)
+            if (
+                outer is not None
+                and ROWS not in (extent, merged[outer])
+                and all(a.strides[outer] == a.strides[axis] * extent for a in self.accesses)
+            ):
+                extent *= merged.pop(outer)
+            merged[axis] = extent
+        return merged
+
+    def _can_vectorize(self, axis: int) -> bool:
+        """A left factor and a looked-up index are read as one number for all lanes."""
+        scalars = [access.lookup.indices for access in self.accesses if access.lookup]
+        return all(access.strides[axis] == 0 for access in [*self.factors[:1], *scalars])
+
+
+@dataclass(eq=False)
+class Loop:
+    """Kernels that run in turn for each time step."""
+
+    scan: Scan
+    kernels: list[Kernel]
+    sharing: Sharing
+
+
+Task = Kernel | Loop
+
+
+def kernels_of(task: Task) -> list[Kernel]:
+    return task.kernels if isinstance(task, Loop) else [task]

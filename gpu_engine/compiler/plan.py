@@ -1,0 +1,66 @@
+"""The compiler's entry: programs in, kernels and their arena out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gpu_engine.compiler.arena import Arena
+from gpu_engine.compiler.fusion import fuse
+from gpu_engine.compiler.kernels import Kernel, kernels_of
+from gpu_engine.compiler.memory import Access, Buffer, allocate
+from gpu_engine.compiler.phases import Phases, into_phases
+from gpu_engine.graph.order import leaves
+from gpu_engine.graph.values import Extents, Program, State
+
+
+@dataclass(frozen=True)
+class Routine:
+    """One program, compiled."""
+
+    batch_size: int
+    phases: Phases
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [kernel for phase in self.phases for task in phase for kernel in kernels_of(task)]
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return list(dict.fromkeys(b for kernel in self.kernels for b in kernel.buffers))
+
+    @property
+    def arrays(self) -> list[Buffer]:
+        """The inputs and outputs, which lie outside the arena."""
+        return [buffer for buffer in self.buffers if buffer.kind in ("input", "output")]
+
+    @property
+    def operations(self) -> int:
+        return sum(
+            kernel.operations(self.batch_size) * (kernel.scan.steps if kernel.scan else 1)
+            for kernel in self.kernels
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    routines: dict[str, Routine]
+    states: dict[str, tuple[Extents, Access]]
+    arena: Arena
+
+
+def plan(programs: Mapping[str, Program]) -> Plan:
+    states: dict[str, tuple[Extents, Access]] = {}
+    routines = {}
+    for name, program in programs.items():
+        used = leaves([*program.results, *program.updates], State)
+        for state in used:
+            states.setdefault(
+                state.name, (state.shape, allocate("state", state.shape, 1, state.name))
+            )
+        kernels = fuse(program, {state: states[state.name][1] for state in used})
+        for kernel in kernels:
+            kernel.simplify(program.batch_size)
+        routines[name] = Routine(program.batch_size, into_phases(kernels))
+    lasting = [access.buffer for _, access in states.values()]
+    lasting += [b for routine in routines.values() for b in routine.buffers if b.kind == "table"]
+    arena = Arena.for_programs(lasting, [routine.phases for routine in routines.values()])
+    return Plan(routines, states, arena)
