@@ -1,0 +1,55 @@
+"""The HTTP application: every feature's routes behind one gate."""
+
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI
+
+from app.background import StopFlag
+from app.database.connection import Database
+from app.datasets import routes as datasets
+from app.fleet import routes as fleet
+from app.health import routes as health
+from app.http import errors, openapi
+from app.http.access import Gate
+from app.http.context import Services
+from app.http.requests import check_parameters
+from app.jobs import routes as jobs
+from app.jobs.queue import JobQueue
+from app.jobs.spec import JobSpec
+from app.models import routes as models
+from app.predict import routes as predict
+from app.predict.cache import ModelCache
+from app.settings import Settings
+
+DESCRIPTION = """
+Train neural networks and serve them.
+
+1. Upload a table with `POST /datasets`.
+2. Name its target column in `POST /jobs`, and follow the job with `GET /jobs/{id}?wait=60`.
+3. Ask the model with `POST /predict`.
+
+If the service has a key, enter it under **Authorize**.
+"""
+
+
+def create_app(
+    settings: Settings, database: Database, queue: JobQueue | None, stopping: StopFlag
+) -> FastAPI:
+    app = FastAPI(
+        title="Epochal",
+        version=version("epochal"),
+        description=DESCRIPTION,
+        redoc_url=None,
+        responses=openapi.PROBLEM_RESPONSES,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.services = Services(
+        settings, database, queue, ModelCache(database, settings), stopping
+    )
+    for feature in (datasets, jobs, models, predict, fleet):
+        app.include_router(feature.router, dependencies=[Depends(check_parameters)])
+    app.include_router(health.router)
+    app.add_middleware(Gate, settings=settings)
+    errors.install_handlers(app)
+    openapi.complete(app, [JobSpec, models.ServingChoice, predict.PredictRequest])
+    return app

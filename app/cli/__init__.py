@@ -1,0 +1,58 @@
+"""The `epochal` command. Each sub-command imports what it needs, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+main = typer.Typer(
+    help="Train neural networks and serve them. Settings are EPOCHAL_* environment variables.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+DataDir = Annotated[
+    Path | None,
+    typer.Option(help="The folder of the SQLite database.  [default: ./epochal-data]"),
+]
+
+
+@main.command()
+def serve(
+    host: Annotated[
+        str, typer.Option(help="Any address but loopback needs EPOCHAL_API_KEY.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    data_dir: DataDir = None,
+    workers: Annotated[int, typer.Option(min=0, help="Worker processes to keep running.")] = 1,
+) -> None:
+    """Run the API and its workers."""
+    from app.cli.lifecycle import service_process
+    from app.cli.server import run_server
+
+    with service_process(data_dir) as (settings, stopping):
+        run_server(settings, host, port, workers, stopping)
+
+
+@main.command()
+def worker(
+    device: Annotated[
+        Literal["auto", "cpu", "cuda"], typer.Option(help="auto uses a GPU if there is one.")
+    ] = "auto",
+    threads: Annotated[
+        int | None, typer.Option(min=1, help="Cores to train on.  [default: all]")
+    ] = None,
+    data_dir: DataDir = None,
+    supervised: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> None:
+    """Run one worker, on any machine that reaches the database."""
+    from app.cli.lifecycle import service_process, stop_with_parent
+
+    with service_process(data_dir) as (settings, stopping):
+        if supervised:
+            stop_with_parent(stopping)
+        from workers.process import describe_worker, work
+
+        work(settings, describe_worker(device, threads), stopping)

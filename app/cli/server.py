@@ -1,0 +1,58 @@
+"""`epochal serve`: the API, the reconciler and the supervised workers."""
+
+import logging
+from types import FrameType
+
+import uvicorn
+
+from app.api import create_app
+from app.background import StopFlag
+from app.cli.supervisor import supervised_workers
+from app.database import blobs
+from app.database.startup import open_database
+from app.http.access import is_loopback
+from app.jobs.queue import JobQueue
+from app.jobs.reconciler import reconciling
+from app.settings import CannotStart, Settings
+
+log = logging.getLogger(__name__)
+
+REQUEST_GRACE_SECONDS = 3
+
+
+class _Server(uvicorn.Server):
+    """Shares its stop signal, so that event streams and waiting requests end by themselves."""
+
+    def __init__(self, config: uvicorn.Config, stopping: StopFlag) -> None:
+        super().__init__(config)
+        self._stopping = stopping
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._stopping.set()
+        super().handle_exit(sig, frame)
+
+    async def on_tick(self, counter: int) -> bool:
+        # The signal may have come before uvicorn was listening for it.
+        return self._stopping.is_set or await super().on_tick(counter)
+
+
+def run_server(settings: Settings, host: str, port: int, workers: int, stopping: StopFlag) -> None:
+    if settings.api_key is None and not is_loopback(host):
+        raise CannotStart(f"set EPOCHAL_API_KEY to listen on {host}, which others may reach")
+    database = open_database(settings, upgrade=True)
+    log.info("Data is kept in %s", database)
+    with database.write() as connection:
+        blobs.discard_abandoned(connection)
+    queue = JobQueue(settings.redis_url) if settings.redis_url else None
+    with supervised_workers(settings, workers, stopping), reconciling(database, queue):
+        config = uvicorn.Config(
+            create_app(settings, database, queue, stopping),
+            host=host,
+            port=port,
+            ws="none",
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=REQUEST_GRACE_SECONDS,
+        )
+        _Server(config, stopping).run()
+    database.close()

@@ -1,0 +1,1 @@
+"""Uploaded tables, kept for jobs to train on."""

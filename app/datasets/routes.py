@@ -1,0 +1,73 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
+
+from app.database import blobs
+from app.database.pages import Page, PageRequest
+from app.datasets import store
+from app.datasets.store import DatasetView
+from app.http.context import Context, Services
+from app.http.openapi import FILE_CONTENT, request_body
+from app.http.requests import FileParameters, Upload, read_upload
+from app.ids import new_id
+from app.problems import Problem
+from app.tables import read_file
+
+router = APIRouter(tags=["datasets"])
+
+
+class UploadParameters(FileParameters):
+    name: str | None = Field(None, max_length=255, description="Default: the file's name")
+
+
+@router.post("/datasets", status_code=201, openapi_extra=request_body(FILE_CONTENT))
+async def upload_dataset(
+    parameters: Annotated[UploadParameters, Query()],
+    request: Request,
+    response: Response,
+    services: Context,
+) -> DatasetView:
+    """Store a table. The answer says how the file was read, and what each column holds."""
+    upload = await read_upload(request, parameters.filename)
+    dataset = await run_in_threadpool(_store_upload, services, upload, parameters)
+    response.headers["Location"] = f"/datasets/{dataset.id}"
+    return dataset
+
+
+@router.get("/datasets")
+async def list_datasets(
+    page: Annotated[PageRequest, Query()], services: Context
+) -> Page[DatasetView]:
+    """Datasets, newest first."""
+    return await services.read(store.page, page)
+
+
+@router.get("/datasets/{id}")
+async def get_dataset(id: str, services: Context) -> DatasetView:
+    """The dataset's size and columns."""
+    return await services.read(store.get, id)
+
+
+@router.delete("/datasets/{id}", status_code=204)
+def delete_dataset(id: str, services: Context) -> None:
+    """Delete a dataset, unless a queued or running job needs it (409). Its models stay."""
+    with services.database.write() as connection:
+        store.remove(connection, id)
+
+
+def _store_upload(services: Services, upload: Upload, parameters: UploadParameters) -> DatasetView:
+    with upload.explained():
+        table = read_file(
+            upload.data, upload.filename, parameters.read_options(), services.settings
+        )
+        summary = table.describe()
+        if upload.lost_line_breaks and summary.reading.format == "csv":
+            raise Problem("invalid_request", "The whole file is one line.")
+    dataset_id = new_id("dataset")
+    name = parameters.name or upload.filename or "unnamed"
+    database = services.database
+    with blobs.staged(database, table.to_bytes()) as blob_id, database.write() as connection:
+        store.add(connection, dataset_id, name, summary, blob_id)
+        return store.get(connection, dataset_id)

@@ -1,0 +1,75 @@
+"""Datasets in the database."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection, RowMapping, delete, insert, select
+
+from app.database import blobs
+from app.database.connection import Now
+from app.database.pages import Page, PageRequest, read_page
+from app.database.schema import datasets, jobs
+from app.ids import is_id
+from app.jobs.store import require_unused
+from app.problems import Problem
+from app.tables import Table, TableSummary
+
+
+class DatasetView(TableSummary):
+    id: str
+    name: str
+    created_at: datetime
+
+
+def add(
+    connection: Connection, dataset_id: str, name: str, summary: TableSummary, blob_id: str
+) -> None:
+    connection.execute(
+        insert(datasets).values(
+            id=dataset_id, name=name, summary=summary, blob_id=blob_id, created_at=Now()
+        )
+    )
+
+
+def get(connection: Connection, dataset_id: str) -> DatasetView:
+    return _view(_row(connection, dataset_id))
+
+
+def page(connection: Connection, request: PageRequest) -> Page[DatasetView]:
+    return read_page(connection, select(datasets), request, _view)
+
+
+def load(connection: Connection, dataset_id: str) -> Table:
+    data = blobs.read(connection, _row(connection, dataset_id)["blob_id"])
+    if not data:
+        raise _not_found(dataset_id)
+    return Table.from_bytes(data)
+
+
+def remove(connection: Connection, dataset_id: str) -> None:
+    # The lock holds back a job that is being submitted until the check below is made.
+    row = _row(connection, dataset_id, lock=True)
+    uses_it = (jobs.c.dataset_id == dataset_id) | (jobs.c.validation_id == dataset_id)
+    require_unused(connection, dataset_id, uses_it)
+    connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
+    blobs.discard(connection, row["blob_id"])
+
+
+def _row(connection: Connection, dataset_id: str, *, lock: bool = False) -> RowMapping:
+    query = select(datasets).where(datasets.c.id == dataset_id)
+    if lock:
+        query = query.with_for_update()
+    row = connection.execute(query).mappings().first() if is_id(dataset_id) else None
+    if row is None:
+        raise _not_found(dataset_id)
+    return row
+
+
+def _view(row: RowMapping) -> DatasetView:
+    return DatasetView(
+        id=row["id"], name=row["name"], created_at=row["created_at"], **row["summary"]
+    )
+
+
+def _not_found(dataset_id: str) -> Problem:
+    detail = f"No dataset has the id {dataset_id!r}. GET /datasets lists them."
+    return Problem("dataset_not_found", detail, status=404)

@@ -1,0 +1,1 @@
+"""Which workers are alive, and what each can run."""

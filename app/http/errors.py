@@ -1,0 +1,75 @@
+"""Every error leaves as RFC 9457 problem details."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from app.http.validation import invalid_field
+from app.problems import Cause, Problem
+
+log = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class ProblemDetails(Cause):
+    """An error. Programs should act on `code`; `detail` is for people."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+
+
+def problem_response(problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
+    body = ProblemDetails(
+        title=HTTPStatus(problem.status).phrase,
+        status=problem.status,
+        **Cause.model_validate(problem).model_dump(),
+    )
+    return Response(body.model_dump_json(exclude_none=True), problem.status, headers, MEDIA_TYPE)
+
+
+def install_handlers(app: FastAPI) -> None:
+    @app.exception_handler(Problem)
+    async def refused(_: Request, problem: Problem) -> Response:
+        return problem_response(problem)
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        _source, name, *_branch = first["loc"]
+        return problem_response(invalid_field(name, [first]))
+
+    @app.exception_handler(HTTPException)
+    async def not_routed(request: Request, error: HTTPException) -> Response:
+        call = f"{request.method} {request.scope['path']}"
+        if error.status_code == HTTPStatus.NOT_FOUND:
+            problem = Problem("not_found", f"There is no {call}. See /docs.", status=404)
+        elif error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+            problem = Problem("method_not_allowed", f"There is no {call}. See /docs.", status=405)
+        else:
+            problem = Problem("bad_request", error.detail, status=error.status_code)
+        return problem_response(problem, error.headers)
+
+    @app.exception_handler(ClientDisconnect)
+    async def cut_short(_: Request, __: Exception) -> Response:
+        return problem_response(Problem("bad_request", "The body was cut short.", status=400))
+
+    @app.exception_handler(OperationalError)
+    @app.exception_handler(PoolTimeout)
+    async def database_down(_: Request, error: Exception) -> Response:
+        log.error("the database is unavailable: %s", error)
+        detail = "The database is unreachable, busy or full. Try again; the log has the cause."
+        return problem_response(Problem("database_unavailable", detail, status=503))
+
+    @app.exception_handler(Exception)
+    async def crashed(_: Request, __: Exception) -> Response:
+        detail = "Epochal failed on this request. The server's log has the cause."
+        return problem_response(Problem("internal_error", detail, status=500))

@@ -1,0 +1,94 @@
+"""Reading requests.
+
+Routes read their own bodies. FastAPI would parse them on the event loop, and only under the right
+Content-Type, which a bare `curl -d` does not send.
+"""
+
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from fastapi import Request
+from pydantic import Field
+from pydantic_core import from_json
+from starlette.datastructures import UploadFile
+
+from app.http.validation import Schema, unknown_field, validate
+from app.problems import Problem
+from app.tables import ReadOptions
+
+
+class FileParameters(ReadOptions):
+    filename: str | None = Field(
+        None, max_length=255, description="For a file sent as the body: its name, as in `cars.csv`"
+    )
+
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(**self.model_dump(include=set(ReadOptions.model_fields)))
+
+
+@dataclass(frozen=True)
+class Upload:
+    data: bytes
+    filename: str | None
+    lost_line_breaks: bool = False
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Name the likely cause when a file that came through `curl -d` cannot be read."""
+        try:
+            yield
+        except Problem as problem:
+            if self.lost_line_breaks:
+                problem.detail += " `curl -d @FILE` removes line breaks: use `-F file=@FILE`."
+            raise
+
+
+def media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def parse_json(schema: type[Schema], body: bytes) -> Schema:
+    try:
+        document = from_json(body.removeprefix(BOM_UTF8))
+    except ValueError as error:
+        detail = f"The body is not JSON in UTF-8: {error}." if body else "The body is empty."
+        raise Problem("invalid_json", detail) from None
+    return validate(schema, document)
+
+
+async def read_upload(request: Request, filename: str | None = None) -> Upload:
+    """The multipart field `file`, or else the body itself."""
+    if media_type(request) != "multipart/form-data":
+        data = await request.body()
+        is_form = media_type(request) == "application/x-www-form-urlencoded"
+        return Upload(data, filename, lost_line_breaks=is_form and b"\n" not in data)
+    async with request.form() as form:
+        files = form.getlist("file")
+        if len(files) != 1 or not isinstance(file := files[0], UploadFile):
+            detail = "Send one file in the field 'file', as `curl -F file=@FILE` does."
+            raise Problem("invalid_request", detail, field="file")
+        if other := next((name for name in form if name != "file"), None):
+            detail = f"The form has only the field 'file'. Options go in the URL: ?{other}=..."
+            raise Problem("unknown_field", detail, field=other)
+        _refuse_nul("filename", file.filename or "")
+        return Upload(await file.read(), filename or file.filename or None)
+
+
+async def check_parameters(request: Request) -> None:
+    """Refuse a parameter that the route does not have: a misspelt option must not pass unseen."""
+    for name, value in (*request.path_params.items(), *request.query_params.multi_items()):
+        _refuse_nul(name, value)
+    if request.query_params:
+        operations = request.app.openapi()["paths"][request.scope["route"].path]
+        operation = operations["get" if request.method == "HEAD" else request.method.lower()]
+        known = [each["name"] for each in operation.get("parameters", []) if each["in"] == "query"]
+        for name in request.query_params:
+            if name not in known:
+                raise unknown_field(name, name, known)
+
+
+def _refuse_nul(field: str, text: str) -> None:
+    if "\0" in text:  # Postgres can neither store nor compare it
+        raise Problem("invalid_request", f"{field}: A NUL character is not allowed.", field=field)

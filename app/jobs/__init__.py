@@ -1,0 +1,1 @@
+"""Training jobs: their request, plan, states and curve."""

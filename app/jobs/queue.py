@@ -1,0 +1,59 @@
+"""Redis only wakes workers. It holds nothing but ids, and SQL can restore those."""
+
+import logging
+from collections.abc import Iterable
+
+from pydantic import RedisDsn
+from redis import Redis, RedisError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from rq import Queue
+
+log = logging.getLogger(__name__)
+
+SERIALIZER = "json"  # RQ's default is pickle
+TIMEOUT_SECONDS = 1
+
+
+class JobQueue:
+    def __init__(self, url: RedisDsn) -> None:
+        self.redis = Redis.from_url(
+            str(url),
+            socket_connect_timeout=TIMEOUT_SECONDS,
+            socket_timeout=TIMEOUT_SECONDS,
+            retry=Retry(NoBackoff(), retries=1),
+        )
+
+    def for_devices(self, requested: Iterable[str]) -> list[Queue]:
+        """The RQ queues for these values of `device`. All jobs that need no GPU share one line."""
+        names = ("epochal-cuda" if device == "cuda" else "epochal" for device in requested)
+        return [
+            Queue(name, connection=self.redis, serializer=SERIALIZER)
+            for name in dict.fromkeys(names)
+        ]
+
+    def offer(self, job_id: str, device: str) -> None:
+        """Wake a worker for a committed job. If Redis is down, the reconciler does it later."""
+        try:
+            self._enqueue(job_id, device)
+        except RedisError as error:
+            log.warning("%s waits for Redis: %s", job_id, error)
+
+    def restore(self, queued: Iterable[tuple[str, str]]) -> None:
+        """Enqueue each (job id, device) that Redis has lost. A second copy would do no harm."""
+        queues = self.for_devices(["cuda", "cpu"])
+        present = {job_id for queue in queues for job_id in queue.get_job_ids()}
+        for job_id, device in queued:
+            if job_id not in present:
+                self._enqueue(job_id, device)
+
+    def is_reachable(self) -> bool:
+        try:
+            return bool(self.redis.ping())
+        except RedisError:
+            return False
+
+    def _enqueue(self, job_id: str, device: str) -> None:
+        [queue] = self.for_devices([device])
+        # RQ wants a function's name, but our workers read only the id.
+        queue.enqueue_call("run", job_id=job_id)

@@ -1,0 +1,161 @@
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from app.database.pages import Page, PageRequest
+from app.http.context import Context, Services
+from app.http.openapi import json_content, request_body
+from app.http.requests import parse_json
+from app.jobs import curve, store, submission, transitions
+from app.jobs.curve import Curve
+from app.jobs.spec import JobSpec
+from app.jobs.store import JobView
+from app.jobs.transitions import UNFINISHED, Status
+from app.problems import Problem
+
+router = APIRouter(tags=["jobs"])
+
+MAX_WAIT_SECONDS = 3600
+WAIT_POLL_SECONDS = 0.05
+EVENT_POLL_SECONDS = 0.2
+DEFAULT_MAX_POINTS = 2000
+
+JOB_BODY = json_content(
+    JobSpec,
+    shortest={"dataset": "ID FROM POST /datasets", "target": "species"},
+    inline={
+        "name": "xor",
+        "data": [{"input": [a, b], "output": [a ^ b]} for a in (0, 1) for b in (0, 1)],
+        "network": {
+            "layers": [{"type": "dense", "units": 8, "activation": "tanh"}, {"type": "dense"}]
+        },
+        "training": {
+            "optimizer": {"type": "adam", "learning_rate": 0.05},
+            "loss": "mse",
+            "epochs": 500,
+            "validation": 0,
+        },
+    },
+)
+
+
+class JobFilter(PageRequest):
+    status: Status | None = None
+
+
+@router.post("/jobs", status_code=202, openapi_extra=request_body(JOB_BODY))
+async def submit_job(
+    request: Request,
+    response: Response,
+    services: Context,
+    idempotency_key: Annotated[
+        str | None, Header(description="A repeat with the same key returns the same job")
+    ] = None,
+) -> JobView:
+    """Queue a training job. Whatever can be known to fail is refused at once, with a 422."""
+    job = await run_in_threadpool(_submit, services, await request.body(), idempotency_key)
+    response.headers["Location"] = f"/jobs/{job.id}"
+    return job
+
+
+@router.get("/jobs")
+async def list_jobs(page: Annotated[JobFilter, Query()], services: Context) -> Page[JobView]:
+    """Jobs, newest first."""
+    return await services.read(store.page, page, page.status)
+
+
+@router.get("/jobs/{id}")
+async def get_job(
+    id: str,
+    request: Request,
+    services: Context,
+    wait: Annotated[
+        float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job to end")
+    ] = 0,
+) -> JobView:
+    """The job's status, progress and, once it has ended, its metrics or error."""
+    deadline = time.monotonic() + wait
+    while time.monotonic() < deadline and await services.read(store.status, id) in UNFINISHED:
+        if services.stopping.is_set or await request.is_disconnected():
+            break
+        await asyncio.sleep(WAIT_POLL_SECONDS)
+    return await services.read(store.get, id)
+
+
+async def _existing_job(id: str, services: Context) -> str:
+    await services.read(store.status, id)
+    return id
+
+
+ExistingJob = Annotated[str, Depends(_existing_job)]
+
+
+@router.get("/jobs/{id}/curve")
+async def get_curve(
+    job_id: ExistingJob,
+    services: Context,
+    max_points: Annotated[int, Query(ge=2)] = DEFAULT_MAX_POINTS,
+) -> Curve:
+    """The training and validation loss of each epoch so far, evenly thinned above `max_points`."""
+    return await services.read(curve.read, job_id, max_points=max_points)
+
+
+@router.get("/jobs/{id}/events", response_class=EventSourceResponse)
+async def follow_job(
+    job_id: ExistingJob,
+    services: Context,
+    last_event_id: Annotated[int, Header(ge=0, lt=2**63)] = 0,
+) -> AsyncIterator[ServerSentEvent]:
+    """Server-sent events: `point` for an epoch, and `status` with the job whenever it changes.
+
+    The stream closes when the job has ended.
+    """
+    sent_job, sent_epoch = None, last_event_id
+    while not services.stopping.is_set:
+        try:
+            job = await services.read(store.get, job_id)
+        except Problem:  # cancelled and deleted since the last look
+            return
+        # Read after the job, so that a job that has ended has all its points.
+        news = await services.read(
+            curve.read, job_id, max_points=DEFAULT_MAX_POINTS, after_epoch=sent_epoch
+        )
+        for point in news.points:
+            yield ServerSentEvent(event="point", id=str(point.epoch), data=point)
+            sent_epoch = point.epoch
+        if job != sent_job:
+            yield ServerSentEvent(event="status", data=job)
+            sent_job = job
+        if job.status not in UNFINISHED:
+            return
+        await asyncio.sleep(EVENT_POLL_SECONDS)
+
+
+@router.post("/jobs/{id}/cancel")
+def cancel_job(id: str, services: Context) -> JobView:
+    """Stop the job. It keeps its curve and publishes no model. One that has ended is unchanged."""
+    with services.database.write() as connection:
+        transitions.cancel(connection, id)
+        return store.get(connection, id)
+
+
+@router.delete("/jobs/{id}", status_code=204)
+def delete_job(id: str, services: Context) -> None:
+    """Delete a job that has ended, with its curve. Its model and dataset stay."""
+    with services.database.write() as connection:
+        store.remove(connection, id)
+
+
+def _submit(services: Services, body: bytes, idempotency_key: str | None) -> JobView:
+    spec = parse_json(JobSpec, body)
+    job_id = submission.submit(services.database, spec, services.settings, idempotency_key)
+    with services.database.read() as connection:
+        job = store.get(connection, job_id)
+    if services.queue and job.status is Status.QUEUED:
+        services.queue.offer(job_id, job.spec["device"])
+    return job

@@ -1,0 +1,165 @@
+"""Every change of a job's status. Each is one guarded statement, never a read and then a write.
+
+queued -> running -> succeeded | failed, with running -> queued when a worker stops or is lost,
+and queued | running -> cancelled.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, select, update
+
+from app.database.connection import Now
+from app.database.schema import jobs
+from app.fleet.store import Worker
+from app.jobs import curve
+from app.problems import Cause, Notice, Problem
+
+MAX_ATTEMPTS = 3
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+UNFINISHED = (Status.QUEUED, Status.RUNNING)
+
+
+@dataclass(frozen=True)
+class Lease:
+    """A worker's right to write to a job. It ends when the job leaves this attempt."""
+
+    job_id: str
+    attempt: int
+    seconds: float
+
+
+class LeaseLost(Exception):
+    """The job was cancelled, or given to another worker."""
+
+
+def oldest_claimable(connection: Connection, worker: Worker) -> str | None:
+    claimable = select(jobs.c.id).where(_claimable(worker))
+    job_id: str | None = connection.scalar(claimable.order_by(jobs.c.id).limit(1))
+    return job_id
+
+
+def claim(connection: Connection, job_id: str, worker: Worker, seconds: float) -> Lease | None:
+    """queued -> running, or None if the job is not, or no longer, this worker's to take."""
+    attempt = connection.scalar(
+        update(jobs)
+        .where(jobs.c.id == job_id, _claimable(worker))
+        .values(
+            status=Status.RUNNING,
+            attempt=jobs.c.attempt + 1,
+            worker_id=worker.id,
+            lease_expires_at=Now() + seconds,
+            started_at=Now(),
+        )
+        .returning(jobs.c.attempt)
+    )
+    if attempt is None:
+        return None
+    curve.clear(connection, job_id)  # every attempt trains from the first epoch
+    return Lease(job_id, attempt, seconds)
+
+
+def renew(connection: Connection, lease: Lease, **columns: Any) -> None:
+    """Extend the lease, and set the given columns. Call it before any other write for the job."""
+    _update_leased(connection, lease, lease_expires_at=Now() + lease.seconds, **columns)
+
+
+def release(connection: Connection, lease: Lease) -> None:
+    """running -> queued, for a worker that was asked to stop. The attempt is not counted.
+
+    The next claim reuses its number, so the caller must not write with this lease again.
+    """
+    _update_leased(connection, lease, attempt=lease.attempt - 1, **_requeued())
+
+
+def succeed(
+    connection: Connection,
+    lease: Lease,
+    *,
+    model_id: str,
+    metrics: dict[str, Any],
+    stop_reason: str,
+    warnings: list[Notice],
+) -> None:
+    _update_leased(
+        connection,
+        lease,
+        model_id=model_id,
+        metrics=metrics,
+        stop_reason=stop_reason,
+        warnings=warnings,
+        **_ended(Status.SUCCEEDED),
+    )
+
+
+def fail(connection: Connection, lease: Lease, problem: Problem) -> None:
+    _update_leased(connection, lease, **_failed(problem))
+
+
+def cancel(connection: Connection, job_id: str) -> None:
+    """queued | running -> cancelled. The worker finds out when its next write is refused."""
+    connection.execute(
+        update(jobs)
+        .where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))
+        .values(_ended(Status.CANCELLED))
+    )
+
+
+def has_expired_leases(connection: Connection) -> bool:
+    return connection.scalar(select(jobs.c.id).where(_expired()).limit(1)) is not None
+
+
+def expire_leases(connection: Connection) -> None:
+    """running -> queued for jobs whose worker fell silent, or -> failed after the last attempt."""
+    lost = Problem(
+        "worker_lost",
+        f"The worker died or froze in each of {MAX_ATTEMPTS} attempts at this job. "
+        "The usual cause is that the system ended it for lack of memory: see the worker's log.",
+    )
+    was_last = jobs.c.attempt >= MAX_ATTEMPTS
+    connection.execute(update(jobs).where(_expired(), was_last).values(_failed(lost)))
+    connection.execute(update(jobs).where(_expired(), ~was_last).values(_requeued()))
+
+
+def _update_leased(connection: Connection, lease: Lease, **columns: Any) -> None:
+    result = connection.execute(
+        update(jobs)
+        .where(
+            jobs.c.id == lease.job_id,
+            jobs.c.status == Status.RUNNING,
+            jobs.c.attempt == lease.attempt,
+        )
+        .values(columns)
+    )
+    if result.rowcount == 0:
+        raise LeaseLost(lease)
+
+
+def _claimable(worker: Worker) -> ColumnElement[bool]:
+    return (jobs.c.status == Status.QUEUED) & jobs.c.requested_device.in_(worker.accepts)
+
+
+def _expired() -> ColumnElement[bool]:
+    return (jobs.c.status == Status.RUNNING) & (jobs.c.lease_expires_at < Now())
+
+
+def _requeued() -> dict[str, Any]:
+    return {"status": Status.QUEUED, "lease_expires_at": None, "worker_id": None, "device": None}
+
+
+def _ended(status: Status) -> dict[str, Any]:
+    return {"status": status, "lease_expires_at": None, "finished_at": Now()}
+
+
+def _failed(problem: Problem) -> dict[str, Any]:
+    return {**_ended(Status.FAILED), "error": Cause.model_validate(problem)}

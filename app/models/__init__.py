@@ -1,0 +1,1 @@
+"""Trained models: their format, names and versions."""

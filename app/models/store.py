@@ -1,0 +1,136 @@
+"""Models in the database. A reference is an id, a `name` or `name:version`."""
+
+import re
+from datetime import datetime
+
+from pydantic import Field
+from sqlalchemy import ColumnElement, Connection, RowMapping, delete, false, insert, select
+
+from app.database import blobs
+from app.database.connection import Now
+from app.database.pages import Page, PageRequest, read_page
+from app.database.schema import jobs, model_names, models
+from app.ids import is_id, new_id
+from app.jobs.store import require_unused
+from app.models import names
+from app.models.document import ModelSummary
+from app.problems import Problem
+
+
+class ModelView(ModelSummary):
+    id: str
+    name: str | None
+    version: int | None
+    serving: bool = Field(description="Whether the bare name refers to this version")
+    job_id: str | None = Field(description="The job that made it; null if it was imported")
+    created_at: datetime
+
+
+_WITH_NAMES = models.outerjoin(model_names, models.c.name == model_names.c.name)
+_VIEWS = select(models, model_names.c.serving_id).select_from(_WITH_NAMES)
+
+
+def add(
+    connection: Connection,
+    summary: ModelSummary,
+    blob_id: str,
+    *,
+    name: str | None,
+    promote: bool,
+    job_id: str | None = None,
+) -> ModelView:
+    """Publish a model. A name's first version serves at once, a later one only if promoted."""
+    model_id = new_id("model")
+    connection.execute(
+        insert(models).values(
+            id=model_id,
+            name=name,
+            version=None if name is None else names.next_version(connection, name),
+            job_id=job_id,
+            summary=summary,
+            blob_id=blob_id,
+            created_at=Now(),
+        )
+    )
+    if name is not None and (promote or names.lock(connection, name) is None):
+        names.serve(connection, name, model_id)
+    return get(connection, model_id)
+
+
+def resolve(connection: Connection, reference: str) -> str:
+    """The id of the model that the reference means now."""
+    query = select(models.c.id).select_from(_WITH_NAMES).where(_matches(reference))
+    model_id: str | None = connection.scalar(query)
+    if model_id is None:
+        raise _not_found(reference)
+    return model_id
+
+
+def get(connection: Connection, reference: str) -> ModelView:
+    return _view(_row(connection, reference))
+
+
+def page(connection: Connection, request: PageRequest, name: str | None) -> Page[ModelView]:
+    query = _VIEWS if name is None else _VIEWS.where(models.c.name == name)
+    return read_page(connection, query, request, _view)
+
+
+def read_json(connection: Connection, reference: str) -> bytes:
+    data = blobs.read(connection, _row(connection, reference)["blob_id"])
+    if not data:
+        raise _not_found(reference)
+    return data
+
+
+def set_serving(connection: Connection, name: str, version: int) -> ModelView:
+    names.lock(connection, name)
+    model_id = resolve(connection, f"{name}:{version}")
+    names.serve(connection, name, model_id)
+    return get(connection, model_id)
+
+
+def remove(connection: Connection, reference: str) -> None:
+    row = _row(connection, reference)
+    model_id, name = row["id"], row["name"]
+    if name is not None and names.lock(connection, name) == model_id:
+        siblings = select(models.c.id).where(models.c.name == name, models.c.id != model_id)
+        if connection.scalar(siblings.limit(1)):
+            raise Problem(
+                "model_serving",
+                f"Version {row['version']} serves {name!r}. First choose another with "
+                "PUT /models/{name}/serving, or delete the other versions.",
+                status=409,
+            )
+    # The lock holds back a job that is being submitted until the check below is made.
+    connection.execute(select(models.c.id).where(models.c.id == model_id).with_for_update())
+    require_unused(connection, model_id, jobs.c.base_model_id == model_id)
+    connection.execute(delete(models).where(models.c.id == model_id))
+    blobs.discard(connection, row["blob_id"])
+
+
+def _matches(reference: str) -> ColumnElement[bool]:
+    if is_id(reference):
+        return models.c.id == reference
+    if names.is_name(reference):
+        return (models.c.name == reference) & (models.c.id == model_names.c.serving_id)
+    name, _, version = reference.partition(":")
+    if names.is_name(name) and re.fullmatch(r"[0-9]{1,9}", version):
+        return (models.c.name == name) & (models.c.version == int(version))
+    return false()
+
+
+def _row(connection: Connection, reference: str) -> RowMapping:
+    row = connection.execute(_VIEWS.where(_matches(reference))).mappings().first()
+    if row is None:
+        raise _not_found(reference)
+    return row
+
+
+def _view(row: RowMapping) -> ModelView:
+    columns = {key: row[key] for key in ("id", "name", "version", "job_id", "created_at")}
+    return ModelView(serving=row["serving_id"] == row["id"], **columns, **row["summary"])
+
+
+def _not_found(reference: str) -> Problem:
+    detail = f"No model is called {reference!r}. GET /models lists them."
+    return Problem("model_not_found", detail, status=404)

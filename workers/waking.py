@@ -1,0 +1,79 @@
+"""The two ways in which a worker learns of a job: by asking SQL, or by waiting on Redis."""
+
+import logging
+import time
+from contextlib import suppress
+
+from redis import RedisError
+from rq import Queue, SimpleWorker
+from rq.exceptions import StopRequested
+from rq.job import Job
+from sqlalchemy.exc import OperationalError
+
+from app.jobs import transitions
+from app.jobs.queue import SERIALIZER, JobQueue
+from workers.runner import Runner
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.05
+RETRY_SECONDS = 1
+
+
+def poll_sql(runner: Runner) -> None:
+    while not runner.stopping.is_set:
+        job_id = None
+        # The reconciler's thread logs an outage.
+        with suppress(OperationalError), runner.database.read() as connection:
+            job_id = transitions.oldest_claimable(connection, runner.worker)
+        if job_id:
+            runner.run(job_id)
+        time.sleep(POLL_SECONDS)
+
+
+def listen_to_redis(runner: Runner, queue: JobQueue) -> None:
+    """RQ's worker gives up on most errors, so a new one is started until we are told to stop."""
+    while not runner.stopping.is_set:
+        try:
+            _RqWorker(runner, queue).work(logging_level="WARNING")
+        except RedisError as error:
+            log.warning("waiting for Redis: %s", error)
+            time.sleep(RETRY_SECONDS)
+
+
+class _RqWorker(SimpleWorker):
+    """Runs jobs in this process, which keeps compiled code and the CUDA context between them."""
+
+    max_connection_wait_time = RETRY_SECONDS
+
+    def __init__(self, runner: Runner, queue: JobQueue) -> None:
+        self._runner = runner
+        queues = queue.for_devices(runner.worker.accepts)
+        super().__init__(queues, connection=queue.redis, serializer=SERIALIZER)
+
+    def execute_job(self, job: Job, queue: Queue) -> None:
+        # The message has done its work. RQ is left nothing to time out, retry or call abandoned.
+        queue.intermediate_queue.remove(job.id)
+        job.delete()
+        self._runner.run(job.id)
+
+    @property
+    def dequeue_timeout(self) -> int:
+        """How long one wait for a message lasts, and so how soon a stop is noticed."""
+        return 1
+
+    def heartbeat(self, *args: object, **kwargs: object) -> None:
+        """RQ calls this around every wait, which makes it the place to leave its loop."""
+        if self._runner.stopping.is_set:
+            raise StopRequested
+        super().heartbeat()
+
+    def request_stop(self, signum: object, frame: object) -> None:
+        self._runner.stopping.set()
+
+    # RQ's command channel is of no use here, and closing it can hang the process.
+    def subscribe(self) -> None:
+        pass
+
+    def unsubscribe(self) -> None:
+        pass
