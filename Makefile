@@ -1,0 +1,46 @@
+# Needs only Python 3.11 or newer. Each target installs what it uses into .venv.
+# Pass options with ARGS, as in: make run ARGS="--port 9000 --workers 2"
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+.PHONY: run test test-install lint bench constraints
+
+run: .venv/has-epochal
+	exec $(BIN)/epochal serve $(ARGS)
+
+test: .venv/has-dev
+	$(PYTEST) -m "not install" $(ARGS)
+
+# The README's commands, a wheel and a git URL, each in a new environment.
+test-install: .venv/has-dev
+	$(PYTEST) -m install $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+bench: .venv/has-peers
+	$(BIN)/python -m benchmarks.training $(ARGS)
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	$(PYTHON) -m venv --clear build/constraints
+	build/constraints/bin/python -m pip install --quiet --editable ".[dev]"
+	build/constraints/bin/python -m pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Epochal needs Python 3.11 or newer. Name one, as in: make run PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-epochal: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[$*]"
+	@touch $@ .venv/has-epochal

@@ -1,0 +1,60 @@
+"""The manual covers every setting, route and code."""
+
+import ast
+import re
+
+from app.api import create_app
+from app.background import StopFlag
+from app.database.connection import Database
+from app.settings import Settings
+from tests.service import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def codes_in_source():
+    """The code of every `Problem(...)` and `Notice(...)`."""
+    for path in [*(ROOT / "app").rglob("*.py"), *(ROOT / "workers").rglob("*.py")]:
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Call) and ast.unparse(node.func) in ("Problem", "Notice"):
+                named = [keyword.value for keyword in node.keywords if keyword.arg == "code"]
+                code = [*named, *node.args][0]
+                if isinstance(code, ast.Constant):
+                    yield code.value
+
+
+def test_the_documented_settings_are_the_real_ones():
+    page = (ROOT / "docs" / "settings.md").read_text()
+
+    documented = set(re.findall(r"^\| `EPOCHAL_(\w+)`", page, re.MULTILINE))
+
+    assert documented == {name.upper() for name in Settings.model_fields}
+
+
+def test_every_error_and_warning_code_is_documented():
+    manual = "".join(page.read_text() for page in PAGES)
+    codes = set(codes_in_source())
+
+    assert {"diverged", "no_worker"} <= codes
+    assert {code for code in codes if f"`{code}`" not in manual} == set()
+
+
+def test_every_route_is_documented():
+    settings = Settings()
+    paths = create_app(settings, Database(settings.database), None, StopFlag()).openapi()["paths"]
+    page = (ROOT / "docs" / "api.md").read_text()
+
+    documented = set(re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`?]*)", page))
+
+    assert documented == {f"{method.upper()} {path}" for path in paths for method in paths[path]}
+
+
+def test_links_between_pages_lead_somewhere():
+    links = [
+        page.parent / target
+        for page in PAGES
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    ]
+
+    assert links
+    assert [link for link in links if not link.exists()] == []

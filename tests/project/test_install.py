@@ -1,0 +1,80 @@
+"""The three ways to get Epochal, each from nothing."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.programs import eventually, find_program, free_port
+from tests.service import A_PENGUIN, PENGUINS, ROOT, Deployment
+
+pytestmark = pytest.mark.install
+
+INSTALL_SECONDS = 600
+
+
+def run(*command, cwd=None):
+    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """A new repository with the files of the working tree, committed or not."""
+    git, folder = find_program("git"), tmp_path / "a fresh clone"
+    listing = run(git, "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in filter(lambda name: (ROOT / name).is_file(), listing.splitlines()):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Test"]):
+        run(git, *step, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """The `bin` folder of a virtual environment without the development tools."""
+    folder = tmp_path_factory.mktemp("environment")
+    run(sys.executable, "-m", "venv", folder)
+    return folder / "bin"
+
+
+def test_the_readmes_first_screen_trains_and_predicts(clone):
+    find_program("curl")
+    readme = (clone / "README.md").read_text()
+    start, session, *_ = re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)
+    port = free_port()  # the one departure from the text: 8000 may be taken
+
+    with Deployment(clone) as deployment:
+        server = deployment.start(["sh", "-ec", start], ARGS=f"--port {port}", MAKEFLAGS="")
+        eventually(
+            lambda: server.poll() is not None or f":{port}" in deployment.log.read_text(),
+            seconds=INSTALL_SECONDS,
+        )
+        deployment.connect(port, server)
+        output = run("sh", "-ec", session.replace(":8000", f":{port}"), cwd=clone)
+
+    assert '"status":"succeeded"' in output
+    assert '"val_loss"' in output
+    assert json.loads(output[output.rindex('{"model_id"') :])["predictions"] == ["Gentoo"]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_package_runs_the_main_job_anywhere(clone, environment, tmp_path, source):
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", tmp_path, clone)  # by way of the sdist
+        [package] = tmp_path.glob("*.whl")
+    else:
+        package = f"git+{clone.as_uri()}"
+    run(environment / "pip", "uninstall", "--quiet", "--yes", "epochal")
+    run(environment / "pip", "install", "--quiet", package)
+    shutil.rmtree(clone)
+
+    with Deployment(tmp_path, program=environment / "epochal") as deployment:
+        api = deployment.serve()
+        job = api.train({"dataset": api.upload(PENGUINS), "target": "species"})
+
+        assert api.predict(job["model_id"], [A_PENGUIN])["predictions"] == ["Gentoo"]
