@@ -116,7 +116,8 @@ def _check_export(model: TrainedModel, plan: Plan) -> None:
 def _doubts(figures: dict[str, Any]) -> list[Notice]:
     name = "rmse" if "rmse" in figures else "log_loss"
     own, guess = figures.get(name), figures.get("baseline", {}).get(name)
-    if own is None or guess is None or own < 0.99 * guess:
+    # The best epoch was chosen on these rows, so a small lead on few of them is luck.
+    if own is None or guess is None or own < guess * (0.99 - 2 / figures["validation_rows"]):
         return []
     if figures.get("balanced_accuracy", 0) > 0.1 + figures["baseline"].get("balanced_accuracy", 0):
         return []

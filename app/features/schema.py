@@ -1,15 +1,16 @@
 """The columns that a model reads, and binding other data's columns to them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from pydantic import PositiveInt
 
 from app.problems import Problem
 from app.tables.columns import Array, Arrays, Column, ColumnType, Keyed, Scalars
-from app.tables.inference import Ambiguous, Hints, retype
+from app.tables.inference import Hints, read_together, retype
 from app.tables.options import PLAIN, Notation
-from app.tables.spelling import label_key, quote, suggest
+from app.tables.spelling import label_key, nearest, quote
 from gpu_engine import Definition
 
 Columns = Mapping[str, Column]
@@ -45,7 +46,7 @@ def absent(name: str, names: Collection[str], row: int | None = None) -> Problem
     return Problem(
         "missing_column",
         f"{where} has no column {quote(name)}, which the model needs (a value may be null). "
-        + suggest(name, names),
+        f"{nearest(name, names)}".strip(),
         row=row,
         column=name,
     )
@@ -53,22 +54,16 @@ def absent(name: str, names: Collection[str], row: int | None = None) -> Problem
 
 def bind(schema: Sequence[ColumnSchema], columns: Columns, hints: Hints) -> dict[str, Column]:
     """Return the model's columns, each read as the model's type, under the model's names."""
-    bound: dict[str, Column] = {}
-    ambiguous = []
+    readers = []
     for wanted in schema:
         if (name := find_name(wanted.name, columns)) is None:
             raise absent(wanted.name, columns.keys() - {other.name for other in schema})
-        try:
-            bound[wanted.name] = conform(columns[name], wanted, hints)
-        except Ambiguous:
-            ambiguous.append((columns[name], wanted))
-    if ambiguous:
-        hints = hints.learn(bound.values())
-        bound |= {wanted.name: conform(column, wanted, hints) for column, wanted in ambiguous}
-    return bound
+        readers.append(partial(_conform, columns[name], wanted))
+    bound = read_together(readers, hints)
+    return {wanted.name: column for wanted, column in zip(schema, bound, strict=True)}
 
 
-def conform(column: Column, wanted: ColumnSchema, hints: Hints) -> Column:
+def _conform(column: Column, wanted: ColumnSchema, hints: Hints) -> Column:
     if wanted.type in ("array", "keyed") and _is_all_null(column):
         column = _gaps(wanted, len(column))
     column = retype(column, wanted.type, hints, wanted.notation)

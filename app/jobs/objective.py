@@ -67,7 +67,7 @@ def choose_objective(spec: JobSpec, selection: Selection, warnings: list[Notice]
     columns = [selection.columns[name] for name in selection.targets]
     for column in columns:
         _check_learnable(column, selection.summaries[column.name])
-    task = spec.task or _task_of_loss(spec.training.loss)
+    task = spec.task or _task_of_loss(spec, selection)
     if task is None:
         guesses = {
             column.name: _guess_task(column, selection.summaries[column.name], spec.network)
@@ -100,10 +100,15 @@ def _unfit_loss(loss: Loss, cause: str) -> Problem:
     return Problem("unfit_loss", f"The loss {loss} {cause}.", field="training.loss")
 
 
-def _task_of_loss(loss: Loss | None) -> Task | None:
-    if loss is None:
+def _task_of_loss(spec: JobSpec, selection: Selection) -> Task | None:
+    if spec.training.loss is None:
         return None
-    return "classification" if loss in CLASSIFICATION_LOSSES else "regression"
+    # An output for each value of the target can only mean classes, whatever the loss.
+    target, units = selection.summaries[selection.targets[0]], last_units(spec.network)
+    is_single = len(selection.targets) == 1 and target.type not in ("array", "keyed")
+    has_one_each = is_single and units != 1 and units == target.distinct
+    is_for_classes = spec.training.loss in CLASSIFICATION_LOSSES
+    return "classification" if is_for_classes or has_one_each else "regression"
 
 
 def _guess_task(column: Column, summary: ColumnSummary, network: Network | None) -> Task:

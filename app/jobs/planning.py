@@ -1,5 +1,6 @@
 """From a request and its data to a plan: every default chosen, every knowable fault refused."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -66,11 +67,10 @@ def prepare(
 
     rows = Rows.with_targets(selection.columns, objective.targets, warnings)
     held_out = _validation_setting(spec.training, len(rows), warnings)
-    seed = spec.training.seed if "seed" in spec.training.model_fields_set else recipe.DEFAULT_SEED
     validation_rows = None
     if not isinstance(held_out, str) and held_out:
         split_by = selection.columns[selection.split_by] if selection.split_by else None
-        rows, validation_rows = hold_out(rows, objective, held_out, split_by, seed)
+        rows, validation_rows = hold_out(rows, objective, held_out, split_by, spec.training.seed)
 
     if base is None:
         network = spec.network or recipe.default_network(len(rows))
@@ -85,8 +85,12 @@ def prepare(
     if isinstance(held_out, str):
         validation_rows = _rows_of_dataset(validation, preprocessing, objective)
 
-    decided = {"loss": objective.loss, "validation": held_out, "seed": seed}
-    training = _complete(spec.training, len(rows), decided | {"split_by": selection.split_by})
+    inputs = sum(math.prod(filter(None, shape)) for shape in preprocessing.shapes.values())
+    training = _complete(
+        spec.training,
+        recipe.default_training(spec, len(rows), inputs),
+        {"loss": objective.loss, "validation": held_out, "split_by": selection.split_by},
+    )
     return Plan(
         spec=_resolved(spec, selection, objective, network, training),
         columns=selection.uses,
@@ -142,9 +146,11 @@ def _scale_targets(objective: Objective, rows: Rows, network: Network) -> Object
     return replace(objective, targets=targets)
 
 
-def _complete(given: TrainingSpec, rows: int, decided: dict[str, Any]) -> TrainingSpec:
+def _complete(
+    given: TrainingSpec, defaults: dict[str, Any], decided: dict[str, Any]
+) -> TrainingSpec:
     chosen = {name: getattr(given, name) for name in given.model_fields_set}
-    return TrainingSpec(**dict(given) | recipe.default_training(given, rows) | chosen | decided)
+    return TrainingSpec(**dict(given) | defaults | chosen | decided)
 
 
 def _resolved(

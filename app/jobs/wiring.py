@@ -67,15 +67,16 @@ def _vocabularies(
 ) -> dict[str, int]:
     """For each input that an embedding reads, the number that its indices must stay below."""
     unweighted = Model(network, preprocessing.shapes, objective.loss, parameters={})
-    return unweighted.lower(training=False).ledger.index_limits
+    limits = unweighted.lower(training=False).ledger.index_limits
+    return {key.removeprefix("input:"): size for key, size in limits.items()}
 
 
 def check_indices(
     network: Network, preprocessing: Preprocessing, objective: Objective, columns: dict[str, Column]
 ) -> None:
-    vocabularies = _vocabularies(network, preprocessing, objective)
-    for each in (each for each in preprocessing.inputs if each.name in vocabularies):
-        indices, size = each.encode(columns, [])[0], vocabularies[each.name]
+    for each in (each for each in preprocessing.inputs if each.indices):
+        indices = each.encode(columns, [])[0]
+        size = _vocabularies(network, preprocessing, objective).get(each.name, math.inf)
         wrong = (indices < 0) | (indices >= size) | (indices % 1 > 0)
         for place in np.argwhere(wrong)[:1]:
             raise Problem(

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-import numpy as np
 import orjson
 from pydantic import BaseModel, Field, ValidationError
 
@@ -103,8 +102,7 @@ class TrainedModel:
     def predict(self, examples: Examples) -> list[Array]:
         """For each target: its classes' probabilities, or its values in its own units."""
         try:
-            with np.errstate(all="ignore"):  # the caller looks at what is not finite
-                return decode(self.file.targets, self.network.predict(examples))
+            return decode(self.file.targets, self.network.predict(examples))
         except DefinitionError as error:  # an index outside an embedding's vocabulary
             raise Problem("out_of_range", str(error)) from error
 

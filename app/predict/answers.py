@@ -17,6 +17,7 @@ from app.tables.columns import Array
 from app.tables.inference import Hints
 from app.tables.layout import no_rows
 from app.tables.reading import read_cells
+from app.tables.records import with_members
 from app.tables.spelling import quote
 from app.tables.values import from_values
 
@@ -78,8 +79,11 @@ def predict_rows(model: TrainedModel, rows: list[Any], limits: Limits = _ROW_LIM
 def _is_bare(row: Any, column: ColumnSchema) -> bool:
     if not isinstance(row, dict):
         return True
+    if column.type != "keyed":
+        return False
     # A keyed value is an object too, but one of numbers.
-    return column.type == "keyed" and not isinstance(row.get(column.name, 0), dict | None)
+    name = find_name(column.name, row)
+    return name is None or not isinstance(row[name], dict | None)
 
 
 def _cells(rows: list[Any], name: str, schema: list[ColumnSchema]) -> list[Any]:
@@ -93,6 +97,8 @@ def _cells(rows: list[Any], name: str, schema: list[ColumnSchema]) -> list[Any]:
             names = ", ".join(quote(column.name) for column in schema[:20])
             detail = f"Row {at} is {quote(row)}. Each row must be an object of columns: {names}."
             raise Problem("invalid_row", detail, row=at)
+        if key not in row and "." in name:
+            row = with_members(row, name.count("."))
         if key not in row:
             others = [own for own in row if all(own != column.name for column in schema)]
             if (found := name if name in row else find_name(name, others)) is None:
@@ -119,7 +125,8 @@ def _answer(
     file = model.file
     columns = bind(file.preprocessing.columns, columns, hints)
     limits.check_unpacked(file.preprocessing.encoded_bytes(columns), "Once encoded, the data")
-    decoded = model.predict(file.preprocessing.encode(columns, warnings))
+    with np.errstate(all="ignore"):  # what overflows is found below
+        decoded = model.predict(file.preprocessing.encode(columns, warnings))
     for own in decoded:
         if not np.isfinite(own).all():
             row = int(np.isfinite(own).all(axis=1).argmin()) + 1

@@ -100,7 +100,7 @@ def read_workbook(
 ) -> tuple[list[Column], Header, str, list[Notice]]:
     """Read the sheet named, or else the visible one with the most cells."""
     with _reading("a workbook"):
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         if wanted is not None and wanted not in workbook.sheet_names:
             detail = f"There is no sheet {quote(wanted)}. {suggest(wanted, workbook.sheet_names)}"
             raise Problem("invalid_option", detail, field="sheet")
@@ -109,7 +109,10 @@ def read_workbook(
             for sheet in workbook.sheets_metadata
             if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
         ]
-        candidates = map(workbook.get_sheet_by_name, visible if wanted is None else [wanted])
+        candidates = (
+            workbook.get_sheet_by_name(name, load_merged_cells=False)
+            for name in (visible if wanted is None else [wanted])
+        )
         sheets = [sheet for sheet in candidates if sheet.height > 1]
         if not sheets:
             raise no_rows()

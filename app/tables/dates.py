@@ -1,5 +1,8 @@
 """Dates and times written as text, read as seconds since 1970 (UTC where a zone is given)."""
 
+import re
+from datetime import UTC, datetime
+
 import polars as pl
 
 from app.problems import Problem
@@ -44,6 +47,12 @@ _ZONE = (_field("zone_hour") * 60 + _field("zone_minute")) * (
 _TIME_OF_DAY = _HOUR * 3600 + _field("minute") * 60 + _field("second") - _ZONE
 
 
+def possible_formats(text: pl.Series) -> list[str]:
+    """The formats whose punctuation these cells have."""
+    characters = set("".join(text.str.head(40)))
+    return [each for each in FORMATS if characters.issuperset(re.sub("%.", "", each))]
+
+
 def read_dates(text: pl.Series, date_format: str) -> pl.Series:
     """Read `date_format` or ISO dates, each with or without a time of day. Others become null."""
     parts = text.str.extract_groups(_PARTS).struct.unnest()
@@ -53,26 +62,26 @@ def read_dates(text: pl.Series, date_format: str) -> pl.Series:
     ]
     if date_format not in FORMATS:  # the user's own pattern may include the time
         readings.insert(0, _seconds(pl.lit(text), date_format))
-    try:
-        return parts.select(pl.coalesce(readings)).to_series()
-    except pl.exceptions.PolarsError as error:
-        raise _bad_format(date_format) from error
+    return parts.select(pl.coalesce(readings)).to_series()
 
 
 def _seconds(text: pl.Expr, pattern: str) -> pl.Expr:
     moment = text.str.to_datetime(pattern, time_unit="ms", strict=False, cache=False)
-    # %Y would take the 24 of 1/2/24 for the year 24.
-    return pl.when(moment.dt.year() >= 1000).then(moment.dt.epoch("ms") / 1000)
+    # %Y would take the 24 of 1/2/24 for the year 24, and %y the 3 of version 1.2.3 for 2003.
+    is_year = text.str.contains(r"\d\d$") if pattern.endswith("%y") else moment.dt.year() >= 1000
+    return pl.when(is_year).then(moment.dt.epoch("ms") / 1000)
 
 
 def check_format(date_format: str) -> None:
-    if "%" not in date_format:
-        raise _bad_format(date_format)
-    read_dates(pl.Series(["2024-01-31"]), date_format)
-
-
-def _bad_format(date_format: str) -> Problem:
-    return Problem(
+    """Refuse a pattern that cannot read what it writes."""
+    try:
+        written = pl.Series([datetime(2024, 1, 31, tzinfo=UTC)]).dt.strftime(date_format)
+        is_read = _seconds(pl.lit(written), date_format).is_not_null()
+        if pl.select(is_read).item():
+            return
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        pass
+    raise Problem(
         "invalid_option",
         f"{date_format!r} is not a date format. Give a strftime pattern such as %d/%m/%Y.",
         field="date_format",

@@ -11,9 +11,9 @@ import polars as pl
 
 from app.limits import Limits
 from app.problems import Problem
-from app.tables.columns import Array, Column
+from app.tables.columns import Array, Column, Scalars
 from app.tables.layout import TOP_ROWS, Header, find_header, name_columns
-from app.tables.values import from_text
+from app.tables.values import trimmed
 
 _DELIMITERS = "\t;,|"  # of two that fit equally well, the rarer in ordinary text wins
 _SEP_LINE = re.compile(r'"?sep=([\t -~])"?[,;\t]*\n', re.IGNORECASE)
@@ -31,13 +31,10 @@ def read_delimited(text: str, limits: Limits) -> tuple[list[Column], Header, str
         delimiter, text = declared[1], text[declared.end() :]
     else:
         delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text, candidate))
-    data = (text if text.endswith("\n") else text + "\n").encode(errors="replace")
-    if not _has_regular_quotes(data, delimiter):
-        data = _requote(text, delimiter)
-    ends, fields = _measure_rows(data, delimiter)
-    limits.check_columns(int(fields[:TOP_ROWS].max()))
-    top = data[: ends[:TOP_ROWS][-1] + 1].decode()
-    header = find_header(list(csv.reader(io.StringIO(top), delimiter=delimiter)))
+    data, ends, fields, header = _survey(text, delimiter, limits)
+    if len(header.names) == 1 and delimiter == ",":  # a lone column, with commas in its values
+        delimiter = "\t"
+        data, ends, fields, header = _survey(text, delimiter, limits)
     start = header.first_data_row
     body = data[ends[start - 1] + 1 :] if start else data
 
@@ -50,11 +47,21 @@ def read_delimited(text: str, limits: Limits) -> tuple[list[Column], Header, str
         separator=delimiter,
         infer_schema=False,
         truncate_ragged_lines=True,
-    )[1:]
-    columns = [from_text(name, cells, False) for name, cells in zip(names, frame, strict=True)]
-    filled = np.array([column.text.is_not_null() for column in columns if column.text is not None])
-    _check_widths(fields[start:], filled, header)
-    return list(columns[:-1]), header, delimiter
+    )[1:].select(trimmed(pl.all()))
+    _check_widths(fields[start:], frame.select(pl.all().is_not_null()).to_numpy().T, header)
+    pairs = zip(names[:-1], frame, strict=False)
+    return [Scalars(name, "text", text=cells) for name, cells in pairs], header, delimiter
+
+
+def _survey(text: str, delimiter: str, limits: Limits) -> tuple[bytes, Array, Array, Header]:
+    """Return the text as regular CSV, where its rows end, their numbers of fields, the header."""
+    data = (text if text.endswith("\n") else text + "\n").encode(errors="replace")
+    if not _has_regular_quotes(data, delimiter):
+        data = _requote(text, delimiter)
+    ends, fields = _measure_rows(data, delimiter)
+    limits.check_columns(int(fields[:TOP_ROWS].max()))
+    top = data[: ends[:TOP_ROWS][-1] + 1].decode()
+    return data, ends, fields, find_header(list(csv.reader(io.StringIO(top), delimiter=delimiter)))
 
 
 def _fit(text: str, delimiter: str) -> tuple[bool, float]:

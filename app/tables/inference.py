@@ -1,7 +1,8 @@
 """Giving columns their types: by guessing from the cells, or as a job or a model asks."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -30,6 +31,7 @@ class Hints:
     decimal: Decimal | None = None
     date_format: str | None = None
     delimiter: str | None = None
+    complete: bool = False  # the other columns have been heard
 
     def learn(self, columns: Iterable[Column]) -> "Hints":
         """Add what all the columns that could be read agree on."""
@@ -38,41 +40,50 @@ class Hints:
         formats = {notation.date_format for notation in notations} - {None, dates.ISO}
         return replace(
             self,
+            complete=True,
             decimal=marks.pop() if len(marks) == 1 else None,
             date_format=formats.pop() if len(formats) == 1 else None,
         )
 
 
-def guess_types(columns: list[Column], hints: Hints) -> tuple[list[Column], list[Notice]]:
-    typed: dict[str, Column] = {}
-    ambiguous = []
-    warnings: list[Notice] = []
-    for column in columns:
+def read_together(readers: Sequence[Callable[[Hints], Column]], hints: Hints) -> list[Column]:
+    """Read each column, and the ambiguous ones again with what the others have shown."""
+    columns: list[Column | None] = []
+    for read in readers:
         try:
-            typed[column.name] = _guess(column, hints, warnings)
+            columns.append(read(hints))
         except Ambiguous:
-            ambiguous.append(column)
-    hints = hints.learn(typed.values())
-    typed |= {column.name: _guess(column, hints, warnings) for column in ambiguous}
-    return [typed[column.name] for column in columns], warnings
+            columns.append(None)
+    clear = [column for column in columns if column is not None]
+    if len(clear) == len(columns):
+        return clear
+    hints = hints.learn(clear)
+    pairs = zip(columns, readers, strict=True)
+    return [read(hints) if column is None else column for column, read in pairs]
+
+
+def guess_types(columns: list[Column], hints: Hints) -> tuple[list[Column], list[Notice]]:
+    warnings: list[Notice] = []
+    readers = [partial(_guess, column, warnings=warnings) for column in columns]
+    return read_together(readers, hints), warnings
 
 
 def _guess(column: Column, hints: Hints, warnings: list[Notice]) -> Column:
     if not isinstance(column, Scalars) or column.text is None:
         return column
+    if _are_bare_numbers(column.text, hints):
+        return _as_numbers(column, column.text, hints, None)
     text = _without_gaps(column.text)
     cells = text.drop_nulls()
     if cells.is_empty():
         return replace(column, type="number", values=np.full(len(text), np.nan))
     sample = cells.gather_every(max(1, len(cells) // _SAMPLE))
-    if sample.str.contains(r"\d").mean() > 0.5 or hints.options.date_format:  # type: ignore[operator]
-        for typed in _readings(column, text, sample, hints):
-            failed = _failed(typed, text)
-            if not len(failed):
-                return typed
-            if _are_slips(len(failed), text):
-                warnings.append(_slips_notice(typed, text, failed))
-                return typed
+    if sample.str.contains(r"\d").sum() > len(sample) / 2:
+        typed = _as_values(column, text, sample, hints)
+        failed = np.empty(0) if typed is None else _failed(typed, text)
+        if typed is not None and (not len(failed) or _are_slips(len(failed), text)):
+            warnings += [_slips_notice(typed, text, failed)] if len(failed) else []
+            return typed
     if _is_truth(sample) and _is_truth(cells):
         return _as_booleans(column)
     words = sample.str.count_matches(r"\s+").to_numpy().mean() + 1
@@ -80,22 +91,33 @@ def _guess(column: Column, hints: Hints, warnings: list[Notice]) -> Column:
     return replace(column, type="text" if is_prose else "category")
 
 
-def _readings(column: Scalars, text: pl.Series, sample: pl.Series, hints: Hints) -> list[Scalars]:
+def _are_bare_numbers(text: pl.Series, hints: Hints) -> bool:
+    """Tell the commonest kind of column in few queries, for tables have thousands of them."""
+    if hints.options != ReadOptions():
+        return False
+    numbers = text.cast(pl.Float64, strict=False).to_numpy()
+    return np.count_nonzero(np.abs(numbers) <= LARGEST) == text.count() and not _has_codes(text)
+
+
+def _has_codes(text: pl.Series) -> bool:
+    """A leading zero marks a code, and so do more digits than a float can hold."""
+    return bool(text.str.contains(r"^(?:0\d+|\d{16,})$").any())
+
+
+def _as_values(column: Scalars, text: pl.Series, sample: pl.Series, hints: Hints) -> Scalars | None:
     """The column as dates or as numbers, if most of a sample can be read so."""
     own_format = hints.options.date_format
     if own_format and dates.read_dates(sample, own_format).count() > len(sample) / 2:
-        return [_as_dates(column, text, hints, PLAIN)]
+        return _as_dates(column, text, hints, PLAIN)
     numeric = sample.cast(pl.Float64, strict=False).count()
     if numeric < len(sample):
         readings = read_numbers(sample)
         numeric = max(readings.point.count(), readings.comma.count())
     if numeric > len(sample) / 2:
-        # A leading zero marks a code, and so do more digits than a float can hold.
-        is_code = text.str.contains(r"^(?:0\d+|\d{16,})$").any()
-        return [] if is_code else [_as_numbers(column, text, hints, None)]
+        return None if _has_codes(text) else _as_numbers(column, text, hints, None)
     if sample.str.contains(dates.LOOKS_LIKE_A_DATE).sum() > len(sample) / 2:
-        return [_as_dates(column, text, hints, PLAIN)]
-    return []
+        return _as_dates(column, text, hints, PLAIN)
+    return None
 
 
 def _is_truth(cells: pl.Series) -> bool:
@@ -174,30 +196,44 @@ def _as_booleans(column: Scalars) -> Scalars:
 
 
 def _as_numbers(column: Scalars, text: pl.Series, hints: Hints, known: Notation | None) -> Scalars:
-    values = text.cast(pl.Float64, strict=False)
-    may_group = hints.options.decimal == "," or hints.delimiter == ";" or hints.decimal == ","
-    has_points = bool(text.str.contains(".", literal=True).any())
-    if values.count() == text.count() and not (may_group and has_points):
-        is_evidence = has_points and not text.str.contains(r"^[^.]*$|\.\d{3}$").all()
-        notation = Notation(decimal=".") if is_evidence else PLAIN
-    else:
-        values, notation = _read_written_numbers(column.name, text, hints, known)
+    # In a workbook or JSON, real numbers may stand among the text. They need no reading.
+    native = column.values if column.type in ("text", "category") else None
+    if native is not None:
+        text = text.set(pl.Series(~np.isnan(native)), None)
+    values, notation = _read_plain_numbers(text, hints) or _read_written_numbers(
+        column.name, text, hints, known
+    )
     numbers = values.to_numpy(writable=True)
+    if native is not None:
+        numbers = np.where(np.isnan(native), numbers, native)
     numbers[np.abs(numbers) > LARGEST] = np.nan
     typed = replace(column, type="number", values=numbers, notation=notation)
-    return typed if column.quoted else _without_needless_text(typed, values)
+    return typed if column.quoted else _without_needless_text(typed)
 
 
-def _without_needless_text(column: Scalars, values: pl.Series) -> Scalars:
-    """Drop text that the numbers print back to, and keep whole numbers in the smallest type."""
-    assert column.text is not None
-    if (
-        values.count() < column.text.count()
-        or np.isnan(column.numbers()).sum() > values.null_count()
+def _read_plain_numbers(text: pl.Series, hints: Hints) -> tuple[pl.Series, Notation] | None:
+    """The quick way, for the usual column: bare numbers whose points cannot mark thousands."""
+    values = text.cast(pl.Float64, strict=False)
+    if values.count() < text.count():
+        return None
+    pointed = text.filter(text.str.contains(".", literal=True))
+    if pointed.is_empty():
+        return values, PLAIN
+    may_group = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+    if hints.options.decimal == "," or all(
+        cells.str.contains(may_group).all() for cells in (pointed.head(_SAMPLE), pointed)
     ):
-        return column
-    printed = values.cast(pl.String).str.strip_suffix(".0")
-    if not (printed == column.text.str.strip_suffix(".0")).all():
+        return None
+    return values, Notation(decimal=".")
+
+
+def _without_needless_text(column: Scalars) -> Scalars:
+    """Drop text that the numbers print back to, and keep small whole numbers in two bytes."""
+    assert column.text is not None
+    printed = pl.lit(pl.Series(column.numbers(), nan_to_null=True)).cast(pl.String)
+    written = pl.lit(column.text)
+    is_same = printed.str.strip_suffix(".0").eq_missing(written.str.strip_suffix(".0"))
+    if not pl.select(is_same.all()).item():
         return column
     numbers = column.numbers()
     if (np.abs(numbers) < 2**15).all() and (numbers % 1 == 0).all():
@@ -211,9 +247,7 @@ def _read_written_numbers(
     readings = read_numbers(text)
     decimal = hints.options.decimal or readings.evidence()
     if decimal is None and (row := readings.first_ambiguous()) is not None:
-        decimal = hints.decimal or ("." if hints.delimiter == "," else (known or PLAIN).decimal)
-        if decimal is None and hints.delimiter != ";" and "," not in text[row]:
-            decimal = "."
+        decimal = _likely_mark(text[row], hints, known or PLAIN) if hints.complete else None
         if decimal is None:
             raise Ambiguous(
                 "ambiguous_number",
@@ -234,6 +268,13 @@ def _read_written_numbers(
     return values, Notation(decimal=decimal, unit=unit)
 
 
+def _likely_mark(cell: str, hints: Hints, known: Notation) -> Decimal | None:
+    """Settle a cell like 1,234 or 1.234. Files with decimal commas are seldom split by commas."""
+    is_usual = hints.delimiter != ";" and "," not in cell
+    by_delimiter: Decimal | None = "." if hints.delimiter == "," else None
+    return hints.decimal or by_delimiter or known.decimal or ("." if is_usual else None)
+
+
 def _as_dates(column: Scalars, text: pl.Series, hints: Hints, known: Notation) -> Scalars:
     def typed(date_format: str, seconds: pl.Series) -> Scalars:
         notation = Notation(date_format=date_format)
@@ -251,7 +292,7 @@ def _as_dates(column: Scalars, text: pl.Series, hints: Hints, known: Notation) -
     sample = text.drop_nulls().unique(maintain_order=True).head(_SAMPLE)
     in_sample = {
         date_format: dates.read_dates(sample, date_format).count()
-        for date_format in dict.fromkeys(favoured + dates.FORMATS)
+        for date_format in dict.fromkeys(favoured + dates.possible_formats(sample))
     }
     most = max(in_sample.values())
     readings = {
@@ -261,7 +302,7 @@ def _as_dates(column: Scalars, text: pl.Series, hints: Hints, known: Notation) -
     } or {dates.ISO: seconds}
     most = max(reading.count() for reading in readings.values())
     best, *rivals = (pattern for pattern, reading in readings.items() if reading.count() == most)
-    if best not in favoured and most > text.count() / 2:
+    if not (hints.complete and best in favoured) and most > text.count() / 2:
         for rival in rivals:
             for row in readings[best].ne_missing(readings[rival]).arg_true().head(1):
                 raise Ambiguous(

@@ -45,9 +45,11 @@ def find_header(top: list[list[str]]) -> Header:
         )
 
     at = next(at for at in range(len(top)) if not is_above_table(at))
+    if at and filled[at - 1] and all(map(_NUMBER.fullmatch, top[at])):
+        at -= 1  # what looked like a title is all the header there is
+    elif _is_data(top[at]):
+        return Header(at, at, [""] * len(top[at]))
     names = top[at]
-    if _is_data(names):
-        return Header(at, at, [""] * len(names))
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
             places = [str(place + 1) for place, other in enumerate(names) if other == name]
@@ -130,15 +132,15 @@ def _cell(column: Column, row: int) -> str:
 
 
 def _is_units_row(columns: list[Column], rows: Array) -> bool:
-    """Whether the first row has no number, and has words over two or more columns of numbers."""
-    words = 0
+    """Whether the first row has words, and nothing else, over two or more columns of numbers."""
+    over_numbers = []
     for column in columns:
         first, *below = (_cell(column, int(row)) for row in rows[:3])
-        if _NUMBER.fullmatch(first):
+        if re.search(r"\d\d|^\W?\d", first):
             return False
-        is_word = first.casefold() not in MISSING_VALUES and not re.search(r"\d\d|^\W?\d", first)
-        words += is_word and all(map(_NUMBER.fullmatch, below))
-    return words >= 2
+        if all(map(_NUMBER.fullmatch, below)):
+            over_numbers.append(first.casefold())
+    return len(over_numbers) > 1 and not MISSING_VALUES.issuperset(over_numbers)
 
 
 def _is_totals_row(columns: list[Column], last: int) -> bool:

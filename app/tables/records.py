@@ -1,6 +1,8 @@
 """JSON: a list of objects, or one object a line."""
 
+from collections import Counter
 from itertools import chain
+from types import NoneType
 from typing import Any
 
 from pydantic_core import from_json
@@ -52,7 +54,37 @@ def columns_of(rows: list[Any], limits: Limits) -> list[Column]:
         if not isinstance(row, dict):
             detail = f"Row {at + 1} is {quote(row)}. Each row must be an object of columns."
             raise Problem("invalid_row", detail, row=at + 1)
+    columns = _columns(rows, "", limits)
+    limits.check_columns(len(columns))
+    for name, count in Counter(column.name for column in columns).most_common(1):
+        if count > 1:
+            detail = f"{quote(name)} names both a column and a member of an object."
+            raise Problem("duplicate_column", detail, column=name)
+    return columns
+
+
+def _columns(rows: list[dict[str, Any]], prefix: str, limits: Limits) -> list[Column]:
     keys = dict.fromkeys(chain.from_iterable(rows))
     limits.check_columns(len(keys))
     limits.check_unpacked(8 * len(rows) * len(keys), "The data")
-    return [from_values(key, [row.get(key) for row in rows], limits) for key in keys]
+    columns = []
+    for key in keys:
+        cells = [row.get(key) for row in rows]
+        column = from_values(prefix + key, cells, limits)
+        if column.type == "text" and set(map(type, cells)) <= {dict, NoneType}:
+            # An object of more than numbers is a row within the row: `home.city`, `home.rooms`.
+            columns += _columns([cell or {} for cell in cells], f"{prefix}{key}.", limits)
+        else:
+            columns.append(column)
+    return columns
+
+
+def with_members(row: dict[str, Any], depth: int) -> dict[str, Any]:
+    """A row, with the members of its objects under their column names too."""
+    members = {
+        f"{key}.{name}": member
+        for key, value in row.items()
+        if depth and isinstance(value, dict)
+        for name, member in with_members(value, depth - 1).items()
+    }
+    return members | row

@@ -3,7 +3,8 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import islice
 
 TRUTH = {
     **dict.fromkeys(["true", "t", "yes", "y", "wahr", "ja", "vrai", "oui", "1"], 1.0),
@@ -22,8 +23,10 @@ _WHOLE_WITH_POINT = re.compile(r"-?\d+\.0+")
 
 
 def label_key(label: str, match_case: bool = False) -> str:
-    """Return what all spellings of a label share: ' New  York' and 'new york', '3.0' and '3'."""
-    key = " ".join(unicodedata.normalize("NFC", label).split())
+    """Return what all spellings of a label share: 'New  York.' and 'new york', '3.0' and '3'."""
+    key = " ".join(unicodedata.normalize("NFKC", label).split())
+    if key.endswith(".") and key[-2:-1].isalpha():
+        key = key[:-1]
     if _WHOLE_WITH_POINT.fullmatch(key):
         return key.partition(".")[0]
     return key if match_case else key.casefold()
@@ -35,10 +38,14 @@ def quote(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def suggest(name: str, names: Iterable[str]) -> str:
-    """Return a sentence that names the nearest of `names`, or else the first few."""
+def nearest(name: str, names: Iterable[str]) -> str:
+    """Return a question that names the nearest of `names`, or '' if none is near."""
     by_key = {label_key(other): other for other in names}
-    if nearest := difflib.get_close_matches(label_key(name), by_key, n=1):
-        return f"Did you mean {quote(by_key[nearest[0]])}?"
-    listed = ", ".join(quote(other) for other in list(by_key.values())[:12])
-    return f"There are: {listed or 'none'}{', ...' if len(by_key) > 12 else '.'}"
+    close = difflib.get_close_matches(label_key(name[:200]), by_key, n=1)
+    return f"Did you mean {quote(by_key[close[0]])}?" if close else ""
+
+
+def suggest(name: str, names: Collection[str]) -> str:
+    """Return a sentence that names the nearest of `names`, or else the first few."""
+    listed = ", ".join(map(quote, islice(names, 12)))
+    return nearest(name, names) or f"There are: {listed}{', ...' if len(names) > 12 else '.'}"

@@ -93,5 +93,5 @@ def _describe_labels(column: Scalars, summary: ColumnSummary, warnings: list[Not
     ]
     if levels.merged and column.type == "category":
         kept, other = map(quote, levels.merged)
-        detail = f"Labels that differ only in case or spacing are one label: {other} is {kept}."
+        detail = f"Spellings of one label are counted as one: {other} is taken for {kept}."
         warnings.append(Notice(code="labels_merged", detail=detail, column=column.name))

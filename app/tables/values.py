@@ -34,19 +34,21 @@ def from_values(name: str, values: Sequence[Any], limits: Limits) -> Column:
             return Scalars(name, "number", np.array(values, np.float64))
     elif list in kinds or dict in kinds:
         values = [None if value != value else value for value in values]  # NaN for a whole cell
-        kinds = set(map(type, values)) - {NoneType}
-        if kinds == {list} and not _holds_text(values):
-            return _arrays(name, values, limits)
-        if kinds == {dict} and not _holds_text(values):
-            return _keyed(name, values, limits)
-        _check_not_mixed(name, values)
+        try:
+            return _nested(name, values, limits)
+        except Problem as problem:
+            if problem.code != "unreadable_value" or not _holds_text(values):
+                raise
     cells = [value.strip(PADDING) if type(value) is str else as_text(value) for value in values]
     try:
         text = pl.Series([cell or None for cell in cells], dtype=pl.String)
     except UnicodeError as error:
         detail = f"Column {quote(name)} holds text that is not valid Unicode."
         raise Problem("unreadable_value", detail, column=name) from error
-    return Scalars(name, "text", text=text, quoted=kinds == {str})
+    native = None
+    if {float, str} <= kinds:
+        native = np.array([value if type(value) is float else np.nan for value in values])
+    return Scalars(name, "text", native, text, quoted=kinds == {str})
 
 
 def as_text(value: Any) -> str:
@@ -68,7 +70,7 @@ def as_text(value: Any) -> str:
 
 
 def _holds_text(values: Sequence[Any]) -> bool:
-    """Whether these lists or objects are something else than numbers, judging by the first."""
+    """Whether these cells are something else than nested numbers, judging by the first."""
     first = next((value for value in values if value), None)
     if isinstance(first, dict):
         return any(isinstance(item, str | list | dict) for item in first.values())
@@ -77,13 +79,12 @@ def _holds_text(values: Sequence[Any]) -> bool:
     return isinstance(first, str | dict)
 
 
-def _check_not_mixed(name: str, values: Sequence[Any]) -> None:
-    cells = [(row, value) for row, value in enumerate(values) if value is not None]
-    first = cells[0][1]
-    if isinstance(first, list | dict) and not _holds_text([first]):
-        for row, value in cells:
-            if type(value) is not type(first):
-                raise unreadable(name, row, value, f"like the first row's {quote(first)}")
+def _nested(name: str, values: Sequence[Any], limits: Limits) -> Column:
+    first = next(value for value in values if isinstance(value, list | dict))
+    for row, value in enumerate(values):
+        if value is not None and type(value) is not type(first):
+            raise unreadable(name, row, value, f"like other rows' {quote(first)}")
+    return (_arrays if isinstance(first, list) else _keyed)(name, values, limits)
 
 
 def unreadable(name: str, row: int, value: object, wanted: str) -> Problem:
@@ -91,17 +92,13 @@ def unreadable(name: str, row: int, value: object, wanted: str) -> Problem:
     return Problem("unreadable_value", detail, row=row + 1, column=name)
 
 
-def _numbers(values: Any) -> Array | None:
+def _numbers(values: list[Any]) -> Array | None:
     """Return nested lists as floats, or None if they are ragged or hold anything else."""
     try:
-        array = np.array(values)
-        if array.dtype == object and not any(isinstance(item, str) for item in array.flat):
-            array = array.astype(np.float64)  # nulls
+        array = np.array(values, np.float64)  # takes null for NaN, and numbers in quotes
     except (ValueError, TypeError, OverflowError, RuntimeError):
         return None
-    if array.dtype.kind not in "biuf" or array.ndim > _MAX_AXES or _out_of_range(array):
-        return None
-    return array.astype(np.float64, copy=False)
+    return None if array.ndim > _MAX_AXES or _out_of_range(array) else array
 
 
 def _out_of_range(array: Array) -> bool:
@@ -184,6 +181,11 @@ def from_array(name: str, array: Array) -> Column:
     return Scalars(name, "number", array) if array.ndim == 1 else Arrays(name, array)
 
 
+def trimmed(cells: pl.Expr) -> pl.Expr:
+    """Text without its padding, and null where nothing else is left."""
+    stripped = cells.str.strip_chars(PADDING)
+    return pl.when(stripped != "").then(stripped)
+
+
 def from_text(name: str, text: pl.Series, quoted: bool) -> Scalars:
-    stripped = text.str.strip_chars(PADDING).replace("", None)
-    return Scalars(name, "text", text=stripped, quoted=quoted)
+    return Scalars(name, "text", text=pl.select(trimmed(pl.lit(text))).to_series(), quoted=quoted)

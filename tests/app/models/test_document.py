@@ -1,0 +1,79 @@
+import json
+import random
+
+import pytest
+
+from app.limits import Limits
+from app.models.document import TrainedModel
+from app.predict.answers import predict_rows
+from app.problems import Problem
+from tests.tabular import LIMITS, dense, fitted, pets, refused
+
+ROWS = [
+    pet
+    | {
+        "day": f"2024-01-{at % 28 + 1:02}",
+        "old": at % 2 == 0,
+        "steps": [at] * (at % 3 + 1),
+        "toys": {"ball": at},
+    }
+    for at, pet in enumerate(pets(40))
+]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fitted(ROWS, target="kind", network=dense(2), training={"epochs": 1}).model
+
+
+def load(document):
+    return TrainedModel.from_json(json.dumps(document).encode(), LIMITS)
+
+
+def test_a_saved_model_answers_and_saves_the_same(model):
+    loaded = TrainedModel.from_json(model.to_json(), LIMITS)
+    assert predict_rows(loaded, ROWS).probabilities == predict_rows(model, ROWS).probabilities
+    assert loaded.to_json() == model.to_json()
+
+
+def test_the_summary_tells_what_to_send(model):
+    summary = model.describe()
+    assert (summary.target, summary.classes) == ("kind", ["cat", "dog", "fish"])
+    inputs = {each.name: each for each in summary.inputs}
+    assert sorted(inputs["coat"].levels) == ["long", "scales", "short"]
+    assert (inputs["steps"].shape, inputs["toys"].keys) == ([None], ["ball"])
+
+
+def test_foreign_newer_cut_and_oversized_files_are_refused_with_the_cause(model):
+    with refused("foreign_model"):
+        load({"type": "NeuralNetwork"})
+    with refused("newer_model", "version 2"):
+        load(json.loads(model.to_json()) | {"version": 2, "novelty": True})
+    with refused("damaged_model", "not complete JSON"):
+        TrainedModel.from_json(model.to_json()[:-9], LIMITS)
+    with refused("limit_exceeded"):
+        TrainedModel.from_json(model.to_json(), Limits(max_parameters=5))
+
+
+def places(node):
+    for key in node if isinstance(node, dict) else range(len(node)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places(node[key])
+
+
+def test_a_damaged_model_is_refused_or_still_answers(model):
+    generator, outcomes = random.Random(0), set()
+    for _ in range(300):
+        document = json.loads(model.to_json())
+        parent, key = generator.choice(list(places(document)))
+        parent[key] = generator.choice([None, 0, -1, 7, 10**12, 1e300, "x", [], [1], {}, True])
+        if generator.random() < 0.2:
+            del parent[key]
+        try:
+            loaded = load(document)
+            loaded.describe()
+            outcomes.add(len(predict_rows(loaded, ROWS[:2]).predictions))
+        except Problem as problem:
+            outcomes.add(problem.status)
+    assert outcomes == {2, 422}

@@ -1,0 +1,82 @@
+"""Helpers for tests that go from data to answers without the service."""
+
+import io
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from app.jobs.planning import plan_job
+from app.jobs.spec import JobSpec
+from app.limits import Limits
+from app.models.document import TrainedModel
+from app.problems import Problem
+from app.tables import ReadOptions, Table, read_file, read_rows
+from gpu_engine import ArrayBackend
+from workers.fitting import fit
+
+LIMITS = Limits()
+
+
+def read(data, filename=None, limits=LIMITS, **options):
+    """Read rows, text or bytes, and pass the table through its stored form as the service does."""
+    if isinstance(data, list):
+        table = read_rows(data, limits)
+    else:
+        data = data.encode() if isinstance(data, str) else data
+        table = read_file(data, filename, ReadOptions(**options), limits)
+    return Table.from_bytes(table.to_bytes())
+
+
+def npz(**arrays):
+    file = io.BytesIO()
+    np.savez(file, **arrays)
+    return file.getvalue()
+
+
+def plan(data, *, validation=None, base=None, limits=LIMITS, **fields):
+    table = data if isinstance(data, Table) else read(data)
+    return plan_job(JobSpec(dataset="dataset", **fields), table, validation, base, limits)
+
+
+def fitted(data, *, validation=None, base=None, **fields):
+    table = data if isinstance(data, Table) else read(data)
+    planned = plan(table, validation=validation, base=base, **fields).spec
+    spec = JobSpec.model_validate_json(planned.model_dump_json())
+    return fit(spec, table, validation, base, ArrayBackend(), lambda progress: None)
+
+
+def trained(data, **fields):
+    return TrainedModel.from_json(fitted(data, **fields).model.to_json(), LIMITS)
+
+
+@contextmanager
+def refused(code, mentions="", **places):
+    """Expect a Problem with this code, these words, and this `field`, `row` or `column`."""
+    with pytest.raises(Problem) as caught:
+        yield
+    problem = caught.value
+    assert problem.code == code, problem.detail
+    assert mentions in problem.detail
+    assert {name: getattr(problem, name) for name in places} == places
+
+
+def codes(notices):
+    return [notice.code for notice in notices]
+
+
+def pets(rows=120, seed=0):
+    """A table in which `kind` follows from `weight` and `coat`, and `food` from `weight`."""
+    generator = np.random.default_rng(seed)
+    result = []
+    for at in range(rows):
+        kind = ["cat", "dog", "fish"][at % 3]
+        weight = round(generator.normal({"cat": 4, "dog": 20, "fish": 1}[kind], 0.4), 2)
+        coat = "scales" if kind == "fish" else str(generator.choice(["short", "long"]))
+        result.append({"weight": weight, "coat": coat, "kind": kind, "food": 1000 + 30 * weight})
+    return result
+
+
+def dense(*units, **last):
+    hidden = [{"type": "dense", "units": count, "activation": "tanh"} for count in units]
+    return {"layers": [*hidden, {"type": "dense", **last}]}
