@@ -27,10 +27,12 @@ from gpu_engine.definition.optimizers import (
 from gpu_engine.definition.schedules import Cosine, Exponential, Fixed, Schedule, Step
 from gpu_engine.definition.scope import LayerSummary
 from gpu_engine.definition.training import Training
+from gpu_engine.differentiation import Gradients, differentiate
 from gpu_engine.examples import Examples
 from gpu_engine.model import Model, ModelDocument
 from gpu_engine.sizing import Summary, estimate_memory, summarize
 from gpu_engine.trainer import CurvePoint, Diverged, Outcome, Progress, StopReason, train
+from gpu_engine.webnn import gru, gru_cell
 
 __all__ = [
     "ActivationSettings",
@@ -59,6 +61,7 @@ __all__ = [
     "Fixed",
     "Flatten",
     "GlobalAvgPool",
+    "Gradients",
     "Gru",
     "Layer",
     "LayerNorm",
@@ -83,8 +86,11 @@ __all__ = [
     "StopReason",
     "Summary",
     "Training",
+    "differentiate",
     "estimate_memory",
     "find_gpu",
+    "gru",
+    "gru_cell",
     "select_backend",
     "summarize",
     "train",
