@@ -1,4 +1,8 @@
-"""Alembic's entry point. `app.database.startup` passes in a connection that holds the lock."""
+"""Alembic's entry point. `app.database.startup` passes in a connection that holds the lock.
+
+Foreign keys are on, so on SQLite a migration that rebuilds a table (`batch_alter_table`) would
+delete the rows that refer to it. Add columns and tables instead.
+"""
 
 from alembic import context
 

@@ -4,11 +4,9 @@ import logging
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from sqlalchemy.exc import OperationalError
-
 from app.background import StopFlag
 from app.database import blobs
-from app.database.connection import Database
+from app.database.connection import OUTAGES, Database
 from app.fleet.store import Worker
 from app.jobs import inputs, transitions
 from app.jobs import store as jobs
@@ -44,14 +42,14 @@ class Runner:
                 self._attempt(lease)
         except LeaseLost:
             log.info("%s: cancelled, or taken over by another worker", job_id)
-        except OperationalError as error:
+        except OUTAGES as error:
             log.error("%s: left for a later attempt, as the database failed: %s", job_id, error)
 
     def _attempt(self, lease: Lease) -> None:
         reporter = Reporter(self.database, lease, self.stopping)
         try:
             self._train_and_publish(lease, reporter)
-        except (LeaseLost, OperationalError):
+        except (LeaseLost, *OUTAGES):
             raise
         except WorkerStopping:
             with reporter.transaction() as connection:

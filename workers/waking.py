@@ -8,8 +8,8 @@ from redis import RedisError
 from rq import Queue, SimpleWorker
 from rq.exceptions import StopRequested
 from rq.job import Job
-from sqlalchemy.exc import OperationalError
 
+from app.database.connection import OUTAGES
 from app.jobs import transitions
 from app.jobs.queue import SERIALIZER, JobQueue
 from workers.runner import Runner
@@ -24,7 +24,7 @@ def poll_sql(runner: Runner) -> None:
     while not runner.stopping.is_set:
         job_id = None
         # The reconciler's thread logs an outage.
-        with suppress(OperationalError), runner.database.read() as connection:
+        with suppress(*OUTAGES), runner.database.read() as connection:
             job_id = transitions.oldest_claimable(connection, runner.worker)
         if job_id:
             runner.run(job_id)

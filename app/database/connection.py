@@ -5,7 +5,7 @@ from sqlite3 import Connection as SqliteConnection
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import URL, Connection, Double, create_engine, event
+from sqlalchemy import URL, Connection, Double, create_engine, event, exc
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
@@ -13,6 +13,10 @@ from app.settings import CannotStart
 
 SQLITE_LOCK_WAIT_SECONDS = 30
 POSTGRES_CONNECT_SECONDS = 5
+POSTGRES_SILENT_WRITER_SECONDS = 10
+
+# Errors that say the database is unreachable, busy or full, rather than that a query is wrong.
+OUTAGES = (exc.OperationalError, exc.InternalError, exc.TimeoutError)
 
 
 class Database:
@@ -37,6 +41,8 @@ class Database:
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
+        else:
+            event.listen(self.engine, "begin", _begin_postgres)
         self._writer = self.engine.execution_options(writes=True)
 
     def __str__(self) -> str:
@@ -70,6 +76,14 @@ def _begin_sqlite(connection: Connection) -> None:
     # A writer takes the lock before its first read. Asking for it later fails without waiting.
     writes = connection.get_execution_options().get("writes")
     connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+
+def _begin_postgres(connection: Connection) -> None:
+    # A writer that freezes or is cut off must not keep its job locked against a takeover.
+    if connection.get_execution_options().get("writes"):
+        connection.exec_driver_sql(
+            f"SET LOCAL idle_in_transaction_session_timeout = '{POSTGRES_SILENT_WRITER_SECONDS}s'"
+        )
 
 
 class Now(FunctionElement[float]):

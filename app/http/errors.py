@@ -6,11 +6,10 @@ from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from sqlalchemy.exc import OperationalError
-from sqlalchemy.exc import TimeoutError as PoolTimeout
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from app.database.connection import OUTAGES
 from app.http.validation import invalid_field
 from app.problems import Cause, Problem
 
@@ -62,12 +61,13 @@ def install_handlers(app: FastAPI) -> None:
     async def cut_short(_: Request, __: Exception) -> Response:
         return problem_response(Problem("bad_request", "The body was cut short.", status=400))
 
-    @app.exception_handler(OperationalError)
-    @app.exception_handler(PoolTimeout)
     async def database_down(_: Request, error: Exception) -> Response:
         log.error("the database is unavailable: %s", error)
         detail = "The database is unreachable, busy or full. Try again; the log has the cause."
         return problem_response(Problem("database_unavailable", detail, status=503))
+
+    for outage in OUTAGES:
+        app.add_exception_handler(outage, database_down)
 
     @app.exception_handler(Exception)
     async def crashed(_: Request, __: Exception) -> Response:

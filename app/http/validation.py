@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -44,7 +44,12 @@ def _explain(errors: list[ErrorDetails], schema: type[BaseModel], document: obje
         if error["type"] == "extra_forbidden":
             *parents, name = error["loc"]
             field = ".".join(_written_path(error, document))
-            return unknown_field(field, str(name), _fields_at(schema, parents))
+            models = _models_at(schema, parents)
+            if home := _find_below(models, str(name)):
+                detail = f"{field!r} belongs further in. Did you mean {home!r}?"
+                return Problem("unknown_field", detail, field=field)
+            known = {known for model in models for known in model.model_fields}
+            return unknown_field(field, str(name), known)
     paths = [_written_path(error, document) for error in errors]
     # Of the branches of a union, the one that got furthest into the value is the one meant.
     path = max((path for path in paths if path[: len(paths[0])] == paths[0]), key=len)
@@ -82,7 +87,7 @@ def _reason(error: ErrorDetails) -> str:
     return error["msg"]
 
 
-def _fields_at(schema: type[BaseModel], location: list[int | str]) -> set[str]:
+def _models_at(schema: type[BaseModel], location: list[int | str]) -> list[type[BaseModel]]:
     candidates = [schema]
     for step in location:
         annotations = [
@@ -93,7 +98,20 @@ def _fields_at(schema: type[BaseModel], location: list[int | str]) -> set[str]:
         inside = [model for annotation in annotations for model in _models_in(annotation)]
         branch = [model for model in candidates if step in _tags(model)]
         candidates = branch or inside or candidates
-    return {name for model in candidates for name in model.model_fields}
+    return candidates
+
+
+def _find_below(models: list[type[BaseModel]], name: str, depth: int = 2) -> str | None:
+    """The path to a field that was put too far out: `training.epochs` for `epochs`."""
+    for model in models if depth else []:
+        for parent, field in model.model_fields.items():
+            if get_origin(field.annotation) is list:
+                continue
+            inside = list(_models_in(field.annotation))
+            is_here = any(name in each.model_fields for each in inside)
+            if rest := name if is_here else _find_below(inside, name, depth - 1):
+                return f"{parent}.{rest}"
+    return None
 
 
 def _models_in(annotation: object) -> Iterator[type[BaseModel]]:

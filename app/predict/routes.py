@@ -1,3 +1,4 @@
+import re
 from typing import Annotated, Any
 
 import orjson
@@ -15,6 +16,7 @@ from app.problems import Notice, Problem
 router = APIRouter(tags=["predict"])
 
 CSV = "text/csv"
+ROWS_REQUEST = re.compile(rb'\s*{\s*("model"\s*:\s*"[^"]*"\s*,\s*)?"inputs"\s*:\s*\[')
 
 
 class PredictRequest(BaseModel, extra="forbid"):
@@ -72,6 +74,9 @@ def _answer_rows(services: Services, body: bytes, as_csv: bool) -> Response:
 def _answer_file(
     services: Services, reference: str, upload: Upload, parameters: FileParameters, as_csv: bool
 ) -> Response:
+    if upload.filename is None and ROWS_REQUEST.match(upload.data):
+        detail = 'With ?model= the body is a file. Send rows as {"model": ..., "inputs": [...]}.'
+        raise Problem("invalid_request", detail, field="model")
     model_id, model = services.models.get(reference)
     options = parameters.read_options()
     with upload.explained():

@@ -13,7 +13,7 @@ from app.database.startup import open_database
 from app.jobs.queue import JobQueue
 from app.settings import Settings
 from tests.programs import PATIENCE_SECONDS, eventually
-from tests.service import Deployment, endless_job, expect, line_job, warning_codes
+from tests.service import Deployment, endless_job, expect, expect_problem, line_job, warning_codes
 
 LEASE_SECONDS = 3
 
@@ -24,8 +24,13 @@ def job_of_some_seconds(**fields):
     return request
 
 
+def assert_curve_is_whole(api, job):
+    epochs = [point["epoch"] for point in api.curve(job["id"], max_points=1_000_000)]
+    assert epochs == list(range(1, job["progress"]["epoch"] + 1))
+
+
 def freeze_between_writes(deployment, process):
-    """Frozen inside a write, a worker would hold its lock and nobody could take over."""
+    """Frozen inside a write, a worker would hold SQLite's only write lock."""
     database = open_database(Settings(**deployment.settings), upgrade=False)
     with database.write() as connection:
         connection.execute(select(schema.jobs.c.id).with_for_update())
@@ -53,8 +58,7 @@ def test_a_killed_worker_is_replaced_and_its_job_ends_with_one_model_and_one_cur
     job = api.finish(job_id)
     assert job["attempt"] == 2
     assert [model["id"] for model in api.items("/models")] == [job["model_id"]]
-    epochs = [point["epoch"] for point in api.curve(job_id, max_points=1_000_000)]
-    assert epochs == list(range(1, job["progress"]["epoch"] + 1))
+    assert_curve_is_whole(api, job)
     assert worker["id"] not in [worker["id"] for worker in api.items("/workers")]
 
 
@@ -165,3 +169,25 @@ def test_while_redis_is_down_jobs_end_and_are_accepted_and_workers_live(with_red
     assert api.job(waiting)["status"] == "queued"
     redis_server.start()
     assert api.finish(waiting)["attempt"] == 1
+
+
+def test_a_job_goes_on_through_an_outage_of_the_database(with_redis, postgres):
+    name = with_redis.settings["database_url"].rpartition("/")[2]
+    api = with_redis.serve()
+    job_id = api.submit(endless_job())
+    api.wait_for_training(job_id)
+
+    postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+    postgres.execute(
+        f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'"
+    )
+    expect_problem(api.get("/health/ready"), 503, "database_unavailable")
+    expect(api.get("/health"))
+    eventually(lambda: f"cannot report on {job_id}" in with_redis.log.read_text())
+    postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+
+    epoch = api.job(job_id)["progress"]["epoch"]
+    eventually(lambda: api.job(job_id)["progress"]["epoch"] > epoch)
+    job = api.cancel(job_id)
+    assert job["attempt"] == 1
+    assert_curve_is_whole(api, job)

@@ -6,7 +6,10 @@ import pytest
 from sqlalchemy import func, insert, select, update
 
 from app.database import blobs, schema
-from app.database.connection import Now
+from app.database.connection import OUTAGES, Now
+from app.database.startup import open_database
+from app.settings import Settings
+from tests.programs import eventually
 
 
 def own(connection, blob_id, summary=None):
@@ -82,3 +85,18 @@ def test_the_database_clock_gives_unix_time(database):
     with database.read() as connection:
         before = time.time()
         assert before - 0.01 <= connection.scalar(select(Now())) <= time.time() + 0.01
+
+
+def test_postgres_takes_its_locks_from_a_writer_that_falls_silent(postgres, monkeypatch):
+    monkeypatch.setattr("app.database.connection.POSTGRES_SILENT_WRITER_SECONDS", 1)
+    database = open_database(Settings(database_url=postgres.create_database()), upgrade=True)
+    take_lock = select(func.pg_try_advisory_xact_lock(1))
+
+    def fall_silent_until_another_has_the_lock():
+        with database.write() as silent, database.read() as other:
+            assert silent.scalar(take_lock)
+            eventually(lambda: other.scalar(take_lock), seconds=30)
+
+    with pytest.raises(OUTAGES):
+        fall_silent_until_another_has_the_lock()
+    database.close()

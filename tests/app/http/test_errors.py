@@ -31,6 +31,8 @@ def optimizer(**options):
         ({"training": {"batchSize": 4}}, "training.batchSize", "batch_size"),
         (optimizer(type="sgd", momentun=0.9), "training.optimizer.momentun", "momentum"),
         (layers({"type": "dense", "unit": 4}), "network.layers.1.unit", "units"),
+        ({"epochs": 3}, "epochs", "training.epochs"),
+        ({"learning_rate": 0.1}, "learning_rate", "training.optimizer.learning_rate"),
         ({"network": {"layer": []}}, "network.layer", "layers"),
     ],
 )

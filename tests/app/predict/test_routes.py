@@ -65,3 +65,9 @@ def test_a_file_without_a_model_says_where_to_name_it(api):
     response = api.post("/predict", files={"file": ("a.csv", b"a\n1\n")})
 
     assert expect_problem(response, 422, "invalid_request")["field"] == "model"
+
+
+def test_rows_with_the_model_in_the_url_are_told_the_right_form(api):
+    response = api.post("/predict?model=any", json={"inputs": [A_PENGUIN]})
+
+    assert expect_problem(response, 422, "invalid_request")["field"] == "model"
