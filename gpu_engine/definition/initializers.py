@@ -11,6 +11,8 @@ from gpu_engine.graph.values import Array, Extents
 
 
 class Filler(Definition):
+    type: str
+
     def draw(self, shape: Extents, generator: np.random.Generator) -> Array:
         raise NotImplementedError
 
