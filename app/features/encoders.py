@@ -12,7 +12,7 @@ from app.features import scaling
 from app.features.scaling import Scaling
 from app.features.schema import Columns, scalars
 from app.problems import Notice
-from app.tables.columns import Array, Arrays, Keyed, Scalars, starts
+from app.tables.columns import NO_KEY, Array, Arrays, Keyed, Scalars, starts
 from app.tables.levels import MISSING, UNSEEN, LevelIndex, find_levels, label_at
 from app.tables.spelling import quote
 from gpu_engine import Definition
@@ -298,11 +298,10 @@ def by_keys(columns: Columns, name: str, keys: Iterable[str]) -> tuple[Array, li
     column = columns[name]
     assert isinstance(column, Keyed)
     places = {key: at for at, key in enumerate(column.keys)}
-    gaps = column.gaps()
-    absent = np.where(gaps, np.nan, 0.0)[:, None]
+    absent = np.where(column.gaps(), np.nan, 0.0)[:, None]
     values = np.concatenate([column.values, absent], axis=1)
     chosen = values[:, [places.pop(key, -1) for key in keys]]
-    return chosen, [] if gaps.all() else list(places)
+    return chosen, [key for key in places if key != NO_KEY]
 
 
 Encoder = Annotated[

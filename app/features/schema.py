@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from app.problems import Problem
-from app.tables.columns import Array, Arrays, Column, ColumnType, Keyed, Scalars
+from app.tables.columns import NO_KEY, Array, Arrays, Column, ColumnType, Keyed, Scalars
 from app.tables.inference import Hints, read_together, retype
 from app.tables.options import PLAIN, Notation
 from app.tables.spelling import label_key, nearest, quote
@@ -82,7 +82,7 @@ def _is_all_null(column: Column) -> bool:
 
 def _gaps(wanted: ColumnSchema, rows: int) -> Column:
     if wanted.shape is None:
-        return Keyed(wanted.name, np.full((rows, 1), np.nan), [""])
+        return Keyed(wanted.name, np.full((rows, 1), np.nan), [NO_KEY])
     sizes = [size or 1 for size in wanted.shape]
     return Arrays(wanted.name, np.broadcast_to(np.nan, (rows, *sizes)))
 

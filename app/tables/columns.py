@@ -13,6 +13,8 @@ ColumnType = Literal["number", "category", "boolean", "datetime", "text", "array
 Array = NDArray[Any]
 Shape = tuple[int | None, ...]
 
+NO_KEY = ""  # the one key of a keyed column in which no row has any
+
 # Below this many rows, a dictionary is quicker than the fixed cost of a polars query.
 _FEW_ROWS = 500
 
@@ -123,7 +125,7 @@ class Keyed:
 def _all_nan(values: Array) -> Array:
     """Which rows hold nothing but NaN. Only rows that begin with one are looked at in full."""
     flat = values.reshape(len(values), values[:1].size)
-    gaps: Array = np.isnan(flat[:, 0]) if flat.size else np.ones(len(flat), bool)
+    gaps: Array = np.isnan(flat[:, 0])
     gaps[gaps] = np.isnan(flat[gaps]).all(axis=1)
     return gaps
 

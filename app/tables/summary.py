@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from app.problems import Notice
-from app.tables.columns import Arrays, Column, ColumnType, Keyed, Scalars
+from app.tables.columns import NO_KEY, Arrays, Column, ColumnType, Keyed, Scalars
 from app.tables.levels import find_levels
 from app.tables.options import Reading
 from app.tables.spelling import quote
@@ -51,7 +51,7 @@ def summarize_column(column: Column, warnings: list[Notice]) -> ColumnSummary:
     if isinstance(column, Arrays):
         summary.missing, summary.shape = int(column.gaps().sum()), list(column.shape)
     elif isinstance(column, Keyed):
-        summary.missing, summary.distinct = int(column.gaps().sum()), len(column.keys)
+        summary.missing, summary.distinct = int(column.gaps().sum()), len({*column.keys} - {NO_KEY})
         summary.keys = column.keys[:_SHOWN]
     elif column.type in ("number", "datetime"):
         _describe_values(column, summary)

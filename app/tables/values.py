@@ -15,7 +15,7 @@ import polars as pl
 
 from app.limits import Limits
 from app.problems import Problem
-from app.tables.columns import Array, Arrays, Column, Keyed, Scalars
+from app.tables.columns import NO_KEY, Array, Arrays, Column, Keyed, Scalars
 from app.tables.spelling import PADDING, quote
 
 _NUMBER_TYPES = {int, float}
@@ -32,7 +32,7 @@ def from_values(name: str, values: Sequence[Any], limits: Limits) -> Column:
         # Long ids and infinities go the way of text, which keeps every digit.
         if not any(map(_is_inexact, map(abs, filter(None, values)))):
             return Scalars(name, "number", np.array(values, np.float64))
-    elif list in kinds or dict in kinds:
+    elif (list in kinds or dict in kinds) and _are_mostly_nested(values):
         values = [None if value != value else value for value in values]  # NaN for a whole cell
         try:
             return _nested(name, values, limits)
@@ -67,6 +67,12 @@ def as_text(value: Any) -> str:
             except TypeError:  # nested too deeply, or a number of over 64 bits
                 return "[...]"
     return str(value).strip(PADDING)
+
+
+def _are_mostly_nested(values: Sequence[Any]) -> bool:
+    """Whether a single value would be the odd one out here, and not a list or an object."""
+    nested = [type(value) in (list, dict) for value in values if value and value == value]
+    return not nested or 2 * sum(nested) + nested[0] > len(nested)
 
 
 def _holds_text(values: Sequence[Any]) -> bool:
@@ -145,17 +151,20 @@ def from_steps(name: str, steps: Array, lengths: Array, limits: Limits) -> Array
 def _keyed(name: str, values: Sequence[Any], limits: Limits) -> Keyed:
     cells = [value or {} for value in values]
     all_keys = list(chain.from_iterable(cells))
-    keys = {key: at for at, key in enumerate(dict.fromkeys(all_keys))}
+    keys = {key: at for at, key in enumerate(dict.fromkeys(all_keys or [NO_KEY]))}
     limits.check_unpacked(8 * len(values) * len(keys), f"Column {quote(name)}")
     numbers = _numbers(list(chain.from_iterable(cell.values() for cell in cells)))
     if numbers is None or numbers.ndim != 1:
         for row, cell in enumerate(cells):
             if (own := _numbers(list(cell.values()))) is None or own.ndim != 1:
                 raise unreadable(name, row, cell, "an object of finite numbers")
+    assert numbers is not None
     matrix = np.zeros((len(values), len(keys)))
     rows = np.repeat(np.arange(len(values)), list(map(len, cells)))
     matrix[rows, np.fromiter(map(keys.__getitem__, all_keys), np.intp)] = numbers
-    matrix[[value is None for value in values]] = np.nan
+    # An object of nothing but nulls is as missing as a null.
+    known = np.bincount(rows, ~np.isnan(numbers), len(values))
+    matrix[(known == 0) & np.array([value != {} for value in values])] = np.nan
     return Keyed(name, matrix, list(keys))
 
 

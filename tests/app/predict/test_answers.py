@@ -54,6 +54,7 @@ def test_an_unseen_label_warns_and_no_rows_get_no_answers(model):
         ({"coat": "long", "weight": float("inf")}, "unreadable_value", "weight"),
         ({"coat": "long", "weight": 10**400}, "unreadable_value", "weight"),
         ({"coat": "long", "weight": "3 lb"}, "unreadable_value", "weight"),
+        ({"coat": "long", "weight": [3]}, "unreadable_value", "weight"),
         ([3, "long"], "invalid_row", None),
     ],
 )
@@ -76,6 +77,13 @@ def test_keyed_values_may_be_bare_and_are_answered_in_kind():
     ).predictions
     assert bare == named == pytest.approx({"warm": 0, "cold": 1}, abs=0.1)
     assert list(null) == ["warm", "cold"]
+
+
+def test_an_empty_or_null_object_means_the_same_alone_as_in_a_batch():
+    model = trained([{"input": {key: 1}, "output": at / 2} for at, key in enumerate("abc")])
+    inputs = [{}, {"a": None}, None, {"b": 1}]
+    alone = [predict_rows(model, [each]).predictions[0] for each in inputs]
+    assert predict_rows(model, inputs).predictions == pytest.approx(alone, abs=1e-6)
 
 
 def test_arrays_must_have_the_trained_shape_and_sequences_any_length():
