@@ -18,6 +18,7 @@ _DAY_OR_MONTH_FIRST = [
 FORMATS = [
     *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m"),
     *_DAY_OR_MONTH_FIRST,
+    "%y-%m-%d",
     *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%d %B %y", "%B %d, %Y", "%B %d %Y", "%B %Y"),
 ]
 # Digits alone are a date only where the user says that the column holds dates.
@@ -68,7 +69,9 @@ def read_dates(text: pl.Series, date_format: str) -> pl.Series:
 def _seconds(text: pl.Expr, pattern: str) -> pl.Expr:
     moment = text.str.to_datetime(pattern, time_unit="ms", strict=False, cache=False)
     # %Y would take the 24 of 1/2/24 for the year 24, and %y the 3 of version 1.2.3 for 2003.
-    is_year = text.str.contains(r"\d\d$") if pattern.endswith("%y") else moment.dt.year() >= 1000
+    is_year = moment.dt.year() >= 1000
+    if pattern.endswith("%y") or pattern.startswith("%y"):
+        is_year = text.str.contains(r"\d\d$" if pattern.endswith("%y") else r"^\d\d")
     return pl.when(is_year).then(moment.dt.epoch("ms") / 1000)
 
 

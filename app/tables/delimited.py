@@ -4,7 +4,10 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -87,18 +90,25 @@ def _has_regular_quotes(data: bytes, delimiter: str) -> bool:
 
 
 def _requote(text: str, delimiter: str) -> bytes:
-    """Rewrite rows that have inch marks in their fields, or spaces around their quotes."""
-    reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=delimiter, skipinitialspace=True)
-    rewritten = io.StringIO()
-    writer = csv.writer(rewritten, delimiter=delimiter, lineterminator="\n")
-    line, row = 0, []
-    for row in reader:
-        writer.writerow(row)
-        if not row or not row[-1].endswith("\n\n"):
-            line = reader.line_num
-    if row:  # the blank lines added at the end were swallowed by an open quote
-        raise Problem("unreadable_file", f"A quote opens on line {line + 1} and never closes.")
-    return rewritten.getvalue().encode(errors="replace")
+    """Rewrite rows that have quotes inside their fields, or spaces around their quotes."""
+
+    def rows(**dialect: Any) -> Iterator[list[str]]:
+        lines = io.StringIO(text + "\n")
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **dialect)
+
+    def written(rows: Iterable[list[str]]) -> bytes:
+        file = io.StringIO()
+        csv.writer(file, delimiter=delimiter, lineterminator="\n").writerows(rows)
+        return file.getvalue().encode(errors="replace")
+
+    with suppress(csv.Error):
+        return written(rows(strict=True))
+    if delimiter == "\t":  # such files are often written with no quoting at all
+        return written(rows(quoting=csv.QUOTE_NONE))
+    for line, row in enumerate(rows(), 1):
+        if "\n" in "".join(row):  # it may have swallowed other rows
+            raise Problem("unreadable_file", f"A quote opens on line {line} and does not close.")
+    return written(rows())
 
 
 def _measure_rows(data: bytes, delimiter: str) -> tuple[Array, Array]:

@@ -307,8 +307,8 @@ def _as_dates(column: Scalars, text: pl.Series, hints: Hints, known: Notation) -
             for row in readings[best].ne_missing(readings[rival]).arg_true().head(1):
                 raise Ambiguous(
                     "ambiguous_date",
-                    f"Row {row + 1}, column {quote(column.name)}: in {quote(text[row])} the day "
-                    "or the month could come first. Say which with the option "
+                    f"Row {row + 1}, column {quote(column.name)}: in {quote(text[row])} the order "
+                    "of day, month and year is not clear. Say which with the option "
                     f"`date_format={best}` or `date_format={rival}`.",
                     field="date_format",
                     row=row + 1,

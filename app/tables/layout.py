@@ -38,6 +38,9 @@ def find_header(top: list[list[str]]) -> Header:
     def is_above_table(at: int) -> bool:
         if not filled[at]:
             return True
+        below = next(filter(any, top[at + 1 :]), [])
+        if filled[at] == 1 and len(below) > 2 and all(below):  # however sparse the rows are
+            return True
         if filled[at] + (not top[at][0]) >= usual:  # an index column has no name
             return False
         return filled[at] <= max(1, usual / 2) or any(

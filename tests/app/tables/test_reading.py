@@ -153,6 +153,18 @@ def test_a_lone_column_may_have_commas_in_its_values():
     assert cells(read("a\n1,5\n2,25\n").columns["a"]) == [1.5, 2.25]
 
 
+def test_a_stray_quote_swallows_no_rows():
+    table = read('a\tb\nx\t"one\ny\tsay "two" now\nz\tthree\n')
+    assert cells(table.columns["b"]) == ['"one', 'say "two" now', "three"]
+    assert cells(read('a,b\n5" pipe,1\n6" pipe,2\n').columns["a"]) == ['5" pipe', '6" pipe']
+    with refused("unreadable_file", "line 2"):
+        read('a,b\nx,"one\ny,say "two" now\n')
+
+
+def test_a_title_is_skipped_above_sparse_rows():
+    assert list(read("Title\na,b,c\n1,,\n2,,\n3,,\n").columns) == ["a", "b", "c"]
+
+
 def test_real_numbers_among_text_are_not_read_as_text():
     table = read(workbook(one=[["a", "b"], [1.234, 1], ["2,5", 1], ["3,25", 1]]))
     assert cells(table.columns["a"]) == [1.234, 2.5, 3.25]
@@ -220,6 +232,7 @@ def test_a_file_without_a_header_keeps_its_first_row():
         ("a,b,c\n1,2,\n1,5,2,\n3,4,5\n", "ragged_row", {"row": 2}),
         ("a,b,a\n1,2,3\n", "duplicate_column", {"column": "a"}),
         ('a,b\n1,"2\n3,4\n', "unreadable_file", {}),
+        ("a,b\n24-01-31,1\n", "ambiguous_date", {"row": 1}),
         ("a,b\n", "no_rows", {}),
         ("", "no_rows", {}),
         ("[]", "no_rows", {}),
