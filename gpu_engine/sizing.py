@@ -19,15 +19,22 @@ class Summary(BaseModel):
     layers: list[LayerSummary]
     output_shape: Shape
     parameters: int
+    vocabularies: dict[str, int]
+    """For each input that an embedding reads: the number that its indices must stay below."""
 
 
 def summarize(network: Network, inputs: Mapping[str, Shape], loss: Loss) -> Summary:
     forward = Forward(network, inputs, loss, training=False)
-    layers = forward.ledger.layers
+    layers, limits = forward.ledger.layers, forward.ledger.index_limits
     return Summary(
         layers=layers,
         output_shape=forward.ledger.row_shape(forward.output),
         parameters=sum(layer.parameters for layer in layers),
+        vocabularies={
+            name: limits[value.name]
+            for name, value in forward.inputs.items()
+            if value.name in limits
+        },
     )
 
 

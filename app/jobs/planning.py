@@ -81,7 +81,7 @@ def prepare(
     else:
         network, preprocessing = base.network.network, base.file.preprocessing
     summary = wiring.check_network(network, preprocessing, objective)
-    wiring.check_indices(network, preprocessing, objective, selection.columns)
+    wiring.check_indices(summary, preprocessing, selection.columns)
     if isinstance(held_out, str):
         validation_rows = _rows_of_dataset(validation, preprocessing, objective)
 

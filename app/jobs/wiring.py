@@ -12,7 +12,7 @@ from app.jobs.selection import Selection
 from app.problems import Problem
 from app.tables.columns import Array, Column, Shape
 from app.tables.spelling import quote
-from gpu_engine import DefinitionError, Model, Network, Summary, summarize
+from gpu_engine import DefinitionError, Network, Summary, summarize
 
 
 def fit_preprocessing(
@@ -38,7 +38,7 @@ def fit_preprocessing(
 
     inputs = {name: Input.fit(name, columns, rows, scale) for name, columns in feeds.items()}
     preprocessing = arrange(list(inputs.values()))
-    if indexed := _vocabularies(network, preprocessing, objective):
+    if indexed := check_network(network, preprocessing, objective).vocabularies:
         inputs |= {name: Input.of_indices(name, feeds[name], rows) for name in indexed}
         preprocessing = arrange(list(inputs.values()))
     return preprocessing
@@ -62,21 +62,12 @@ def _feeds(network: Network, features: list[Column]) -> dict[str, list[Column]]:
     return feeds
 
 
-def _vocabularies(
-    network: Network, preprocessing: Preprocessing, objective: Objective
-) -> dict[str, int]:
-    """For each input that an embedding reads, the number that its indices must stay below."""
-    unweighted = Model(network, preprocessing.shapes, objective.loss, parameters={})
-    limits = unweighted.lower(training=False).ledger.index_limits
-    return {key.removeprefix("input:"): size for key, size in limits.items()}
-
-
 def check_indices(
-    network: Network, preprocessing: Preprocessing, objective: Objective, columns: dict[str, Column]
+    summary: Summary, preprocessing: Preprocessing, columns: dict[str, Column]
 ) -> None:
     for each in (each for each in preprocessing.inputs if each.indices):
         indices = each.encode(columns, [])[0]
-        size = _vocabularies(network, preprocessing, objective).get(each.name, math.inf)
+        size = summary.vocabularies.get(each.name, math.inf)
         wrong = (indices < 0) | (indices >= size) | (indices % 1 > 0)
         for place in np.argwhere(wrong)[:1]:
             raise Problem(

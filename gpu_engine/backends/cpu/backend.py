@@ -91,7 +91,8 @@ class CpuRunner:
     def run(self, order: Array, start: int, stop: int, step: int) -> None:
         order = np.ascontiguousarray(order, np.int64)
         team, seed = self._team, self._machine.seed
-        team.run(partial(self._entry, order.ctypes.data, team.arrivals, start, stop, step, seed))
+        work = partial(self._entry, order.ctypes.data, team.arrivals, start, stop, step, seed)
+        team.run(work, stop - start)
 
 
 def _aligned_zeros(size: int) -> Array:
