@@ -44,4 +44,4 @@ def estimate_memory(
     """Bytes of the arena for training at the full batch size."""
     forward = Forward(network, inputs, loss, training=True)
     program = loss_program(forward, training, training.batch_size, labels=False, weighted=False)
-    return plan({TRAIN: program}).arena.size * FLOAT_BYTES
+    return plan({TRAIN: program}, for_caches=True).arena.size * FLOAT_BYTES

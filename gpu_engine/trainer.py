@@ -1,5 +1,6 @@
 """The training loop: epochs, validation, stopping and progress."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from gpu_engine.examples import Examples
 from gpu_engine.graph.values import Array
 from gpu_engine.model import Model
 from gpu_engine.session import LOSS, TRAIN, VALIDATE, Session
+from gpu_engine.shuffling import shuffles
 
 StopReason = Literal["epochs", "patience", "error_threshold", "timeout"]
 
@@ -95,11 +97,15 @@ class _Run:
         self._session = session
         self._training = training
         self._rows = rows
-        self._earlier_epochs = earlier_epochs
         self._on_progress = on_progress
         self._in_order = {
             name: np.arange(len(runner.outputs[LOSS])) for name, runner in session.runners.items()
         }
+        self._orders = (
+            shuffles(rows, training.seed, earlier_epochs)
+            if training.shuffle
+            else itertools.repeat(self._in_order[TRAIN])
+        )
         self._steps_per_call = dict.fromkeys(session.runners, 1)
         self._unreported: list[CurvePoint] = []
         self._epochs_done = 0
@@ -138,7 +144,7 @@ class _Run:
     def _epoch(self) -> CurvePoint:
         session = self._session
         step = session.first_step + self._epochs_done * session.steps_per_epoch
-        loss = self._mean_loss(TRAIN, self._shuffled(), step)
+        loss = self._mean_loss(TRAIN, next(self._orders), step)
         val_loss = None
         if VALIDATE in session.runners:
             val_loss = self._mean_loss(VALIDATE, self._in_order[VALIDATE], step)
@@ -146,13 +152,6 @@ class _Run:
         point = CurvePoint(self._epochs_done, loss, val_loss)
         self._unreported.append(point)
         return point
-
-    def _shuffled(self) -> Array:
-        if not self._training.shuffle:
-            return self._in_order[TRAIN]
-        # A function of seed and epoch alone, so that a continued run repeats an unbroken one.
-        key = [self._training.seed, self._earlier_epochs + self._epochs_done]
-        return np.random.default_rng(key).permutation(self._rows)
 
     def _mean_loss(self, program: str, order: Array, step: int) -> float:
         """Visit all rows, in calls that are short enough to report between."""

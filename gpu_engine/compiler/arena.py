@@ -26,6 +26,10 @@ class _Tenancy:
     def size(self) -> int:
         return self.buffers[0].size
 
+    @property
+    def form(self) -> tuple[int, int]:
+        return self.size, self.buffers[0].row_stride
+
 
 @dataclass
 class Arena:
@@ -81,7 +85,7 @@ def _shared_within_phases(tenancies: list[_Tenancy]) -> list[_Tenancy]:
     joined: list[_Tenancy] = []
     for new in tenancies:
         for old in joined:
-            alike = old.by_rows and new.by_rows and old.size == new.size
+            alike = old.by_rows and new.by_rows and old.form == new.form
             if alike and old.last_task < new.first_task and old.last_phase == new.first_phase:
                 old.buffers += new.buffers
                 old.last_phase, old.last_task = new.last_phase, new.last_task

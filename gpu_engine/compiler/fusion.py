@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_engine.compiler.kernels import Kernel, Store
-from gpu_engine.compiler.memory import Access, Buffer, Lookup, Strides, allocate
+from gpu_engine.compiler.layout import Layout, packed, row_major
+from gpu_engine.compiler.memory import Access, Buffer, BufferKind, Lookup, Strides
 from gpu_engine.graph.order import (
     Scan,
     in_creation_order,
@@ -54,9 +55,9 @@ class Place(NamedTuple):
     writers: frozenset[Kernel] = frozenset()
 
 
-def fuse(program: Program, states: dict[State, Access]) -> list[Kernel]:
+def fuse(program: Program, layout: Layout, states: dict[State, Access]) -> list[Kernel]:
     """The program's kernels, each knowing those that must run before it."""
-    fuser = _Fuser(program, states)
+    fuser = _Fuser(program, layout, states)
     for item in schedule(program.results):
         if isinstance(item, Scan):
             fuser.add_scan(item)
@@ -67,19 +68,21 @@ def fuse(program: Program, states: dict[State, Access]) -> list[Kernel]:
 
 
 class _Fuser:
-    def __init__(self, program: Program, states: dict[State, Access]) -> None:
+    def __init__(self, program: Program, layout: Layout, states: dict[State, Access]) -> None:
         self.kernels: list[Kernel] = []
         self._program = program
+        self._layout = layout
         self._readers = readers_of(needed_for(program.results))
         self._order = Buffer("order")
         self._homes: dict[Value, Kernel] = {}  # where a value is at hand without a load
         self._places: dict[Value, Place] = {state: Place(a) for state, a in states.items()}
+        self._row_major: dict[Value, Place] = {}
         self._scans: dict[Value, Scan] = {}
 
     def add(self, value: Value) -> None:
         match value:
             case Input():
-                whole = allocate("input", value.shape, 1, value.name)
+                whole = packed("input", value.shape, 1, value.name)
                 order = Access(self._order, (1, *[0] * (len(value.shape) - 1)))
                 self._add_lookup(value, Place(whole), Place(order))
             case Gather():
@@ -116,7 +119,7 @@ class _Fuser:
 
     def finish(self) -> None:
         for name, value in self._program.outputs.items():
-            self._store(self._home(value), value, allocate("output", value.shape, 1, name))
+            self._store(self._home(value), value, packed("output", value.shape, 1, name))
         # All readers of the old state must be known before any of it is overwritten.
         homes = {state: self._home(value) for state, value in self._program.updates.items()}
         for state, value in self._program.updates.items():
@@ -138,7 +141,7 @@ class _Fuser:
         left_value, right_value = value.operands
         left, right = self._locate(left_value), self._locate(right_value)
         if right.access.strides[-1] > 1 and right_value.shape[-1] > 1:
-            right = self._copy(right_value)  # its columns are read as vectors
+            right = self._row_major_copy(right_value)  # its columns are read as vectors
         depth, rows = value.depth, len(left_value.shape) - value.depth
         columns = len(value.shape) - rows
         kernel = self._homes[value] = self._kernel_for(value)
@@ -280,28 +283,36 @@ class _Fuser:
         if isinstance(value, View):
             return self._locate_view(value)
         if isinstance(value, Random):
-            return Place(allocate("position", value.shape, self._program.batch_size))
+            return Place(packed("position", value.shape, self._program.batch_size))
         if isinstance(value, Table | Constant):
-            access = allocate("table", value.shape, 1)
+            access = packed("table", value.shape, 1)
             numbers = value.numbers if isinstance(value, Table) else value.number
             access.buffer.contents = np.asarray(numbers, np.float32)
             return self._places.setdefault(value, Place(access))
-        return self._copy(value)
+        return self._copy(value, self._layout.allocate)
 
     def _locate_view(self, view: View) -> Place:
         (source,) = view.operands
         place = self._locate(source)
         while (access := place.access.viewed(view)) is None:
-            place = self._copy(source, packed=True)
+            place = self._copy(source, packed)
         return Place(access, place.writers)
 
-    def _copy(self, value: Value, *, packed: bool = False) -> Place:
+    def _copy(self, value: Value, allocate: Callable[[BufferKind, Extents, int], Access]) -> Place:
         """Put the value in a buffer of its own, where later readers will find it."""
-        access = allocate("scratch", value.shape, self._program.batch_size, packed=packed)
+        access = allocate("scratch", value.shape, self._program.batch_size)
         writer = self._home(value)
         self._store(writer, value, access)
         self._places[value] = Place(access, frozenset([writer]))
         return self._places[value]
+
+    def _row_major_copy(self, value: Value) -> Place:
+        """A second place for the value. The first stays, as state is updated where it lies."""
+        if value not in self._row_major:
+            first = self._locate(value)
+            self._row_major[value] = self._copy(value, row_major)
+            self._places[value] = first
+        return self._row_major[value]
 
     def _write(self, value: Value, access: Access) -> Kernel:
         """Put the value in part of a larger buffer."""
@@ -332,7 +343,7 @@ class _Fuser:
         kernel.stores.append(Store(value, _with_depth(access, kernel), accumulate))
 
     def _allocate(self, shape: Extents) -> Access:
-        return allocate("scratch", shape, self._program.batch_size)
+        return self._layout.allocate("scratch", shape, self._program.batch_size)
 
     def _kernel_for(self, value: Value) -> Kernel:
         return self._new_kernel(value.shape, self._scans.get(value))

@@ -1,11 +1,11 @@
 """A kernel: one loop nest that loads, computes a fused expression, and stores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from gpu_engine.compiler.memory import Access, Buffer, Strides
-from gpu_engine.graph.order import Scan
+from gpu_engine.graph.order import Scan, in_creation_order, reachable
 from gpu_engine.graph.values import ROWS, TIME_AXIS, Extents, MatMul, Reduce, Value, element_count
 
 Sharing = Literal[
@@ -60,26 +60,52 @@ class Kernel:
     def sharing(self) -> Sharing:
         if any(store.access.lookup for store in self.stores):
             return "none"  # two rows may hold the same index
-        if ROWS in self.shape:
+        if ROWS in self.shape and self.shape.index(ROWS) in self.independent_axes:
             return "rows"
         return "parts" if element_count(self.shape) > 1 else "none"
+
+    @property
+    def independent_axes(self) -> list[int]:
+        """The axes of `shape`, but for any along which the same totals are added to."""
+        totals = [store.access for store in self.stores if store.accumulate]
+        return [
+            axis
+            for axis, extent in enumerate(self.shape)
+            if extent == 1 or all(access.strides[axis] for access in totals)
+        ]
+
+    def expression(self, values: Iterable[Value]) -> list[Value]:
+        """All that is computed or loaded on the way to the values, operands first."""
+
+        def operands(value: Value) -> tuple[Value, ...]:
+            return () if value is self.core or value in self.loads else value.operands
+
+        return in_creation_order(reachable(values, operands))
+
+    def loads_for(self, values: Iterable[Value]) -> dict[Value, Access]:
+        return {step: self.loads[step] for step in self.expression(values) if step in self.loads}
 
     def operations(self, rows: int) -> int:
         """A rough measure of one run's work."""
         return element_count(self.shape + self.depth, rows)
 
     def simplify(self, batch_size: int) -> None:
-        """Use as few axes as possible, and end on one along which vectors can run."""
+        """Use as few axes as possible, in the order of memory, ending on one for vectors."""
         extents = [1 if n == ROWS and batch_size == 1 else n for n in self.shape + self.depth]
         if self.scan:
             extents[TIME_AXIS] = 1
             self.change_accesses(lambda a: replace(a, time_stride=a.strides[TIME_AXIS]))
         rank = len(self.shape)
-        free = self._merged(extents, range(rank))
-        depth = self._merged(extents, range(rank, len(extents)))
+        free = self._merged(extents, range(rank), [store.access for store in self.stores])
+        depth = self._merged(extents, range(rank, len(extents)), self.reads[::-1])
         axes: list[int | None] = [*free, *depth]
         self.shape, self.depth = tuple(free.values()), tuple(depth.values())
-        if not free or not self._can_vectorize(max(free)):
+        last = next(reversed(free), None)
+        if last is not None and free[last] != ROWS and self.factors:
+            left, right = self.factors
+            if (left.strides[last], right.strides[last]) == (1, 0):
+                self.factors = right, left  # the transposed product
+        if last is None or not self._can_vectorize(last):
             axes.insert(len(free), None)
             self.shape += (1,)
 
@@ -93,13 +119,19 @@ class Kernel:
         self.loads = {value: access.transformed(change) for value, access in self.loads.items()}
         self.stores = [s._replace(access=s.access.transformed(change)) for s in self.stores]
 
-    def _merged(self, extents: list[int], axes: range) -> dict[int, int]:
-        """The extent of each axis that remains once evenly spaced neighbours are joined."""
+    def _merged(self, extents: list[int], axes: range, guides: list[Access]) -> dict[int, int]:
+        """The extent of each axis that remains once evenly spaced neighbours are joined.
+
+        They are in the order that they have in the first guide that moves along all of them.
+        """
+        ordered = [axis for axis in axes if extents[axis] != 1]
+        guide = next((a for a in guides if all(a.strides[axis] for axis in ordered)), None)
+        is_fixed = any(a.lookup for a in self.accesses) or any(s.accumulate for s in self.stores)
+        if guide and not is_fixed:
+            ordered.sort(key=lambda axis: -guide.strides[axis])
         merged: dict[int, int] = {}
-        for axis in axes:
-            if (extent := extents[axis]) == 1:
-                continue
-            outer = max(merged, default=None)
+        for axis in ordered:
+            extent, outer = extents[axis], next(reversed(merged), None)
             if (
                 outer is not None
                 and ROWS not in (extent, merged[outer])

@@ -13,7 +13,6 @@ from gpu_engine.graph.values import (
     Transpose,
     View,
     Window,
-    sized,
 )
 
 Strides = tuple[int, ...]
@@ -38,6 +37,8 @@ class Buffer:
     size: int = 0
     name: str = ""
     contents: Array | None = None
+    row_stride: int = 0
+    """From one row of the batch to the next, if it has rows."""
 
 
 class Lookup(NamedTuple):
@@ -112,23 +113,6 @@ class Access:
             case Window():
                 return self.windowed(view.stride)
         return self.reshaped(source, view.shape)
-
-
-def allocate(
-    kind: BufferKind, shape: Extents, rows: int, name: str = "", *, packed: bool = False
-) -> Access:
-    """A new row-major buffer. Those in the arena are padded for speed unless `packed`."""
-    padded = kind in ("scratch", "state") and not packed
-    strides, size = [], 1
-    for axis, extent in reversed(list(enumerate(sized(shape, rows)))):
-        if padded and axis == len(shape) - 2 and size > LINE // 2:
-            size = round_up(size, LINE)
-        # Rows that are a large power of two apart would all compete for a few cache sets.
-        if padded and axis in (0, len(shape) - 2) and size % (8 * LINE) == 0:
-            size += LINE
-        strides.append(size)
-        size *= extent
-    return Access(Buffer(kind, size, name), tuple(strides[::-1]))
 
 
 def round_up(number: int, unit: int) -> int:

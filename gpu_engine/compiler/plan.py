@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from gpu_engine.compiler import locality
 from gpu_engine.compiler.arena import Arena
 from gpu_engine.compiler.fusion import fuse
 from gpu_engine.compiler.kernels import Kernel, kernels_of
-from gpu_engine.compiler.memory import Access, Buffer, allocate
+from gpu_engine.compiler.layout import Layout
+from gpu_engine.compiler.memory import Access, Buffer
 from gpu_engine.compiler.phases import Phases, into_phases
 from gpu_engine.graph.order import leaves
 from gpu_engine.graph.values import Extents, Program, State
@@ -47,18 +49,24 @@ class Plan:
     arena: Arena
 
 
-def plan(programs: Mapping[str, Program]) -> Plan:
+def plan(programs: Mapping[str, Program], *, for_caches: bool = False) -> Plan:
+    layout = Layout.for_programs(programs.values())
     states: dict[str, tuple[Extents, Access]] = {}
     routines = {}
     for name, program in programs.items():
         used = leaves([*program.results, *program.updates], State)
         for state in used:
             states.setdefault(
-                state.name, (state.shape, allocate("state", state.shape, 1, state.name))
+                state.name, (state.shape, layout.allocate("state", state.shape, 1, state.name))
             )
-        kernels = fuse(program, {state: states[state.name][1] for state in used})
+        kernels = fuse(program, layout, {state: states[state.name][1] for state in used})
+        if for_caches:
+            locality.sink_into_scans(kernels)
         for kernel in kernels:
             kernel.simplify(program.batch_size)
+        if for_caches:
+            locality.keep_one_step(kernels)
+            kernels = locality.split_deep_sums(kernels, program.batch_size)
         routines[name] = Routine(program.batch_size, into_phases(kernels))
     lasting = [access.buffer for _, access in states.values()]
     lasting += [b for routine in routines.values() for b in routine.buffers if b.kind == "table"]

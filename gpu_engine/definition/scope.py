@@ -80,6 +80,9 @@ class Ledger:
     """For each sequence of varying length: how many steps of each row are real."""
 
     activated: dict[Value, Activated] = field(default_factory=dict)
+    biased: dict[Value, tuple[Value, Value]] = field(default_factory=dict)
+    """For each sum of a product and a bias: the two."""
+
     index_limits: dict[str, int] = field(default_factory=dict)
     """For each input that is read as indices: the first index that is too large."""
 

@@ -2,9 +2,12 @@
 
 import random
 
-from gpu_engine import Training
-from tests.gpu_engine.cases import dense, layer, make_case
+import numpy as np
 
+from gpu_engine import Training, train
+from tests.gpu_engine.cases import EXACT, assert_close, dense, layer, make_case
+
+KINDS = ["table", "sequence", "image"]
 AWKWARD = [1, 7, 17, 100]
 # Rounding can flip a value across a kink, and the runs then part ways for no fault of the code.
 SMOOTH = ["linear", "sigmoid", "tanh", "gelu", "mish", "softplus", "elu"]
@@ -41,6 +44,26 @@ def random_case(kind, seed):
     labels = pick.random() < 0.7
     layers.append(dense(outputs))
     return *make_case(layers, shape, loss=loss, rows=rows, seed=seed, labels=labels), training
+
+
+def trained(model, examples, training, backend):
+    """All that a run gives: each parameter's change, and the curve."""
+    points = []
+    outcome = train(
+        model,
+        training,
+        examples,
+        examples,
+        backend=backend,
+        on_progress=lambda progress: points.extend(progress.points),
+    )
+    changes = {name: outcome.model.parameters[name] - old for name, old in model.parameters.items()}
+    return changes | {"curve": np.array(points)}
+
+
+def check_against_array(kind, seed, backend):
+    case = random_case(kind, seed)
+    assert_close(trained(*case, backend), trained(*case, EXACT), 2e-4)
 
 
 def _table(pick):

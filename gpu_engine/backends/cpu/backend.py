@@ -43,7 +43,7 @@ class CpuMachine:
     ) -> None:
         self.programs = programs
         self.seed = seed
-        self.plan = plan(programs)
+        self.plan = plan(programs, for_caches=True)
         self.team_sizes = {
             name: team_size(routine, backend.threads)
             for name, routine in self.plan.routines.items()

@@ -10,7 +10,6 @@ from gpu_engine.backends.cpu.vector_math import OPERATIONS
 from gpu_engine.compiler.kernels import Kernel
 from gpu_engine.compiler.memory import Access, Buffer
 from gpu_engine.graph import noise
-from gpu_engine.graph.order import in_creation_order, reachable
 from gpu_engine.graph.values import Constant, Counter, Map, Random, Value
 
 
@@ -55,8 +54,7 @@ class Body:
         self, values: Iterable[Value], cursor: Cursor, known: Mapping[Value, Register]
     ) -> dict[Value, Register]:
         results, loads = dict(known), self.kernel.loads
-        needed = reachable(values, lambda v: () if v in known or v in loads else v.operands)
-        for value in in_creation_order(needed - known.keys()):
+        for value in self.kernel.expression(values):
             match value:
                 case Random():
                     results[value] = self._random(value, cursor)

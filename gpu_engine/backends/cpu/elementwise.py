@@ -12,7 +12,7 @@ def write_elementwise(body: Body, nest: Nest) -> None:
     if (source_axis := _transposed_axis(body.kernel)) is not None:
         _write_transpose(body, nest, source_axis, last)
         return
-    nest.share_out(last + 1, {last: body.lanes})
+    nest.share_out(body.kernel.independent_axes, {last: body.lanes})
     for point in nest.points(range(last), {}):
         for span in nest.exact_spans(last, body.lanes):
             body.finish(Cursor.along(last, span, point))
@@ -31,7 +31,7 @@ def _write_transpose(body: Body, nest: Nest, source_axis: int, last: int) -> Non
     """Square blocks: read as vectors along one axis, written as vectors along the other."""
     value, destination, _ = body.kernel.stores[0]
     source, lanes = body.kernel.loads[value], body.lanes
-    nest.share_out(last + 1, {source_axis: lanes, last: lanes})
+    nest.share_out(body.kernel.independent_axes, {source_axis: lanes, last: lanes})
     for point in nest.points([axis for axis in range(last) if axis != source_axis], {}):
         for down in nest.exact_spans(source_axis, lanes):
             for across in nest.exact_spans(last, lanes):

@@ -26,14 +26,14 @@ def write_matmul(body: Body, nest: Nest, target: Target, batch_size: int, thread
     tile = choose_tile(rows, math.ceil(rows / threads) if is_batch else rows, extents[-1], target)
     width = tile.vectors * body.lanes
     block_sizes = {column_axis: width} | ({} if row_axis is None else {row_axis: tile.rows})
-    nest.share_out(len(extents), block_sizes)
+    nest.share_out(kernel.independent_axes, block_sizes)
 
     writer = _TileWriter(body, nest, tile, row_axis, rows)
     column_axes = [axis for axis in range(column_axis) if right.strides[axis]]
     right_size = math.prod(sized(kernel.depth, batch_size)) * extents[-1]
     # A large right factor is read a panel at a time, and each panel serves all rows.
     outside, inside = (row_axes, []) if right_size <= _CACHED_FLOATS else ([], row_axes)
-    for outer in nest.points([*outside, *column_axes], {}):
+    for outer in nest.points(sorted([*outside, *column_axes]), {}):
         for columns in nest.exact_spans(column_axis, width):
             for point in nest.points(inside, outer):
                 for span in [Span(0, 1)] if row_axis is None else nest.spans(row_axis, tile.rows):

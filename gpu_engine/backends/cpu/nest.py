@@ -1,5 +1,6 @@
 """A kernel's loops, and each thread's share of them."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -37,14 +38,14 @@ class Nest:
     shared_axis: int | None = None
     """The axis that the threads divide among them."""
 
-    def share_out(self, rank: int, block_sizes: Mapping[int, int]) -> None:
-        """Divide the batch, or else whichever of the first `rank` axes has the most blocks."""
-        if ROWS in self.extents[:rank]:
-            self.shared_axis = self.extents.index(ROWS)
-        else:
-            self.shared_axis = max(
-                range(rank), key=lambda axis: self.extents[axis] // block_sizes.get(axis, 1)
-            )
+    def share_out(self, axes: Sequence[int], block_sizes: Mapping[int, int]) -> None:
+        """Divide the batch if it is among the axes, or else the one with the most blocks."""
+
+        def blocks(axis: int) -> float:
+            extent = self.extents[axis]
+            return math.inf if extent == ROWS else extent // block_sizes.get(axis, 1)
+
+        self.shared_axis = max(axes, key=blocks, default=None)
 
     def points(self, axes: Sequence[int], outer: Point, *, unroll: int = 1) -> Iterator[Point]:
         if not axes:

@@ -53,5 +53,7 @@ class AffineLayer(Layer):
         weight = scope.parameter("weight", (*x.shape[-depth:], units), initializer, "weight")
         total = fn.matmul(x, weight, depth)
         if self.bias:
-            total += scope.parameter("bias", (units,), ZEROS, "bias")
+            product, bias = total, scope.parameter("bias", (units,), ZEROS, "bias")
+            total = product + bias
+            scope.ledger.biased[total] = product, bias
         return scope.activate(self.activation, total)

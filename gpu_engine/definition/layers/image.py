@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
-from gpu_engine.definition.activations import Activation
+from gpu_engine.definition.activations import Activation, relu
 from gpu_engine.definition.base import OMIT_IF_NONE, Count
 from gpu_engine.definition.layers.base import AffineLayer, Layer
 from gpu_engine.definition.scope import Scope
@@ -98,9 +98,19 @@ class MaxPool2d(_Pool2d):
     type: Literal["max_pool2d"] = "max_pool2d"
 
     def lower(self, scope: Scope, x: Value, others: Sequence[Value]) -> Value:
-        patches = self.patches(scope, x, -math.inf)
+        # Steps that keep the order of a channel's values give the same result after the pool,
+        # where they and their gradients have far fewer values to work on.
+        activation, before = scope.ledger.activated.get(x, ("", x))
+        is_rectified = activation == "relu" and len(x.shape) == 4 and x not in scope.ledger.lengths
+        source, bias = (
+            scope.ledger.biased.get(before, (before, None)) if is_rectified else (x, None)
+        )
+        patches = self.patches(scope, source, -math.inf)
         folded, image = _pooled(patches)
-        return fn.reshape(fn.max_to(patches, folded), image)
+        pooled = fn.max_to(patches, folded)
+        if is_rectified:
+            pooled = relu(pooled if bias is None else pooled + bias)
+        return fn.reshape(pooled, image)
 
 
 class AvgPool2d(_Pool2d):

@@ -8,13 +8,13 @@ from gpu_engine.backends.cpu import jit, team
 from gpu_engine.backends.cpu.backend import CpuBackend
 from gpu_engine.backends.cpu.codegen import generate
 from gpu_engine.backends.cpu.target import Target
+from gpu_engine.compiler import locality
 from gpu_engine.compiler.arena import GAP
 from gpu_engine.graph.values import ROWS, Input, Program, apply
 from gpu_engine.session import TRAIN, Session
-from tests.gpu_engine.cases import EXACT, assert_close, assert_identical, dense, make_case
-from tests.gpu_engine.random_networks import random_case
+from tests.gpu_engine.cases import assert_identical, dense, make_case
+from tests.gpu_engine.random_networks import KINDS, check_against_array, random_case, trained
 
-KINDS = ["table", "sequence", "image"]
 HOST = jit.host()
 NARROWER = {
     "avx2": Target(HOST.triple, "haswell", "+avx2,+fma"),
@@ -27,26 +27,6 @@ def eager_teams(monkeypatch):
     """Use all threads even for the smallest networks."""
     monkeypatch.setattr(team, "_OPERATIONS_PER_THREAD", 1)
     monkeypatch.setattr(team, "_ROWS_PER_THREAD", 1)
-
-
-def trained(model, examples, training, backend):
-    """All that a run gives: each parameter's change, and the curve."""
-    points = []
-    outcome = train(
-        model,
-        training,
-        examples,
-        examples,
-        backend=backend,
-        on_progress=lambda progress: points.extend(progress.points),
-    )
-    changes = {name: outcome.model.parameters[name] - old for name, old in model.parameters.items()}
-    return changes | {"curve": np.array(points)}
-
-
-def check_against_array(kind, seed, backend):
-    case = random_case(kind, seed)
-    assert_close(trained(*case, backend), trained(*case, EXACT), 2e-4)
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -69,6 +49,17 @@ def test_narrower_vectors_agree_too(target, kind, seed):
 def test_results_do_not_depend_on_the_number_of_threads(kind, seed):
     case = random_case(kind, seed)
     assert_identical(trained(*case, CpuBackend(threads=3)), trained(*case, CpuBackend(threads=1)))
+
+
+@pytest.mark.usefixtures("eager_teams")
+@pytest.mark.parametrize("by_rows", [True, False])
+@pytest.mark.parametrize("seed", range(200, 203))
+@pytest.mark.parametrize("kind", ["sequence", "image"])
+def test_deep_sums_made_in_parts_agree_too(kind, seed, by_rows, monkeypatch):
+    monkeypatch.setattr(locality, "_DEEP", 1)
+    monkeypatch.setattr(locality, "_CHUNK", 4)
+    monkeypatch.setattr(locality, "_has_small_result", lambda kernel: by_rows)
+    check_against_array(kind, seed, CpuBackend(threads=2))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,5 +1,6 @@
 from gpu_engine import Network, Training, estimate_memory
 from gpu_engine.backends.cpu.backend import CpuBackend
+from gpu_engine.compiler.plan import plan
 from gpu_engine.graph.values import MatMul
 from gpu_engine.session import TRAIN, Session
 from tests.gpu_engine.cases import dense, layer, make_case
@@ -37,10 +38,15 @@ def test_backward_work_that_nothing_needs_is_skipped():
     assert len(products([dense(16), dense(4, propagate_down=[False])])) == 3
 
 
-def test_only_the_recurrent_products_run_inside_the_time_loops():
-    kernels = products([layer("lstm", units=8)], (5, 3))
-    assert [kernel.scan.reverse for kernel in kernels if kernel.scan] == [False, True]
-    assert len(kernels) == 5
+def test_weight_gradients_stay_outside_the_time_loops_and_projections_enter_only_for_caches():
+    machine = compiled([layer("lstm", units=8)], (5, 3))
+
+    def loop_directions(plan):
+        kernels = [k for k in plan.routines[TRAIN].kernels if isinstance(k.core, MatMul)]
+        return [kernel.scan and kernel.scan.reverse for kernel in kernels]
+
+    assert loop_directions(plan(machine.programs)) == [None, False, True, None, None]
+    assert loop_directions(machine.plan) == [False, False, True, None, None]
 
 
 def test_dead_buffers_are_reused():
