@@ -7,6 +7,7 @@ from fastapi import Depends, FastAPI
 from app.background import StopFlag
 from app.database.connection import Database
 from app.datasets import routes as datasets
+from app.evaluation import routes as evaluation
 from app.fleet import routes as fleet
 from app.health import routes as health
 from app.http import errors, openapi
@@ -46,10 +47,12 @@ def create_app(
     app.state.services = Services(
         settings, database, queue, ModelCache(database, settings), stopping
     )
-    for feature in (datasets, jobs, models, predict, fleet):
+    for feature in (datasets, jobs, models, evaluation, predict, fleet):
         app.include_router(feature.router, dependencies=[Depends(check_parameters)])
     app.include_router(health.router)
     app.add_middleware(Gate, settings=settings)
     errors.install_handlers(app)
-    openapi.complete(app, [JobSpec, models.ServingChoice, predict.PredictRequest])
+    openapi.complete(
+        app, [JobSpec, models.ServingChoice, evaluation.EvaluateRequest, predict.PredictRequest]
+    )
     return app

@@ -1,6 +1,5 @@
 """Training one planned job: from its table to a model that is known to load and predict."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from app.features import metrics
-from app.features.targets import decode
 from app.jobs.planning import Plan, prepare
 from app.jobs.rows import Rows
 from app.jobs.spec import JobSpec
@@ -44,7 +42,7 @@ def fit(
         shapes = plan.preprocessing.shapes
         start = Model.create(plan.network, shapes, plan.objective.loss, training.seed)
     else:
-        start = replace(base.network, loss=plan.objective.loss)
+        start = replace(base.network, network=plan.network, loss=plan.objective.loss)
     examples = _examples(plan, plan.training_rows)
     held_out = None if plan.validation_rows is None else _examples(plan, plan.validation_rows)
     latest: list[Progress] = []
@@ -61,17 +59,22 @@ def fit(
         "training_rows": len(plan.training_rows),
         "validation_rows": 0,
     }
-    if plan.validation_rows is not None and held_out is not None:
-        figures |= _score(plan, outcome.model, plan.validation_rows, held_out)
+    if plan.spec.brainjs:
+        figures["iterations"] = outcome.epochs
     file = ModelFile(
         task=plan.objective.task,
         preprocess=plan.spec.preprocess,
         preprocessing=plan.preprocessing,
         targets=plan.objective.targets,
+        per_step=plan.objective.per_step,
         training=training,
-        metrics=_json_safe(figures),
+        brainjs=plan.spec.brainjs,
+        metrics={},
         networks=[outcome.model.to_document()],
     )
+    if plan.validation_rows is not None and held_out is not None:
+        figures |= _score(plan, TrainedModel(file, outcome.model), plan.validation_rows, held_out)
+    file = file.model_copy(update={"metrics": metrics.json_safe(figures)})
     model = TrainedModel(file, outcome.model)
     _check_export(model, plan)
     return Fitted(model, file.metrics, outcome.stop_reason, _doubts(file.metrics), latest[0])
@@ -86,20 +89,11 @@ def _examples(plan: Plan, rows: Rows) -> Examples:
     return replace(rows.inputs(plan.preprocessing), targets=targets, weights=weights)
 
 
-def _score(plan: Plan, network: Model, rows: Rows, examples: Examples) -> dict[str, Any]:
+def _score(plan: Plan, model: TrainedModel, rows: Rows, examples: Examples) -> dict[str, Any]:
     task, targets = plan.objective.task, plan.objective.targets
-    decoded = decode(targets, network.predict(examples))
+    decoded = model.predict(examples)
     scores = metrics.report(task, targets, plan.training_rows.truths, rows.truths, decoded)
     return {"validation_rows": len(rows), **scores}
-
-
-def _json_safe(figures: dict[str, Any]) -> dict[str, Any]:
-    def safe(figure: Any) -> Any:
-        if isinstance(figure, dict):
-            return _json_safe(figure)
-        return figure if figure is None or math.isfinite(figure) else None
-
-    return {name: safe(figure) for name, figure in figures.items()}
 
 
 def _check_export(model: TrainedModel, plan: Plan) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from app.features import scaling
+from app.features import scaling, steps
 from app.features.scaling import Scaling
 from app.features.schema import Columns, scalars
 from app.problems import Notice
@@ -205,11 +205,12 @@ class Tensor(_OneColumn):
         return self
 
     @classmethod
-    def fit(cls, column: Arrays, rows: Array, scale: bool) -> Self:
+    def fit(cls, column: Arrays, rows: Array, scale: bool, is_image: bool) -> Self:
         sample = column.take(scaling.thin_out(rows, column.values.size / len(column)))
-        # Bytes are pixels, whose places are alike; an axis of 3 or 4 after two others is colour.
+        # Bytes are pixels too. All places of an image are alike; a third axis is its colours.
         has_colours = len(column.shape) == 3
-        is_alike = column.shape == (None,) or (sample.values.dtype == np.uint8 and not has_colours)
+        has_pixels = is_image or sample.values.dtype == np.uint8
+        is_alike = column.shape == (None,) or (has_pixels and not has_colours)
         values = sample.values.reshape(-1, 1 if is_alike else sample.values.shape[-1])
         is_vector = len(column.shape) == 1 and not is_alike
         fitted = scaling.standard(values, scaling.SOFT_CLIP if is_vector else None)
@@ -241,11 +242,7 @@ class Tensor(_OneColumn):
     def encode_shaped(self, columns: Columns) -> tuple[Array, Array | None]:
         """Return [rows, *shape] and, for sequences, which are padded with zeros, their lengths."""
         values, lengths = self._scaled(columns)
-        if lengths is None:
-            return values, None
-        padded = np.zeros((len(lengths), lengths.max(), *values.shape[1:]), np.float32)
-        padded[np.arange(lengths.max()) < lengths[:, None]] = values
-        return padded, lengths
+        return (values, None) if lengths is None else (steps.pad(values, lengths), lengths)
 
     def _scaled(self, columns: Columns) -> tuple[Array, Array | None]:
         column = columns[self.column]

@@ -1,5 +1,6 @@
 """How good predictions are, beside a constant guess taken from the training rows."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,19 @@ def classification(truth: Array, probabilities: Array) -> Figures:
     counts = np.bincount(truth)
     classes = np.flatnonzero(counts)
     recalls = np.bincount(truth, right)[classes] / counts[classes]
-    likelihoods = probabilities[np.arange(len(truth)), truth]
     return {
         "accuracy": float(right.mean()),
         "balanced_accuracy": float(recalls.mean()),
-        "log_loss": float(-np.log(np.maximum(likelihoods, 1e-15)).mean()),
+        "log_loss": float(row_losses(truth, probabilities).mean()),
         "auc": _mean([_auc(truth == each, probabilities[:, each]) for each in classes]),
     }
+
+
+def row_losses(truth: Array, predicted: Array) -> Array:
+    """The log loss where `truth` is each row's class, and otherwise the mean squared error."""
+    if truth.ndim == 1:
+        return np.asarray(-np.log(np.maximum(predicted[np.arange(len(truth)), truth], 1e-15)))
+    return np.asarray(np.square(predicted - truth).mean(axis=1))
 
 
 def _auc(positive: Array, scores: Array) -> float | None:
@@ -93,3 +100,14 @@ def report(
             for target, own, guess in zip(targets, figures, guesses, strict=True)
         }
     return result
+
+
+def json_safe(figures: dict[str, Any]) -> dict[str, Any]:
+    """The figures, with null for any that is not finite."""
+
+    def safe(figure: Any) -> Any:
+        if isinstance(figure, dict):
+            return json_safe(figure)
+        return figure if figure is None or math.isfinite(figure) else None
+
+    return {name: safe(figure) for name, figure in figures.items()}

@@ -29,11 +29,15 @@ class Input(Definition):
         return self
 
     @classmethod
-    def fit(cls, name: str, columns: list[Column], rows: Array, scale: bool) -> Self:
+    def fit(
+        cls, name: str, columns: list[Column], rows: Array, scale: bool, is_image: bool = False
+    ) -> Self:
         """Fit on `rows` alone. The input is flat: numbers first, then the rest in their order."""
         numbers = [c for c in columns if isinstance(c, Scalars) and c.type == "number"]
         encoders: list[Encoder] = [Numbers.fit(numbers, rows, scale)] if numbers else []
-        encoders += [_fit(column, rows, scale) for column in columns if column.type != "number"]
+        encoders += [
+            _fit(column, rows, scale, is_image) for column in columns if column.type != "number"
+        ]
         return cls(name=name, encoders=encoders)
 
     @classmethod
@@ -94,6 +98,10 @@ class Preprocessing(Definition):
     def shapes(self) -> dict[str, Shape]:
         return {each.name: each.shape for each in self.inputs}
 
+    def input_of(self, column: str) -> Input | None:
+        """The input that is this array column alone."""
+        return next((i for i in self.inputs if i.tensor and i.tensor.column == column), None)
+
     def largest_shapes(self, columns: Columns) -> dict[str, Shape]:
         """The inputs' shapes, with the longest of these sequences for a length that varies."""
         shapes = self.shapes
@@ -127,9 +135,9 @@ def _as_indices(encoder: Encoder) -> Encoder:
     return encoder
 
 
-def _fit(column: Column, rows: Array, scale: bool) -> Encoder:
+def _fit(column: Column, rows: Array, scale: bool, is_image: bool) -> Encoder:
     if isinstance(column, Arrays):
-        return Tensor.fit(column, rows, scale)
+        return Tensor.fit(column, rows, scale, is_image)
     if isinstance(column, Keyed):
         return Keys.fit(column, rows, scale)
     if column.type == "boolean":

@@ -40,13 +40,13 @@ class Scaling(Definition):
         return np.array(self.fill), np.array(self.center), np.array(self.factor)
 
     @cached_property
-    def _is_identity(self) -> bool:
+    def is_identity(self) -> bool:
         return self.clip is None and not any(self.center) and set(self.factor) == {1}
 
     def apply(self, values: Array) -> Array:
         """Return float32. Values that need no change are not copied."""
         has_gaps = values.dtype.kind == "f" and np.isnan(values.min(initial=0))
-        if self._is_identity and not has_gaps:
+        if self.is_identity and not has_gaps:
             return np.ascontiguousarray(values, np.float32)
         fill, center, factor = self._arrays
         result = np.empty(values.shape, np.float32)

@@ -1,6 +1,7 @@
 """The columns that a model reads, and binding other data's columns to them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -88,8 +89,14 @@ def _gaps(wanted: ColumnSchema, rows: int) -> Column:
 
 
 def _reshaped(column: Arrays, wanted: ColumnSchema) -> Arrays:
-    """Arrays that happen to be of one length are still sequences. Any other shape is refused."""
+    """Arrays that happen to be of one length are still sequences. Other shapes are refused."""
     assert wanted.shape is not None
+    if column.shape[1:] == (*wanted.shape[1:], 1):  # one channel may be written or left out
+        column = replace(column, values=column.values[..., 0])
+    elif (*column.shape[1:], 1) == wanted.shape[1:]:
+        column = replace(column, values=column.values[..., None])
+    if column.shape == wanted.shape:
+        return column
     lengths: Array = (
         np.where(column.gaps(), 0, column.values.shape[1])
         if column.lengths is None

@@ -133,6 +133,10 @@ class Values(Definition):
         return len(self.keys) if self.keys else math.prod(filter(None, self.column.shape or ()))
 
     @property
+    def is_unscaled(self) -> bool:
+        return not any(self.center) and set(self.scale) == {1}
+
+    @property
     def names(self) -> list[str]:
         return self.keys or [str(at) for at in range(self.outputs)]
 
@@ -152,7 +156,7 @@ class Values(Definition):
         return np.asarray(~np.isnan(truth).any(axis=1))
 
     def encode(self, truth: Array) -> Array:
-        if not any(self.center) and set(self.scale) == {1}:
+        if self.is_unscaled:
             return truth
         encoded: Array = (truth - np.array(self.center)) / self.scale
         return encoded

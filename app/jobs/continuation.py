@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from app.features.schema import bind
 from app.jobs.objective import CLASSIFICATION_LOSSES, Objective
+from app.jobs.rows import bind_with_targets
 from app.jobs.selection import ColumnUse, Selection, Use, hints_of, resolve, resolve_all
 from app.jobs.spec import JobSpec, TrainingSpec
 from app.models.document import ModelFile
@@ -33,11 +33,13 @@ def _is_share(validation: float | str | None) -> bool:
 def inherit_columns(
     spec: JobSpec, table: Table, base: ModelFile, network: Model
 ) -> tuple[Selection, Objective]:
-    features = [column.name for column in base.preprocessing.columns]
+    features = base.feature_names
     targets = [target.column.name for target in base.targets]
-    objective = Objective(base.task, spec.training.loss or network.loss, base.targets)
+    objective = Objective(
+        base.task, spec.training.loss or network.loss, base.targets, base.per_step
+    )
     _check_unchanged(spec, base, network, objective)
-    bound = bind(base.schema_with_targets, table.columns, hints_of(table))
+    bound = bind_with_targets(base.preprocessing, objective, table.columns, hints_of(table))
     resolve_all(spec.ignore, table, "ignore")
 
     split_by = spec.training.split_by
@@ -46,11 +48,12 @@ def inherit_columns(
     uses: dict[str, Use] = {label_key(split_by or ""): "split"}
     uses |= {label_key(name): "feature" if name in features else "target" for name in bound}
     columns = table.columns | bound
+    shown = table.columns if base.per_step else columns
     report = [
-        ColumnUse(name=name, type=columns[name].type, use=uses.get(label_key(name), "ignored"))
+        ColumnUse(name=name, type=shown[name].type, use=uses.get(label_key(name), "ignored"))
         for name in table.columns
     ]
-    return Selection(columns, {}, targets, features, split_by, report), objective
+    return Selection(columns, {}, targets, features, split_by, report, base.per_step), objective
 
 
 def _check_unchanged(spec: JobSpec, base: ModelFile, network: Model, objective: Objective) -> None:
@@ -58,7 +61,7 @@ def _check_unchanged(spec: JobSpec, base: ModelFile, network: Model, objective: 
         return [label_key(name) for name in ([names] if isinstance(names, str) else names)]
 
     types = {label_key(column.name): column.type for column in base.schema_with_targets}
-    features = keys([column.name for column in base.preprocessing.columns])
+    features = keys(base.feature_names)
     given_network = spec.network and spec.network.with_outputs(objective.outputs)
     is_same = {
         "target": spec.target is None
@@ -69,7 +72,8 @@ def _check_unchanged(spec: JobSpec, base: ModelFile, network: Model, objective: 
         "task": spec.task in (None, base.task),
         "preprocess": "preprocess" not in spec.model_fields_set
         or spec.preprocess == base.preprocess,
-        "network": given_network in (None, network.network),
+        # brain.js's options may change the activation, and have been checked for the rest.
+        "network": spec.brainjs is not None or given_network in (None, network.network),
         "training.loss": objective.loss == network.loss
         or not {objective.loss, network.loss}.intersection(CLASSIFICATION_LOSSES),
     }

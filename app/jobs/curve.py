@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sqlalchemy import Connection, delete, insert, select
 
+from app.brainjs.options import BrainjsOptions
 from app.database.schema import curve_batches
 from gpu_engine import CurvePoint
 
@@ -19,8 +20,15 @@ class Point(BaseModel):
     val_loss: float | None
 
 
+class BrainjsStatus(BaseModel):
+    iterations: int
+    error: float
+
+
 class Curve(BaseModel):
     points: list[Point]
+    callbacks: list[BrainjsStatus] = Field([], description="`brainjs` jobs: each `callbackPeriod`")
+    log: list[BrainjsStatus] = Field([], description="`brainjs` jobs with `log`: each `logPeriod`")
 
 
 def append(connection: Connection, job_id: str, points: Sequence[CurvePoint]) -> None:
@@ -43,7 +51,14 @@ def clear(connection: Connection, job_id: str) -> None:
     connection.execute(delete(curve_batches).where(curve_batches.c.job_id == job_id))
 
 
-def read(connection: Connection, job_id: str, *, max_points: int, after_epoch: int = 0) -> Curve:
+def read(
+    connection: Connection,
+    job_id: str,
+    *,
+    max_points: int,
+    after_epoch: int = 0,
+    brainjs: BrainjsOptions | None = None,
+) -> Curve:
     """Points in order. Above `max_points` they are evenly thinned; the first and last stay."""
     batches = connection.scalars(
         select(curve_batches.c.series)
@@ -54,8 +69,20 @@ def read(connection: Connection, job_id: str, *, max_points: int, after_epoch: i
     for batch in batches:
         for name, values in series.items():
             values.extend(batch[name])
-    kept = np.flatnonzero(np.array(series["epoch"]) > after_epoch)
-    if len(kept) > max_points:
-        kept = kept[np.linspace(0, len(kept) - 1, max_points).round().astype(int)]
-    points = [{name: values[index] for name, values in series.items()} for index in kept.tolist()]
-    return Curve.model_validate({"points": points})
+    epochs, losses = np.array(series["epoch"], int), series["loss"]
+
+    def every(period: int) -> list[int]:
+        kept = np.flatnonzero((epochs > after_epoch) & (epochs % period == 0))
+        if len(kept) > max_points:
+            kept = kept[np.linspace(0, len(kept) - 1, max_points).round().astype(int)]
+        return list(map(int, kept))
+
+    def statuses(period: int) -> list[dict[str, float | None]]:
+        return [{"iterations": int(epochs[at]), "error": losses[at]} for at in every(period)]
+
+    curve = {"points": [{name: values[at] for name, values in series.items()} for at in every(1)]}
+    if brainjs:
+        curve["callbacks"] = statuses(brainjs.callbackPeriod)
+        if brainjs.log:
+            curve["log"] = statuses(brainjs.logPeriod)
+    return Curve.model_validate(curve)

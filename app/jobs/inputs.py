@@ -29,16 +29,16 @@ def load(
 ) -> Inputs:
     table, base, validation = inline, None, None
     if table is None:
-        with _referred_to_by("dataset"):
+        with referred_to_by("dataset"):
             table = datasets.load(connection, str(spec.dataset))
     if spec.from_model is not None:
-        with _referred_to_by("from_model"):
+        with referred_to_by("from_model"):
             # Pinned to an id, since a name may serve another version by the time the job runs.
             base_id = models.resolve(connection, spec.from_model)
             base = TrainedModel.from_json(models.read_json(connection, base_id), limits)
         spec = spec.model_copy(update={"from_model": base_id})
     if (given := validation_id(spec.training)) is not None:
-        with _referred_to_by("training.validation"):
+        with referred_to_by("training.validation"):
             validation = datasets.load(connection, given)
     elif base and spec.training.validation is None and (last := validation_id(base.file.training)):
         with suppress(Problem):  # if it is gone, planning asks for another
@@ -51,7 +51,7 @@ def validation_id(training: TrainingSpec) -> str | None:
 
 
 @contextmanager
-def _referred_to_by(field: str) -> Iterator[None]:
+def referred_to_by(field: str) -> Iterator[None]:
     """A bad reference is a fault of the field that holds it, not a missing page."""
     try:
         yield

@@ -1,7 +1,7 @@
 """What a job learns: its task, its loss, and its targets as a network's outputs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,25 +34,26 @@ class Objective:
     task: Task
     loss: Loss
     targets: list[Target]
+    per_step: str | None = None  # the feature column for each of whose steps there is a target
 
     @property
     def outputs(self) -> int:
         return sum(target.outputs for target in self.targets)
 
 
-def _from_the_end(layers: Sequence[Layer]) -> Iterator[Layer]:
+def from_the_end(layers: Sequence[Layer]) -> Iterator[Layer]:
     for layer in reversed(layers):
-        yield from _from_the_end(layer.layers) if isinstance(layer, Sequential) else [layer]
+        yield from from_the_end(layer.layers) if isinstance(layer, Sequential) else [layer]
 
 
 def last_units(network: Network | None) -> int | None:
     """How many outputs the user gave the network, if any."""
-    layers = _from_the_end(network.layers if network else [])
+    layers = from_the_end(network.layers if network else [])
     return next((layer.units for layer in layers if hasattr(layer, "units")), None)
 
 
 def last_activation(network: Network | None) -> str:
-    for layer in _from_the_end(network.layers if network else []):
+    for layer in from_the_end(network.layers if network else []):
         if isinstance(layer, Gru | Lstm):
             return "tanh"
         chosen = (
@@ -77,9 +78,11 @@ def choose_objective(spec: JobSpec, selection: Selection, warnings: list[Notice]
         warnings += [
             _close_call(column) for column in columns if _is_close(column, task, selection)
         ]
-    if task == "regression":
-        return _regression(spec, columns)
-    return _classification(spec, columns, selection)
+    is_regression = task == "regression"
+    chosen = (
+        _regression(spec, columns) if is_regression else _classification(spec, columns, selection)
+    )
+    return replace(chosen, per_step=selection.per_step)
 
 
 def _check_learnable(column: Column, summary: ColumnSummary) -> None:
@@ -89,7 +92,10 @@ def _check_learnable(column: Column, summary: ColumnSummary) -> None:
         raise unfit_target(column.name, "holds dates. Predict a number of days instead")
     if isinstance(column, Arrays) and column.lengths is not None:
         row = int(np.argmax((column.lengths != column.lengths[0]) & (column.lengths > 0))) + 1
-        raise unfit_target(column.name, f"holds arrays of different lengths, as in row {row}")
+        cause = (
+            f"holds arrays of different lengths, as in row {row}, and no feature has their steps"
+        )
+        raise unfit_target(column.name, cause)
 
 
 def unfit_target(name: str, cause: str, field: str = "target") -> Problem:

@@ -4,15 +4,17 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+from app.brainjs import jobs as brainjs
+from app.brainjs.samples import as_samples
 from app.features.preprocessing import Preprocessing
-from app.features.schema import bind
 from app.features.targets import Values
 from app.jobs import recipe, wiring
 from app.jobs.continuation import inherit_columns, inherit_training
 from app.jobs.objective import Objective, choose_objective, last_activation
-from app.jobs.rows import Rows, class_weights, hold_out
+from app.jobs.rows import Rows, bind_with_targets, class_weights, hold_out
 from app.jobs.selection import ColumnUse, Selection, hints_of, select
 from app.jobs.spec import JobSpec, TrainingSpec
+from app.jobs.stepwise import unroll_targets
 from app.limits import Limits
 from app.models.document import TrainedModel
 from app.problems import Notice, Problem
@@ -57,15 +59,20 @@ def prepare(
 ) -> Plan:
     """Plan without regard to limits, as a worker does with a job that was accepted."""
     warnings: list[Notice] = []
+    spec = brainjs.translate(spec, table, base)
     if base is None:
         selection = select(spec, table, warnings)
+        selection = selection if spec.brainjs else unroll_targets(selection, spec.network)
         objective = choose_objective(spec, selection, warnings)
     else:
         spec = spec.model_copy(update={"training": inherit_training(spec.training, base.file)})
         selection, objective = inherit_columns(spec, table, base.file, base.network)
         spec = spec.model_copy(update={"preprocess": base.file.preprocess})
 
-    rows = Rows.with_targets(selection.columns, objective.targets, warnings)
+    columns = selection.columns
+    if spec.brainjs:
+        columns = as_samples(columns, selection.features, objective.targets)
+    rows = Rows.with_targets(columns, objective, warnings)
     held_out = _validation_setting(spec.training, len(rows), warnings)
     validation_rows = None
     if not isinstance(held_out, str) and held_out:
@@ -73,19 +80,23 @@ def prepare(
         rows, validation_rows = hold_out(rows, objective, held_out, split_by, spec.training.seed)
 
     if base is None:
-        network = spec.network or recipe.default_network(len(rows))
+        network = spec.network or recipe.default_network(len(rows), bool(objective.per_step))
         network = network.with_outputs(objective.outputs)
         scale = spec.preprocess == "auto"
         preprocessing = wiring.fit_preprocessing(network, objective, selection, rows.indices, scale)
         objective = _scale_targets(objective, rows, network) if scale else objective
     else:
-        network, preprocessing = base.network.network, base.file.preprocessing
+        network = (spec.network or base.network.network).with_outputs(objective.outputs)
+        preprocessing = base.file.preprocessing
     summary = wiring.check_network(network, preprocessing, objective)
     wiring.check_indices(summary, preprocessing, selection.columns)
     if isinstance(held_out, str):
         validation_rows = _rows_of_dataset(validation, preprocessing, objective)
 
     inputs = sum(math.prod(filter(None, shape)) for shape in preprocessing.shapes.values())
+    if spec.brainjs:
+        options = brainjs.with_sizes(spec.brainjs, inputs, objective.outputs)
+        spec = spec.model_copy(update={"brainjs": options})
     training = _complete(
         spec.training,
         recipe.default_training(spec, len(rows), inputs),
@@ -126,10 +137,11 @@ def _rows_of_dataset(
     if validation is None:
         detail = "The model in `from_model` was validated on a dataset. Give `validation` again."
         raise Problem("conflicting_fields", detail, field=field)
-    schema = preprocessing.columns + [target.column for target in objective.targets]
     try:
-        columns = bind(schema, validation.columns, hints_of(validation))
-        return Rows.with_targets(columns, objective.targets, [])
+        columns = bind_with_targets(
+            preprocessing, objective, validation.columns, hints_of(validation)
+        )
+        return Rows.with_targets(columns, objective, [])
     except Problem as problem:
         problem.detail, problem.field = f"In the validation dataset: {problem.detail}", field
         raise

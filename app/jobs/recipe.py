@@ -13,8 +13,11 @@ _MOST_SAMPLES = 10_000_000
 _MANY_INPUTS = 500
 
 
-def default_network(rows: int) -> Network:
+def default_network(rows: int, per_step: bool) -> Network:
     units = 64 if rows < 500 else 128 if rows < 20_000 else 256
+    if per_step:
+        gru = {"type": "gru", "units": units, "return_sequence": True}
+        return Network.model_validate({"layers": [gru, {"type": "dense"}]})
     hidden = {"type": "dense", "units": units, "activation": "relu"}
     return Network.model_validate({"layers": [hidden, hidden, {"type": "dense"}]})
 

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
+from app.brainjs.options import BrainjsOptions
 from app.database.pages import Page, PageRequest
 from app.http.context import Context, Services
 from app.http.openapi import json_content, request_body
@@ -21,16 +22,18 @@ from app.problems import Problem
 router = APIRouter(tags=["jobs"])
 
 MAX_WAIT_SECONDS = 3600
-WAIT_POLL_SECONDS = 0.05
+QUICK_POLL_SECONDS, SLOW_POLL_SECONDS = 0.03, 0.25
 EVENT_POLL_SECONDS = 0.2
 DEFAULT_MAX_POINTS = 2000
 
+_XOR = [{"input": [a, b], "output": [a ^ b]} for a in (0, 1) for b in (0, 1)]
 JOB_BODY = json_content(
     JobSpec,
     shortest={"dataset": "ID FROM POST /datasets", "target": "species"},
+    brainjs={"data": _XOR, "brainjs": {"hiddenLayers": [4]}},
     inline={
         "name": "xor",
-        "data": [{"input": [a, b], "output": [a ^ b]} for a in (0, 1) for b in (0, 1)],
+        "data": _XOR,
         "network": {
             "layers": [{"type": "dense", "units": 8, "activation": "tanh"}, {"type": "dense"}]
         },
@@ -80,10 +83,12 @@ async def get_job(
 ) -> JobView:
     """The job's status, progress and, once it has ended, its metrics or error."""
     deadline = time.monotonic() + wait
-    while time.monotonic() < deadline and await services.read(store.status, id) in UNFINISHED:
-        if services.stopping.is_set or await request.is_disconnected():
+    while (allowed := deadline - time.monotonic()) > 0:
+        left = await services.read(store.seconds_left, id)
+        if left is None or services.stopping.is_set or await request.is_disconnected():
             break
-        await asyncio.sleep(WAIT_POLL_SECONDS)
+        # Each look takes a core from the workers for a moment, so look often only near the end.
+        await asyncio.sleep(min(allowed, SLOW_POLL_SECONDS if left > 0.5 else QUICK_POLL_SECONDS))
     return await services.read(store.get, id)
 
 
@@ -95,14 +100,16 @@ async def _existing_job(id: str, services: Context) -> str:
 ExistingJob = Annotated[str, Depends(_existing_job)]
 
 
-@router.get("/jobs/{id}/curve")
+@router.get("/jobs/{id}/curve", response_model_exclude_unset=True)
 async def get_curve(
-    job_id: ExistingJob,
+    id: str,
     services: Context,
     max_points: Annotated[int, Query(ge=2)] = DEFAULT_MAX_POINTS,
 ) -> Curve:
     """The training and validation loss of each epoch so far, evenly thinned above `max_points`."""
-    return await services.read(curve.read, job_id, max_points=max_points)
+    options = (await services.read(store.get, id)).spec.get("brainjs")
+    brainjs = options and BrainjsOptions.model_validate(options)
+    return await services.read(curve.read, id, max_points=max_points, brainjs=brainjs)
 
 
 @router.get("/jobs/{id}/events", response_class=EventSourceResponse)

@@ -1,18 +1,19 @@
 """A job's rows: which have a target, which train and which validate, and what each weighs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from app.features import splitting
+from app.features import splitting, steps
 from app.features.preprocessing import Preprocessing
-from app.features.schema import Columns
-from app.features.targets import Classes, Target, is_one_hot
+from app.features.schema import Columns, absent, bind, find_name
+from app.features.targets import Classes, is_one_hot
 from app.jobs.objective import Objective
 from app.jobs.spec import TrainingSpec
 from app.problems import Notice, Problem
-from app.tables.columns import Array, Column, Scalars
+from app.tables.columns import Array, Column, Scalars, starts
+from app.tables.inference import Hints
 from app.tables.levels import LevelIndex, find_levels
 from app.tables.spelling import quote, suggest
 from gpu_engine import Examples
@@ -23,13 +24,25 @@ class Rows:
     """Some rows of a table. Nothing is copied until they are encoded."""
 
     columns: Columns
-    all_truths: list[Array]  # for each target, over the whole table
-    indices: Array
+    all_truths: list[Array]  # for each target: an entry for each row of the table, or each step
+    all_lengths: Array | None  # if the targets are for each step
+    indices: Array  # rising
 
     @classmethod
-    def with_targets(cls, columns: Columns, targets: list[Target], warnings: list[Notice]) -> Self:
-        truths = [target.truth(columns) for target in targets]
+    def with_targets(cls, columns: Columns, objective: Objective, warnings: list[Notice]) -> Self:
+        targets = objective.targets
+        lengths = steps.lengths_of(columns[objective.per_step]) if objective.per_step else None
+        try:
+            truths = [target.truth(columns) for target in targets]
+        except Problem as problem:
+            if lengths is not None and problem.row:  # it has counted steps
+                row = steps.row_of(problem.row - 1, lengths) + 1
+                problem.detail = problem.detail.replace(f"Row {problem.row}", f"Row {row}", 1)
+                problem.row = row
+            raise
         known = np.all([t.is_known(truth) for t, truth in zip(targets, truths, strict=True)], 0)
+        if lengths is not None:
+            known = np.logical_and.reduceat(known, starts(lengths))
         if not known.any():
             raise Problem("unfit_target", "No row has a value for every target.", field="target")
         if not known.all():
@@ -38,21 +51,38 @@ class Rows:
                 f"{len(known):,}, the first being row {known.argmin() + 1}."
             )
             warnings.append(Notice(code="rows_without_target", detail=detail))
-        return cls(columns, truths, np.flatnonzero(known))
+        return cls(columns, truths, lengths, np.flatnonzero(known))
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def where(self, chosen: Array) -> "Rows":
-        return Rows(self.columns, self.all_truths, self.indices[chosen])
+        return replace(self, indices=self.indices[chosen])
 
     @property
     def _is_whole_table(self) -> bool:
-        return len(self) == len(self.all_truths[0])
+        return len(self) == len(
+            self.all_truths[0] if self.all_lengths is None else self.all_lengths
+        )
+
+    @property
+    def lengths(self) -> Array | None:
+        return None if self.all_lengths is None else self.all_lengths[self.indices]
+
+    def pick(self, entries: Array) -> Array:
+        """These rows' part of an array that is laid out as a truth is."""
+        if self._is_whole_table:
+            return entries
+        chosen = self.indices
+        if self.all_lengths is not None:
+            is_chosen = np.bincount(chosen, minlength=len(self.all_lengths)) > 0
+            chosen = np.repeat(is_chosen, self.all_lengths)
+        picked: Array = entries[chosen]
+        return picked
 
     @property
     def truths(self) -> list[Array]:
-        return [truth if self._is_whole_table else truth[self.indices] for truth in self.all_truths]
+        return [self.pick(truth) for truth in self.all_truths]
 
     def inputs(self, preprocessing: Preprocessing) -> Examples:
         columns = {wanted.name: self.columns[wanted.name] for wanted in preprocessing.columns}
@@ -61,21 +91,43 @@ class Rows:
         return preprocessing.encode(columns, [])
 
     def outputs(self, objective: Objective, shape: tuple[int, ...]) -> Array:
-        """What the network should give for these rows."""
+        """What the network, whose outputs have this shape, should give for these rows."""
+        if (lengths := self.lengths) is None:
+            return self._encoded(objective, shape)
+        return steps.pad(self._encoded(objective, (objective.outputs,)), lengths)
+
+    def _encoded(self, objective: Objective, shape: tuple[int, ...]) -> Array:
         if objective.loss == "cross_entropy" and isinstance(objective.targets[0], Classes):
             return self.truths[0]
         pairs = zip(objective.targets, self.truths, strict=True)
         parts = [target.encode(truth) for target, truth in pairs]
         joined = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-        return np.ascontiguousarray(joined, np.float32).reshape(len(self), *shape)
+        return np.ascontiguousarray(joined, np.float32).reshape(len(joined), *shape)
 
     def classes(self, objective: Objective) -> Array | None:
         """Each row's class under the first target, if that is a choice of one."""
+        if objective.per_step:
+            return None
         truth = self.truths[0]
         if isinstance(objective.targets[0], Classes):
             return truth
         is_choice = objective.task == "classification" and is_one_hot(truth > 0.5)
         return truth.argmax(axis=1) if is_choice else None
+
+
+def bind_with_targets(
+    preprocessing: Preprocessing, objective: Objective, columns: Columns, hints: Hints
+) -> dict[str, Column]:
+    """Read other data's columns as a model's features and targets."""
+    schema = [target.column for target in objective.targets]
+    if objective.per_step is None:
+        return bind(preprocessing.columns + schema, columns, hints)
+    features, unrolled = bind(preprocessing.columns, columns, hints), {}
+    for wanted in schema:
+        if (name := find_name(wanted.name, columns)) is None:
+            raise absent(wanted.name, columns)
+        unrolled[name] = steps.unroll(columns[name], features[objective.per_step])
+    return features | bind(schema, unrolled, hints)
 
 
 def hold_out(
@@ -84,7 +136,9 @@ def hold_out(
     """Return the training rows and the validation rows."""
     if split_by is None:
         classes = rows.classes(objective)
-        strata = rows.truths[0][:, 0] if classes is None else classes
+        strata = rows.lengths if classes is None else classes
+        if strata is None:
+            strata = rows.truths[0][:, 0]
         held = splitting.stratified(strata, share, seed, keep_each=classes is not None)
         field, cause = "training.validation", f"There are too few rows ({len(rows)})"
     else:

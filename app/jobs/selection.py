@@ -46,6 +46,7 @@ class Selection:
     features: list[str]
     split_by: str | None
     uses: list[ColumnUse]
+    per_step: str | None = None  # the sequence along which the targets were unrolled
 
 
 def resolve(name: str, table: Table, field: str) -> str:

@@ -2,8 +2,16 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, Strict, model_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    SerializerFunctionWrapHandler,
+    Strict,
+    model_serializer,
+    model_validator,
+)
 
+from app.brainjs.options import BrainjsOptions
 from app.features.targets import Task
 from app.problems import Problem
 from app.tables import ColumnType
@@ -45,15 +53,39 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
     preprocess: Preprocess = Field("auto", description="`none` leaves numbers as they are.")
     network: Network | None = Field(None, description="Default: chosen from the data.")
     training: TrainingSpec = Field(default_factory=TrainingSpec)
+    brainjs: BrainjsOptions | None = Field(
+        None, description="Train as brain.js does, in place of `network` and `training`."
+    )
     from_model: str | None = Field(None, description="A model to go on training.")
     promote: bool = Field(False, description="Serve this version even if the name has another.")
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
+    @property
+    def defines_training(self) -> bool:
+        return self.network is not None or bool(self.training.model_fields_set)
+
     @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
-        if self.dataset is None and self.data is None:
-            detail = "Give `dataset`, an uploaded dataset's id, or the rows themselves as `data`."
-            raise Problem("missing_data", detail, field="dataset")
-        if self.dataset is not None and self.data is not None:
-            raise Problem("conflicting_fields", "Give `dataset` or `data`, not both.", field="data")
+    def _is_consistent(self) -> Self:
+        check_one_source(self.dataset, self.data)
+        if self.brainjs and self.defines_training:
+            field = "training" if self.network is None else "network"
+            detail = f"`brainjs` takes the place of `{field}`. It has a `seed` of its own."
+            raise Problem("conflicting_fields", detail, field=field)
+        if self.brainjs and "preprocess" in self.model_fields_set and self.preprocess == "auto":
+            detail = "A `brainjs` job takes its numbers unscaled. Leave `preprocess` out."
+            raise Problem("conflicting_fields", detail, field="preprocess")
         return self
+
+    @model_serializer(mode="wrap")
+    def _as_request(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Planning derives a network and training from `brainjs`, but a request has only one."""
+        left_out = ("network", "training") if self.brainjs else ("brainjs",)
+        return {name: value for name, value in serialize(self).items() if name not in left_out}
+
+
+def check_one_source(dataset: str | None, data: list[Any] | None) -> None:
+    if dataset is None and data is None:
+        detail = "Give `dataset`, an uploaded dataset's id, or the rows themselves as `data`."
+        raise Problem("missing_data", detail, field="dataset")
+    if dataset is not None and data is not None:
+        raise Problem("conflicting_fields", "Give `dataset` or `data`, not both.", field="data")

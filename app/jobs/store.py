@@ -54,6 +54,16 @@ def status(connection: Connection, job_id: str) -> Status:
     return Status(found)
 
 
+def seconds_left(connection: Connection, job_id: str) -> float | None:
+    """How long the job should still take: 0 if that is not known, and None once it has ended."""
+    row = connection.execute(select(jobs.c.status, jobs.c.progress).where(_has_id(job_id))).first()
+    if row is None:
+        raise _not_found(job_id)
+    if row.status not in UNFINISHED:
+        return None
+    return JobProgress.model_validate(row.progress).eta_s if row.progress else 0
+
+
 def page(connection: Connection, request: PageRequest, only: Status | None) -> Page[JobView]:
     accepted = fleet.accepted_devices(connection)
     query = select(jobs) if only is None else select(jobs).where(jobs.c.status == only)

@@ -1,18 +1,21 @@
 """Joining a network to the data: what feeds each input, and whether its outputs fit the target."""
 
 import math
+from itertools import islice, product
 
 import numpy as np
 
 from app.features.preprocessing import Input, Preprocessing
 from app.features.schema import ColumnSchema, find_name
 from app.features.targets import Classes
-from app.jobs.objective import Objective
+from app.jobs.objective import Objective, from_the_end
 from app.jobs.selection import Selection
 from app.problems import Problem
-from app.tables.columns import Array, Column, Shape
+from app.tables.columns import Array, Arrays, Column, Shape
 from app.tables.spelling import quote
-from gpu_engine import DefinitionError, Network, Summary, summarize
+from gpu_engine import Conv2d, DefinitionError, Network, Summary, summarize
+
+_MOST_ARRANGEMENTS = 32
 
 
 def fit_preprocessing(
@@ -23,10 +26,11 @@ def fit_preprocessing(
     schema = [ColumnSchema.of(column) for columns in feeds.values() for column in columns]
 
     def arrange(inputs: list[Input]) -> Preprocessing:
-        flat = Preprocessing(columns=schema, inputs=inputs)
-        shaped = Preprocessing(columns=schema, inputs=[each.in_shape() for each in inputs])
+        forms = [{form.shape: form for form in (each.in_shape(), each)} for each in inputs]
+        mixed = islice(product(*(own.values() for own in forms)), _MOST_ARRANGEMENTS)
         refusals: list[Problem] = []
-        for candidate in [shaped, flat] if shaped.shapes != flat.shapes else [flat]:
+        for chosen in [*mixed, inputs]:
+            candidate = Preprocessing(columns=schema, inputs=list(chosen))
             try:
                 check_network(network, candidate, objective)
             except Problem as refusal:
@@ -36,12 +40,21 @@ def fit_preprocessing(
         # A network that gets as far as its outputs was meant for that form of input.
         raise max(refusals, key=lambda refusal: isinstance(refusal, _WrongOutputs))
 
-    inputs = {name: Input.fit(name, columns, rows, scale) for name, columns in feeds.items()}
+    has_images = any(isinstance(layer, Conv2d) for layer in from_the_end(network.layers))
+    inputs = {
+        name: Input.fit(name, columns, rows, scale, has_images and _is_grid(columns))
+        for name, columns in feeds.items()
+    }
     preprocessing = arrange(list(inputs.values()))
     if indexed := check_network(network, preprocessing, objective).vocabularies:
         inputs |= {name: Input.of_indices(name, feeds[name], rows) for name in indexed}
         preprocessing = arrange(list(inputs.values()))
     return preprocessing
+
+
+def _is_grid(columns: list[Column]) -> bool:
+    first, *others = columns
+    return not others and isinstance(first, Arrays) and len(first.shape) > 1 and all(first.shape)
 
 
 def _feeds(network: Network, features: list[Column]) -> dict[str, list[Column]]:
@@ -89,24 +102,45 @@ def check_network(network: Network, preprocessing: Preprocessing, objective: Obj
         summary = summarize(network, preprocessing.shapes, objective.loss)
     except DefinitionError as error:
         raise Problem("unfit_network", str(error), field=error.field) from error
-    first, *others = objective.targets
-    if summary.output_shape not in ((objective.outputs,), None if others else first.column.shape):
+    fitting = _fitting_shapes(preprocessing, objective)
+    if summary.output_shape not in fitting:
+        last = summary.layers[-1]
+        detail = f"Layer {last.name} ({last.type}) {_mismatch(last.shape, fitting[0], objective)}"
         field = f"network.layers.{len(network.layers) - 1}"
-        raise _WrongOutputs(
-            "unfit_network", _mismatch(summary.output_shape, objective), field=field
-        )
+        raise _WrongOutputs("unfit_network", detail, field=field)
     return summary
 
 
-def _mismatch(shape: Shape, objective: Objective) -> str:
+def _fitting_shapes(preprocessing: Preprocessing, objective: Objective) -> list[Shape]:
+    if objective.per_step:
+        sequence = preprocessing.input_of(objective.per_step)
+        if sequence is None or sequence.tensor is None:
+            detail = (
+                f"There is a target for each step of {quote(objective.per_step)}, so that column "
+                "needs an input of its own. Name the network's `inputs`, or `ignore` the others."
+            )
+            raise Problem("unfit_network", detail, field="network.inputs")
+        return [(sequence.tensor.shape[0], objective.outputs)]
+    first, *others = objective.targets
+    own_shape = [first.column.shape] if first.column.shape and not others else []
+    return [(objective.outputs,), *own_shape]
+
+
+def _mismatch(shape: Shape, needed: Shape, objective: Objective) -> str:
+    unit = "step" if objective.per_step else "row"
     reasons = ", ".join(
         f"{quote(target.column.name)} has {len(target.classes)} classes"
         if isinstance(target, Classes)
-        else f"{quote(target.column.name)} has {target.outputs} in each row"
+        else f"{quote(target.column.name)} has {target.outputs} in each {unit}"
         for target in objective.targets
     )
+    got, wanted = (str(list(each)).replace("None", "varying") for each in (shape, needed))
+    advice = "A last dense layer without `units` takes the right size."
+    if len(shape) < len(needed):
+        advice = "Give the recurrent layers `return_sequence`."
+    elif len(shape) > len(needed):
+        advice = "End with one vector a row, as flatten or global_avg_pool gives."
     return (
-        f"The network gives {math.prod(filter(None, shape))} outputs (shape {list(shape)}), and "
-        f"{objective.task} with {objective.loss} needs {objective.outputs}: {reasons}. A last "
-        "dense layer without `units` takes the right size."
+        f"gives {math.prod(filter(None, shape))} outputs (shape {got}), and {objective.task} with "
+        f"{objective.loss} needs {objective.outputs} (shape {wanted}): {reasons}. {advice}"
     )

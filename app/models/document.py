@@ -1,12 +1,16 @@
 """A trained model and its JSON file, which holds all that is needed to predict and to train on."""
 
 import math
+from codecs import BOM_UTF8
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
+import numpy as np
 import orjson
 from pydantic import BaseModel, Field, ValidationError
 
+from app.brainjs.options import BrainjsOptions
+from app.features import steps
 from app.features.encoders import Category, Keys
 from app.features.preprocessing import Preprocessing
 from app.features.schema import ColumnSchema
@@ -16,6 +20,7 @@ from app.limits import Limits
 from app.problems import Problem
 from app.tables import ColumnType
 from app.tables.columns import Array
+from app.tables.spelling import quote
 from gpu_engine import (
     Definition,
     DefinitionError,
@@ -31,6 +36,8 @@ FORMAT = "epochal-model"
 VERSION = 1
 _LISTED = 100
 
+_Schema = TypeVar("_Schema", bound=BaseModel)
+
 
 class ModelFile(Definition):
     """The stored format, described in docs/model-format.md."""
@@ -41,9 +48,15 @@ class ModelFile(Definition):
     preprocess: Preprocess
     preprocessing: Preprocessing
     targets: list[Target] = Field(min_length=1)
+    per_step: str | None = None
     training: TrainingSpec
+    brainjs: BrainjsOptions | None = None
     metrics: dict[str, Any]
     networks: list[ModelDocument] = Field(min_length=1, max_length=1)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [column.name for column in self.preprocessing.columns]
 
     @property
     def schema_with_targets(self) -> list[ColumnSchema]:
@@ -78,33 +91,59 @@ class TrainedModel:
 
     @classmethod
     def from_json(cls, data: bytes, limits: Limits) -> Self:
-        file = _parse(data)
+        return cls.from_document(parse_document(data), limits)
+
+    @classmethod
+    def from_document(cls, document: Any, limits: Limits) -> Self:
+        file = _read(document)
         try:
             model = cls(file, Model.from_document(file.networks[0]))
             summary = model._summarize()
         except DefinitionError as error:
-            raise _damaged(str(error), error.field) from error
+            raise damaged(str(error), error.field) from error
         limits.check_parameters(summary.parameters)
         shapes = {name: tuple(shape) for name, shape in model.network.inputs.items()}
         if shapes != file.preprocessing.shapes:
             cause = (
                 f"the preprocessing gives {file.preprocessing.shapes}, the network takes {shapes}"
             )
-            raise _damaged(cause, "preprocessing")
-        outputs = math.prod(size or 0 for size in summary.output_shape)
+            raise damaged(cause, "preprocessing")
+        shape = summary.output_shape
+        if file.per_step is not None:
+            sequence = file.preprocessing.input_of(file.per_step)
+            if not (sequence and sequence.tensor) or sequence.tensor.shape[:1] != shape[:-1]:
+                raise damaged("the network does not answer for each step", "per_step")
+            shape = shape[1:]
+        outputs = math.prod(size or 0 for size in shape)
         if outputs != sum(target.outputs for target in file.targets):
-            raise _damaged(f"the network's {outputs} outputs do not fit the targets", "targets")
+            raise damaged(f"the network's {outputs} outputs do not fit the targets", "targets")
+        if (options := file.brainjs) and (
+            [len(each) for each in shapes.values()] != [1]
+            or model.network.network != options.network(options.hiddenLayers or [], outputs)
+        ):
+            raise damaged("its brain.js options do not describe its network", "brainjs")
         return model
 
     def _summarize(self) -> Summary:
         return summarize(self.network.network, self.network.inputs, self.network.loss)
 
     def predict(self, examples: Examples) -> list[Array]:
-        """For each target: its classes' probabilities, or its values in its own units."""
+        """For each target: its classes' probabilities, or its values in its own units.
+
+        With `per_step` there is an entry for each step, all rows end to end.
+        """
+        file = self.file
         try:
-            return decode(self.file.targets, self.network.predict(examples))
+            outputs = self.network.predict(examples)
         except DefinitionError as error:  # an index outside an embedding's vocabulary
             raise Problem("out_of_range", str(error)) from error
+        if sequence := file.per_step and file.preprocessing.input_of(file.per_step):
+            lengths = examples.lengths.get(sequence.name, np.full(len(outputs), outputs.shape[1]))
+            if lengths.max() != outputs.shape[1]:
+                detail = f"The sequences of a row must be as long as its {quote(file.per_step)}."
+                raise Problem("wrong_shape", detail)
+            outputs = outputs[steps.real(lengths)]
+        return decode(file.targets, outputs)
 
     def describe(self) -> ModelSummary:
         file, summary = self.file, self._summarize()
@@ -129,17 +168,20 @@ class TrainedModel:
         )
 
 
-def _parse(data: bytes) -> ModelFile:
+def parse_document(data: bytes) -> Any:
     try:
-        document = orjson.loads(data)
+        return orjson.loads(data.removeprefix(BOM_UTF8))
     except orjson.JSONDecodeError as error:
-        raise _damaged(f"it is not complete JSON ({error})") from error
+        raise damaged(f"it is not complete JSON ({error})") from error
+
+
+def _read(document: Any) -> ModelFile:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        detail = f'This is not an Epochal model: it does not say "format": "{FORMAT}".'
+        detail = f'This model is not from brain.js, nor from Epochal ("format": "{FORMAT}").'
         raise Problem("foreign_model", detail, field="format")
     version = document.get("version")
     if type(version) is not int:
-        raise _damaged("it has no version number", "version")
+        raise damaged("it has no version number", "version")
     if version > VERSION:
         raise Problem(
             "newer_model",
@@ -147,13 +189,18 @@ def _parse(data: bytes) -> ModelFile:
             f"version {VERSION}. Upgrade to use it.",
             field="version",
         )
+    return validated(ModelFile, document)
+
+
+def validated(schema: type[_Schema], document: Any, *parents: str) -> _Schema:
+    """Read a model file, or its part below `parents`."""
     try:
-        return ModelFile.model_validate(document)
+        return schema.model_validate(document)
     except ValidationError as error:
         first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        raise _damaged(f"{field}: {first['msg']}", field) from error
+        field = ".".join(map(str, [*parents, *first["loc"]]))
+        raise damaged(f"{field}: {first['msg']}", field) from error
 
 
-def _damaged(cause: str, field: str | None = None) -> Problem:
+def damaged(cause: str, field: str | None = None) -> Problem:
     return Problem("damaged_model", f"The model file is damaged: {cause.rstrip('.')}.", field=field)

@@ -4,15 +4,17 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
+from app.brainjs import exporting, importing
 from app.database import blobs
 from app.database.pages import Page, PageRequest
 from app.http.context import Context, Services
 from app.http.openapi import FILE_CONTENT, json_content, request_body
 from app.http.requests import parse_json, read_upload
 from app.models import store
-from app.models.document import TrainedModel
+from app.models.document import TrainedModel, parse_document
 from app.models.names import check_name
 from app.models.store import ModelView
+from app.problems import Notice
 
 router = APIRouter(tags=["models"])
 
@@ -23,6 +25,10 @@ Reference = Annotated[
 
 class ModelFilter(PageRequest):
     name: str | None = Field(None, description="Only the versions of this name")
+
+
+class ImportedModel(ModelView):
+    warnings: list[Notice]
 
 
 class ServingChoice(BaseModel, extra="forbid"):
@@ -36,11 +42,14 @@ async def import_model(
     services: Context,
     name: Annotated[str | None, Query(description="Store it as this name's next version")] = None,
     promote: Annotated[bool, Query(description="Serve it even if another version does")] = False,
-) -> ModelView:
-    """Store a model that was exported as JSON."""
+    as_written: Annotated[
+        bool, Query(description="Keep `leaky-relu` in a model from brain.js's GPU class")
+    ] = False,
+) -> ImportedModel:
+    """Store a model that was exported as JSON, by Epochal or by brain.js."""
     check_name(name)
     upload = await read_upload(request)
-    model = await run_in_threadpool(_import, services, upload.data, name, promote)
+    model = await run_in_threadpool(_import, services, upload.data, name, promote, as_written)
     response.headers["Location"] = f"/models/{model.id}"
     return model
 
@@ -59,14 +68,19 @@ async def get_model(ref: Reference, services: Context) -> ModelView:
 
 @router.get("/models/{ref}/export", response_model=dict[str, object])
 async def export_model(
-    ref: Reference, services: Context, format: Literal["json"] = "json"
+    ref: Reference, services: Context, format: Literal["json", "brainjs"] = "json"
 ) -> Response:
     """The whole model, preprocessing included, as a file that `POST /models` takes."""
-    model_id = await services.read(store.resolve, ref)
+    if format == "brainjs":
+        model_id, model = await run_in_threadpool(services.models.get, ref)
+        body, filename = await run_in_threadpool(exporting.write, model), f"{model_id}.brainjs.json"
+    else:
+        model_id = await services.read(store.resolve, ref)
+        body, filename = await services.read(store.read_json, model_id), f"{model_id}.json"
     return Response(
-        await services.read(store.read_json, model_id),
+        body,
         media_type="application/json",
-        headers={"Content-Disposition": f'attachment; filename="{model_id}.{format}"'},
+        headers={"Content-Disposition": f'attachment; filename="{filename}"'},
     )
 
 
@@ -86,12 +100,19 @@ def delete_model(ref: Reference, services: Context) -> None:
         store.remove(connection, ref)
 
 
-def _import(services: Services, data: bytes, name: str | None, promote: bool) -> ModelView:
-    model = TrainedModel.from_json(data, services.settings)
+def _import(
+    services: Services, data: bytes, name: str | None, promote: bool, as_written: bool
+) -> ImportedModel:
+    document = parse_document(data)
+    if importing.is_brainjs(document):
+        model, warnings = importing.read(document, as_written, services.settings)
+    else:
+        model, warnings = TrainedModel.from_document(document, services.settings), []
     summary = model.describe()
     database = services.database
     with blobs.staged(database, model.to_json()) as blob_id, database.write() as connection:
-        return store.add(connection, summary, blob_id, name=name, promote=promote)
+        stored = store.add(connection, summary, blob_id, name=name, promote=promote)
+    return ImportedModel(**dict(stored), warnings=warnings)
 
 
 def _set_serving(services: Services, name: str, body: bytes) -> ModelView:

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from app.brainjs.samples import check_numbers
+from app.features import steps
 from app.features.schema import Columns, ColumnSchema, absent, bind, find_name
-from app.features.targets import Classes, Target, Task
+from app.features.targets import Classes, Target, Task, Values
 from app.limits import Limits
 from app.models.document import TrainedModel
 from app.problems import Notice, Problem
 from app.tables import ReadOptions
-from app.tables.columns import Array
+from app.tables.columns import Array, Column
 from app.tables.inference import Hints
 from app.tables.layout import no_rows
 from app.tables.reading import read_cells
@@ -33,6 +35,7 @@ class Answer:
     targets: list[Target]
     decoded: list[Array]
     warnings: list[Notice]
+    lengths: Array | None = None  # if `decoded` has an entry for each step
 
     @cached_property
     def predictions(self) -> list[Any]:
@@ -47,10 +50,21 @@ class Answer:
         )
 
     @property
+    def likely(self) -> list[Any] | None:
+        """The key or place of each row's largest output, for a lone target that has several."""
+        target, *others = self.targets
+        if others or not isinstance(target, Values) or target.outputs == 1:
+            return None
+        places: list[int] = self.decoded[0].argmax(axis=1).tolist()
+        return [target.keys[place] for place in places] if target.keys else places
+
+    @property
     def _parts(self) -> list[tuple[Target, Array]]:
         return list(zip(self.targets, self.decoded, strict=True))
 
     def _by_target(self, columns: list[list[Any]]) -> list[Any]:
+        if self.lengths is not None:
+            columns = [steps.by_row(column, self.lengths) for column in columns]
         if len(columns) == 1:
             return columns[0]
         names = [target.column.name for target in self.targets]
@@ -69,11 +83,17 @@ def predict_rows(model: TrainedModel, rows: list[Any], limits: Limits = _ROW_LIM
     schema = file.preprocessing.columns
     if len(schema) == 1:
         rows = [{schema[0].name: row} if _is_bare(row, schema[0]) else row for row in rows]
-    columns = {
+    columns = bind(schema, columns_of_rows(rows, schema, limits), _ROW_HINTS)
+    return answer_bound(model, columns, [], limits)
+
+
+def columns_of_rows(
+    rows: list[Any], schema: list[ColumnSchema], limits: Limits
+) -> dict[str, Column]:
+    return {
         wanted.name: from_values(wanted.name, _cells(rows, wanted.name, schema), limits)
         for wanted in schema
     }
-    return _answer(model, columns, _ROW_HINTS, [], limits)
 
 
 def _is_bare(row: Any, column: ColumnSchema) -> bool:
@@ -116,28 +136,36 @@ def predict_file(
         raise no_rows()
     columns = {column.name: column for column in cells.columns}
     hints = Hints(options, delimiter=cells.reading.delimiter)
-    return _answer(model, columns, hints, list(cells.warnings), limits)
+    bound = bind(model.file.preprocessing.columns, columns, hints)
+    return answer_bound(model, bound, list(cells.warnings), limits)
 
 
-def _answer(
-    model: TrainedModel, columns: Columns, hints: Hints, warnings: list[Notice], limits: Limits
+def answer_bound(
+    model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
 ) -> Answer:
+    """Answer for columns that were bound to the model's."""
     file = model.file
-    columns = bind(file.preprocessing.columns, columns, hints)
+    if file.brainjs:
+        check_numbers(columns[name] for name in file.feature_names)
+    lengths = steps.lengths_of(columns[file.per_step]) if file.per_step else None
     limits.check_unpacked(file.preprocessing.encoded_bytes(columns), "Once encoded, the data")
     with np.errstate(all="ignore"):  # what overflows is found below
         decoded = model.predict(file.preprocessing.encode(columns, warnings))
     for own in decoded:
         if not np.isfinite(own).all():
-            row = int(np.isfinite(own).all(axis=1).argmin()) + 1
+            entry = int(np.isfinite(own).all(axis=1).argmin())
+            row = 1 + (entry if lengths is None else steps.row_of(entry, lengths))
             detail = f"Row {row} has numbers so large that the network's answer overflows."
             raise Problem("out_of_range", detail, row=row)
-    return Answer(file.task, file.targets, decoded, warnings)
+    return Answer(file.task, file.targets, decoded, warnings, lengths)
 
 
 def to_csv(model: TrainedModel, answer: Answer) -> bytes:
     """One line a row: `prediction`, and `probability_CLASS`; with several targets, their names."""
     table: list[tuple[str, pl.Series]] = []
+    if answer.lengths is not None:  # one line a step
+        rows, places = np.nonzero(steps.real(answer.lengths))
+        table += [("row", pl.Series(rows + 1)), ("step", pl.Series(places + 1))]
     several = len(model.file.targets) > 1
     for target, decoded in zip(model.file.targets, answer.decoded, strict=True):
         name = target.column.name if several else "prediction"

@@ -33,7 +33,10 @@ class PredictParameters(FileParameters):
 class Predictions(BaseModel):
     model_id: str
     predictions: list[Any] = Field(description="Labels, or numbers in the target's units")
-    probabilities: list[dict[str, float]] = Field([], description="For classification only")
+    probabilities: list[Any] = Field([], description="For classification only: {class: p}")
+    likely: list[str | int] = Field(
+        [], description="For a brain.js model with several outputs: the largest one's key or place"
+    )
     warnings: list[Notice]
 
 
@@ -93,5 +96,7 @@ def _render(model_id: str, model: TrainedModel, answer: Answer, as_csv: bool) ->
     body: dict[str, object] = {"model_id": model_id, "predictions": answer.predictions}
     if answer.probabilities is not None:
         body["probabilities"] = answer.probabilities
+    if model.file.brainjs and (likely := answer.likely) is not None:
+        body["likely"] = likely
     body["warnings"] = [warning.model_dump() for warning in answer.warnings]
     return Response(orjson.dumps(body), media_type="application/json")

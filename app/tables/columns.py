@@ -77,6 +77,7 @@ class Arrays:
     values: Array
     lengths: Array | None = None
     type: ColumnType = "array"
+    coerced_row: int | None = None  # as read: the first with a boolean or text taken for a number
 
     def __len__(self) -> int:
         return len(self.values if self.lengths is None else self.lengths)
@@ -111,6 +112,7 @@ class Keyed:
     values: Array
     keys: list[str]
     type: ColumnType = "keyed"
+    coerced_row: int | None = None  # as in `Arrays`
 
     def __len__(self) -> int:
         return len(self.values)

@@ -69,9 +69,10 @@ class _Writer:
     def column(self, column: Column) -> dict[str, Any]:
         entry = {"name": column.name, "type": column.type, "values": self._array(column.values)}
         if isinstance(column, Arrays):
-            return entry | {"lengths": self._array(column.lengths)}
+            lengths = self._array(column.lengths)
+            return entry | {"lengths": lengths, "coerced_row": column.coerced_row}
         if isinstance(column, Keyed):
-            return entry | {"keys": column.keys}
+            return entry | {"keys": column.keys, "coerced_row": column.coerced_row}
         return entry | {
             "text": self._text(column.text),
             "notation": column.notation.model_dump(exclude_none=True),
@@ -109,9 +110,10 @@ def _read_column(entry: dict[str, Any], buffers: memoryview) -> Column:
 
     name, values = entry["name"], entry["values"] and array(entry["values"])
     if entry["type"] == "array":
-        return Arrays(name, values, entry["lengths"] and array(entry["lengths"]))
+        lengths = entry["lengths"] and array(entry["lengths"])
+        return Arrays(name, values, lengths, coerced_row=entry["coerced_row"])
     if entry["type"] == "keyed":
-        return Keyed(name, values, entry["keys"])
+        return Keyed(name, values, entry["keys"], coerced_row=entry["coerced_row"])
     cells = entry["text"] and text(entry["text"])
     return Scalars(
         name, entry["type"], values, cells, Notation(**entry["notation"]), entry["quoted"]

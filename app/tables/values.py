@@ -2,7 +2,9 @@
 
 import math
 import operator
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import date
 from functools import partial
 from itertools import chain
@@ -20,6 +22,7 @@ from app.tables.spelling import PADDING, quote
 
 _NUMBER_TYPES = {int, float}
 _MAX_AXES = 8
+_INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
 _is_inexact = partial(operator.le, 2**53)
 # Networks compute in float32, in which anything larger is infinite.
 LARGEST = float(np.finfo(np.float32).max)
@@ -90,7 +93,17 @@ def _nested(name: str, values: Sequence[Any], limits: Limits) -> Column:
     for row, value in enumerate(values):
         if value is not None and type(value) is not type(first):
             raise unreadable(name, row, value, f"like other rows' {quote(first)}")
-    return (_arrays if isinstance(first, list) else _keyed)(name, values, limits)
+    column = (_arrays if isinstance(first, list) else _keyed)(name, values, limits)
+    if isinstance(column, Scalars):
+        return column
+    cells = [value.values() if isinstance(value, dict) else value or () for value in values]
+    if not _needs_coercion(chain.from_iterable(cells)):
+        return column
+    return replace(column, coerced_row=list(map(_needs_coercion, cells)).index(True))
+
+
+def _needs_coercion(members: Iterable[Any]) -> bool:
+    return not {bool, str}.isdisjoint(map(type, members))
 
 
 def unreadable(name: str, row: int, value: object, wanted: str) -> Problem:
@@ -151,7 +164,7 @@ def from_steps(name: str, steps: Array, lengths: Array, limits: Limits) -> Array
 def _keyed(name: str, values: Sequence[Any], limits: Limits) -> Keyed:
     cells = [value or {} for value in values]
     all_keys = list(chain.from_iterable(cells))
-    keys = {key: at for at, key in enumerate(dict.fromkeys(all_keys or [NO_KEY]))}
+    keys = {key: at for at, key in enumerate(_key_order(cells, all_keys) or [NO_KEY])}
     limits.check_unpacked(8 * len(values) * len(keys), f"Column {quote(name)}")
     numbers = _numbers(list(chain.from_iterable(cell.values() for cell in cells)))
     if numbers is None or numbers.ndim != 1:
@@ -166,6 +179,17 @@ def _keyed(name: str, values: Sequence[Any], limits: Limits) -> Keyed:
     known = np.bincount(rows, ~np.isnan(numbers), len(values))
     matrix[(known == 0) & np.array([value != {} for value in values])] = np.nan
     return Keyed(name, matrix, list(keys))
+
+
+def _key_order(cells: list[dict[str, Any]], all_keys: list[str]) -> list[str]:
+    """Keys as first seen. As in JavaScript, an object's whole-number keys come first, in order."""
+    keys = list(dict.fromkeys(all_keys))
+    indices = {key: int(key) for key in keys if _INDEX.fullmatch(key) and int(key) < 2**32 - 1}
+    if not indices:
+        return keys
+    rows = np.repeat(np.arange(len(cells)), list(map(len, cells))).tolist()
+    first_rows = dict(zip(reversed(all_keys), reversed(rows), strict=True))
+    return sorted(keys, key=lambda key: (first_rows[key], indices.get(key, math.inf)))
 
 
 def from_array(name: str, array: Array) -> Column:

@@ -1,0 +1,1 @@
+"""Scoring a stored model on rows whose answers are known."""

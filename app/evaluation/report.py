@@ -1,0 +1,129 @@
+"""A model's answers for some rows, set against their targets."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from app.brainjs import scoring
+from app.brainjs.samples import as_samples
+from app.features import metrics
+from app.features.schema import Columns
+from app.features.targets import Classes, Target, Task, is_binary, is_one_hot
+from app.jobs.objective import Objective
+from app.jobs.rows import Rows, bind_with_targets
+from app.limits import Limits
+from app.models.document import TrainedModel
+from app.predict.answers import Answer, answer_bound
+from app.problems import Notice
+from app.tables.columns import Array, starts
+from app.tables.inference import Hints
+
+WORST_ROWS = 10
+MOST_CLASSES_IN_MATRIX = 500
+
+
+class ConfusionMatrix(BaseModel):
+    labels: list[Any]
+    counts: list[list[int]] = Field(description="counts[i][j]: of label i, and predicted as j.")
+
+
+class WorstRow(BaseModel):
+    row: int = Field(description="From 1.")
+    expected: Any
+    predicted: Any
+    loss: float = Field(description="The log loss for labels, else the mean squared error.")
+
+
+class Evaluation(scoring.Score):
+    model_id: str
+    rows: int = Field(description="Those that have a target.")
+    metrics: dict[str, Any]
+    confusion_matrix: ConfusionMatrix | None
+    worst_rows: list[WorstRow]
+    warnings: list[Notice]
+
+
+def evaluate(
+    model_id: str, model: TrainedModel, columns: Columns, hints: Hints, limits: Limits
+) -> Evaluation:
+    file = model.file
+    warnings: list[Notice] = []
+    objective = Objective(file.task, model.network.loss, file.targets, file.per_step)
+    columns = bind_with_targets(file.preprocessing, objective, columns, hints)
+    if file.brainjs:
+        columns = as_samples(columns, file.feature_names, file.targets)
+    rows = Rows.with_targets(columns, objective, warnings)
+    # All rows are answered, so that an error or a warning names the row as the user counts it.
+    answer = answer_bound(model, columns, warnings, limits)
+    truths, decoded = rows.truths, [rows.pick(own) for own in answer.decoded]
+    result = Evaluation(
+        model_id=model_id,
+        rows=len(rows),
+        metrics=metrics.json_safe(metrics.report(file.task, file.targets, truths, truths, decoded)),
+        confusion_matrix=_confusion(model, truths[0], decoded[0]),
+        worst_rows=_worst_rows(file.task, file.targets, rows, decoded),
+        warnings=warnings,
+    )
+    if file.brainjs is None:
+        return result
+    examples = rows.inputs(file.preprocessing)
+    (inputs,), targets = examples.inputs.values(), rows.outputs(objective, (objective.outputs,))
+    test = scoring.score(
+        inputs, targets, model.network.predict(examples), file.brainjs.binaryThresh
+    )
+    return result.model_copy(update={name: getattr(test, name) for name in test.model_fields_set})
+
+
+def _confusion(model: TrainedModel, truth: Array, decoded: Array) -> ConfusionMatrix | None:
+    """For a single target that puts each row in one class."""
+    file = model.file
+    target = file.targets[0]
+    labels: list[Any]
+    if len(file.targets) > 1 or (file.task == "regression" and not file.brainjs):
+        return None
+    if isinstance(target, Classes):
+        labels, chosen = target.classes, decoded.argmax(axis=1)
+    elif is_one_hot(truth):
+        labels = target.keys or [*range(target.outputs)]
+        truth, chosen = truth.argmax(axis=1), decoded.argmax(axis=1)
+    elif target.outputs == 1 and is_binary(truth):
+        threshold = file.brainjs.binaryThresh if file.brainjs else 0.5
+        labels, truth, chosen = [0, 1], truth[:, 0].astype(np.intp), decoded[:, 0] > threshold
+    else:
+        return None
+    if (size := len(labels)) > MOST_CLASSES_IN_MATRIX:
+        return None
+    counts = np.bincount(truth * size + chosen, minlength=size * size)
+    return ConfusionMatrix(labels=labels, counts=counts.reshape(size, size).tolist())
+
+
+def _worst_rows(
+    task: Task, targets: list[Target], rows: Rows, decoded: list[Array]
+) -> list[WorstRow]:
+    truths = rows.truths
+    losses = np.mean([metrics.row_losses(*pair) for pair in zip(truths, decoded, strict=True)], 0)
+    lengths = np.ones(len(rows), np.intp) if rows.lengths is None else rows.lengths
+    firsts = starts(lengths)
+    losses = np.add.reduceat(losses, firsts) / lengths
+
+    def spell(parts: list[Array]) -> Any:
+        own_length = None if rows.lengths is None else np.array([len(parts[0])])
+        return Answer(task, targets, parts, [], own_length).predictions[0]
+
+    worst = []
+    for at in np.argsort(-losses, kind="stable")[:WORST_ROWS]:
+        span = slice(firsts[at], firsts[at] + lengths[at])
+        expected = [
+            np.equal.outer(own[span], range(len(target.names))) if own.ndim == 1 else own[span]
+            for target, own in zip(targets, truths, strict=True)
+        ]
+        worst.append(
+            WorstRow(
+                row=rows.indices[at] + 1,
+                expected=spell(expected),
+                predicted=spell([own[span] for own in decoded]),
+                loss=losses[at],
+            )
+        )
+    return worst

@@ -1,0 +1,54 @@
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, Field
+
+from app.datasets import store as datasets
+from app.evaluation.report import Evaluation, evaluate
+from app.features.schema import Columns
+from app.http.context import Context, Services
+from app.http.openapi import json_content, request_body
+from app.http.requests import parse_json
+from app.jobs.inputs import referred_to_by
+from app.jobs.selection import hints_of
+from app.jobs.spec import check_one_source
+from app.models.routes import Reference
+from app.predict.answers import columns_of_rows
+from app.tables.inference import Hints
+from app.tables.layout import no_rows
+
+router = APIRouter(tags=["models"])
+
+
+class EvaluateRequest(BaseModel, extra="forbid"):
+    dataset: str | None = Field(None, description="An uploaded dataset's id.")
+    data: list[Any] | None = Field(None, description="The rows, in place of `dataset`.")
+
+
+@router.post(
+    "/models/{ref}/evaluate",
+    response_model=Evaluation,
+    openapi_extra=request_body(json_content(EvaluateRequest, dataset={"dataset": "ID"})),
+)
+async def evaluate_model(ref: Reference, request: Request, services: Context) -> Response:
+    """Score the model on rows that have their targets. For a brain.js model, this is its `test`."""
+    return await run_in_threadpool(_evaluate, services, ref, await request.body())
+
+
+def _evaluate(services: Services, reference: str, body: bytes) -> Response:
+    request = parse_json(EvaluateRequest, body)
+    check_one_source(request.dataset, request.data)
+    model_id, model = services.models.get(reference)
+    columns: Columns
+    if request.dataset is not None:
+        with services.database.read() as connection, referred_to_by("dataset"):
+            table = datasets.load(connection, request.dataset)
+        columns, hints = table.columns, hints_of(table)
+    elif request.data:
+        schema = model.file.schema_with_targets
+        columns, hints = columns_of_rows(request.data, schema, services.settings), Hints()
+    else:
+        raise no_rows()
+    evaluation = evaluate(model_id, model, columns, hints, services.settings)
+    return Response(evaluation.model_dump_json(exclude_unset=True), media_type="application/json")

@@ -1,0 +1,43 @@
+"""Deciding that a job predicts a target for each step of a sequence."""
+
+from dataclasses import replace
+
+from app.features import steps
+from app.jobs.objective import from_the_end
+from app.jobs.selection import Selection
+from app.tables.columns import Arrays
+from app.tables.summary import summarize_column
+from gpu_engine import Flatten, GlobalAvgPool, Gru, Lstm, Network, Reshape, Rnn
+
+
+def unroll_targets(selection: Selection, network: Network | None) -> Selection:
+    """Unroll array targets that vary in length, or that the network answers step by step."""
+    columns = selection.columns
+    targets = [column for name in selection.targets if isinstance(column := columns[name], Arrays)]
+    arrays = [column for name in selection.features if isinstance(column := columns[name], Arrays)]
+    if len(targets) < len(selection.targets):
+        return selection
+    if not _returns_sequence(network):
+        if targets[0].lengths is None:
+            return selection
+        arrays = [column for column in arrays if column.lengths is not None]
+    if not arrays:
+        return selection
+    sequence = min(arrays, key=lambda column: len(steps.misfits(targets[0], column)))
+    unrolled = {target.name: steps.unroll(target, sequence) for target in targets}
+    summaries = {name: summarize_column(column, []) for name, column in unrolled.items()}
+    return replace(
+        selection,
+        columns=columns | unrolled,
+        summaries=selection.summaries | summaries,
+        per_step=sequence.name,
+    )
+
+
+def _returns_sequence(network: Network | None) -> bool:
+    for layer in from_the_end(network.layers if network else []):
+        if isinstance(layer, Gru | Lstm | Rnn):
+            return layer.return_sequence
+        if isinstance(layer, Flatten | GlobalAvgPool | Reshape):
+            break
+    return False
