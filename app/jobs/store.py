@@ -59,9 +59,7 @@ def seconds_left(connection: Connection, job_id: str) -> float | None:
     row = connection.execute(select(jobs.c.status, jobs.c.progress).where(_has_id(job_id))).first()
     if row is None:
         raise _not_found(job_id)
-    if row.status not in UNFINISHED:
-        return None
-    return JobProgress.model_validate(row.progress).eta_s if row.progress else 0
+    return (row.progress.get("eta_s") or 0) if row.status in UNFINISHED else None
 
 
 def page(connection: Connection, request: PageRequest, only: Status | None) -> Page[JobView]:
