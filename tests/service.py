@@ -21,6 +21,9 @@ ROOT = Path(__file__).parent.parent
 PENGUINS = ROOT / "examples" / "penguins.csv"
 EPOCHAL = Path(sys.executable).with_name("epochal")
 
+# For tests of `api` whose subject does not depend on the database.
+on_sqlite = pytest.mark.parametrize("api", ["sqlite"], indirect=True)
+
 A_PENGUIN = {
     "island": "Biscoe",
     "bill_length_mm": 49.0,
@@ -137,6 +140,12 @@ class Api(httpx.Client):
 
     def predict(self, model, inputs):
         return expect(self.post("/predict", json={"model": model, "inputs": inputs}))
+
+    def evaluate(self, model, **source):
+        return expect(self.post(f"/models/{model}/evaluate", json=source))
+
+    def export(self, model, format="json"):
+        return expect(self.get(f"/models/{model}/export", params={"format": format}))
 
     def items(self, path, **parameters):
         return expect(self.get(path, params=parameters))["items"]

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from app.evaluation.report import evaluate
 from app.jobs.planning import plan_job
+from app.jobs.selection import hints_of
 from app.jobs.spec import JobSpec
 from app.limits import Limits
 from app.models.document import TrainedModel
@@ -39,15 +41,22 @@ def plan(data, *, validation=None, base=None, limits=LIMITS, **fields):
     return plan_job(JobSpec(dataset="dataset", **fields), table, validation, base, limits)
 
 
-def fitted(data, *, validation=None, base=None, **fields):
+def fitted(data, *, validation=None, base=None, backend=None, on_progress=None, **fields):
     table = data if isinstance(data, Table) else read(data)
     planned = plan(table, validation=validation, base=base, **fields).spec
     spec = JobSpec.model_validate_json(planned.model_dump_json())
-    return fit(spec, table, validation, base, ArrayBackend(), lambda progress: None)
+    backend = backend or ArrayBackend()
+    return fit(spec, table, validation, base, backend, on_progress or (lambda progress: None))
 
 
 def trained(data, **fields):
     return TrainedModel.from_json(fitted(data, **fields).model.to_json(), LIMITS)
+
+
+def evaluated(model, data):
+    table = read(data)
+    evaluation = evaluate("model", model, table.columns, hints_of(table), LIMITS)
+    return evaluation.model_dump(mode="json", exclude_unset=True)
 
 
 @contextmanager
