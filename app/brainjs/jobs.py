@@ -40,10 +40,10 @@ def _first_run(
         # As in brain.js, a sample's other members mean nothing.
         others = table.columns.keys() - {find_name(n, table.columns) for n in ("input", "output")}
         decided["ignore"] = sorted(others.union(spec.ignore))
+    if spec.target is None:  # an object that holds text was read as a column for each member
+        check_numbers(c for c in table.columns.values() if c.name.startswith(("input.", "output.")))
     selection = select(spec.model_copy(update=decided), table, [])
-    # An object that holds text was read as a column for each member.
-    members = [name for name in table.columns if name.startswith("input.") and not spec.target]
-    checked = [*selection.features, *members, *([] if spec.target else selection.targets)]
+    checked = selection.features + ([] if spec.target else selection.targets)
     check_numbers(selection.columns[name] for name in checked)
     types = {selection.columns[name].type for name in selection.targets}
     has_labels = bool(types & {"category", "boolean", "text"})

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from app.problems import Problem
-from app.tables.columns import NO_KEY, Array, Arrays, Column, ColumnType, Keyed, Scalars
+from app.tables.columns import NO_KEY, Arrays, Column, ColumnType, Keyed, Scalars
 from app.tables.inference import Hints, read_together, retype
 from app.tables.options import PLAIN, Notation
 from app.tables.spelling import label_key, nearest, quote
@@ -88,6 +88,14 @@ def _gaps(wanted: ColumnSchema, rows: int) -> Column:
     return Arrays(wanted.name, np.broadcast_to(np.nan, (rows, *sizes)))
 
 
+def as_sequences(column: Arrays) -> Arrays:
+    if column.lengths is not None:
+        return column
+    lengths = np.where(column.gaps(), 0, column.values.shape[1])
+    steps = column.values[lengths > 0].reshape(-1, *column.values.shape[2:])
+    return Arrays(column.name, steps, lengths)
+
+
 def _reshaped(column: Arrays, wanted: ColumnSchema) -> Arrays:
     """Arrays that happen to be of one length are still sequences. Other shapes are refused."""
     assert wanted.shape is not None
@@ -97,15 +105,11 @@ def _reshaped(column: Arrays, wanted: ColumnSchema) -> Arrays:
         column = replace(column, values=column.values[..., None])
     if column.shape == wanted.shape:
         return column
-    lengths: Array = (
-        np.where(column.gaps(), 0, column.values.shape[1])
-        if column.lengths is None
-        else column.lengths
-    )
-    fits = column.shape[1:] == wanted.shape[1:]
+    sequences, fits = as_sequences(column), column.shape[1:] == wanted.shape[1:]
     if fits and wanted.shape[0] is None:
-        steps = column.values[lengths > 0].reshape(-1, *column.values.shape[2:])
-        return Arrays(column.name, steps, lengths)
+        return sequences
+    lengths = sequences.lengths
+    assert lengths is not None
     at = int(np.argmax((lengths > 0) & ((lengths != wanted.shape[0]) | (not fits))))
     raise Problem(
         "wrong_shape",

@@ -22,7 +22,17 @@ from app.problems import Notice, Problem
 from app.tables import ColumnSummary
 from app.tables.columns import Array, Arrays, Column, Keyed, Scalars
 from app.tables.spelling import quote
-from gpu_engine import ActivationSettings, Gru, Layer, Loss, Lstm, Network, Sequential
+from gpu_engine import (
+    ActivationSettings,
+    Concat,
+    Conv2d,
+    Gru,
+    Layer,
+    Loss,
+    Lstm,
+    Network,
+    Sequential,
+)
 
 CLASSIFICATION_LOSSES = ("cross_entropy", "binary_cross_entropy")
 FEW_VALUES = 20
@@ -48,8 +58,15 @@ def from_the_end(layers: Sequence[Layer]) -> Iterator[Layer]:
 
 def last_units(network: Network | None) -> int | None:
     """How many outputs the user gave the network, if any."""
-    layers = from_the_end(network.layers if network else [])
-    return next((layer.units for layer in layers if hasattr(layer, "units")), None)
+    for layer in from_the_end(network.layers if network else []):
+        if isinstance(layer, Concat):
+            break
+        if isinstance(layer, Conv2d):
+            return layer.filters
+        if hasattr(layer, "units"):
+            units: int | None = layer.units
+            return units
+    return None
 
 
 def last_activation(network: Network | None) -> str:

@@ -14,7 +14,7 @@ from app.jobs.objective import Objective, choose_objective, last_activation
 from app.jobs.rows import Rows, bind_with_targets, class_weights, hold_out
 from app.jobs.selection import ColumnUse, Selection, hints_of, select
 from app.jobs.spec import JobSpec, TrainingSpec
-from app.jobs.stepwise import unroll_targets
+from app.jobs.stepwise import with_sequences
 from app.limits import Limits
 from app.models.document import TrainedModel
 from app.problems import Notice, Problem
@@ -62,7 +62,7 @@ def prepare(
     spec = brainjs.translate(spec, table, base)
     if base is None:
         selection = select(spec, table, warnings)
-        selection = selection if spec.brainjs else unroll_targets(selection, spec.network)
+        selection = selection if spec.brainjs else with_sequences(selection, spec.network)
         objective = choose_objective(spec, selection, warnings)
     else:
         spec = spec.model_copy(update={"training": inherit_training(spec.training, base.file)})

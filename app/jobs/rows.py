@@ -8,7 +8,7 @@ import numpy as np
 from app.features import splitting, steps
 from app.features.preprocessing import Preprocessing
 from app.features.schema import Columns, absent, bind, find_name
-from app.features.targets import Classes, is_one_hot
+from app.features.targets import Classes, is_binary, is_one_hot
 from app.jobs.objective import Objective
 from app.jobs.spec import TrainingSpec
 from app.problems import Notice, Problem
@@ -111,8 +111,11 @@ class Rows:
         truth = self.truths[0]
         if isinstance(objective.targets[0], Classes):
             return truth
-        is_choice = objective.task == "classification" and is_one_hot(truth > 0.5)
-        return truth.argmax(axis=1) if is_choice else None
+        if objective.task != "classification":
+            return None
+        if truth.shape[1] == 1 and is_binary(truth):
+            return truth[:, 0].astype(np.intp)
+        return truth.argmax(axis=1) if is_one_hot(truth > 0.5) else None
 
 
 def bind_with_targets(
@@ -169,15 +172,16 @@ def class_weights(training: TrainingSpec, objective: Objective, rows: Rows) -> A
         detail = "`class_weight` needs a single target that puts each row in one class."
         raise Problem("conflicting_fields", detail, field=field)
     target = objective.targets[0]
-    counts = np.bincount(classes, minlength=len(target.names))
+    names = target.names if len(target.names) > 1 else ["0", "1"]
+    counts = np.bincount(classes, minlength=len(names))
     if isinstance(wanted, str):
         balanced: Array = len(rows) / np.count_nonzero(counts) / np.maximum(counts, 1)
         return balanced.astype(np.float32)
     weights = np.ones(len(counts), np.float32)
-    index = target.index if isinstance(target, Classes) else LevelIndex(target.names, True)
+    index = target.index if isinstance(target, Classes) else LevelIndex(names, True)
     for name, weight in wanted.items():
         if (at := index.find(name)) < 0:
-            detail = f"The target has no class {quote(name)}. {suggest(name, target.names)}"
+            detail = f"The target has no class {quote(name)}. {suggest(name, names)}"
             raise Problem("unknown_class", detail, field=field)
         weights[at] = weight
     if not weights[classes].any():

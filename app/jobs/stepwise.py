@@ -1,8 +1,9 @@
-"""Deciding that a job predicts a target for each step of a sequence."""
+"""Which of a job's columns are sequences, and whether it has a target for each step."""
 
 from dataclasses import replace
 
 from app.features import steps
+from app.features.schema import as_sequences, find_name
 from app.jobs.objective import from_the_end
 from app.jobs.selection import Selection
 from app.tables.columns import Arrays
@@ -10,7 +11,22 @@ from app.tables.summary import summarize_column
 from gpu_engine import Flatten, GlobalAvgPool, Gru, Lstm, Network, Reshape, Rnn
 
 
-def unroll_targets(selection: Selection, network: Network | None) -> Selection:
+def with_sequences(selection: Selection, network: Network | None) -> Selection:
+    return _unroll_targets(_vary_as_declared(selection, network), network)
+
+
+def _vary_as_declared(selection: Selection, network: Network | None) -> Selection:
+    """An input declared as [null, ...] takes any length, though the data may show only one."""
+    columns, features = dict(selection.columns), selection.features
+    for declared in (network and network.inputs) or ():
+        name = features[0] if len(features) == 1 else find_name(declared.name, features)
+        if name and declared.shape and declared.shape[0] is None:
+            column = columns[name]
+            columns[name] = as_sequences(column) if isinstance(column, Arrays) else column
+    return replace(selection, columns=columns)
+
+
+def _unroll_targets(selection: Selection, network: Network | None) -> Selection:
     """Unroll array targets that vary in length, or that the network answers step by step."""
     columns = selection.columns
     targets = [column for name in selection.targets if isinstance(column := columns[name], Arrays)]

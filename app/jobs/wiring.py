@@ -45,11 +45,12 @@ def fit_preprocessing(
         name: Input.fit(name, columns, rows, scale, has_images and _is_grid(columns))
         for name, columns in feeds.items()
     }
-    preprocessing = arrange(list(inputs.values()))
-    if indexed := check_network(network, preprocessing, objective).vocabularies:
-        inputs |= {name: Input.of_indices(name, feeds[name], rows) for name in indexed}
-        preprocessing = arrange(list(inputs.values()))
-    return preprocessing
+    try:
+        indexed = check_network(network, arrange(list(inputs.values())), objective).vocabularies
+    except _WrongOutputs as refusal:  # as indices, a sequence has another shape, which may fit
+        indexed = refusal.summary.vocabularies
+    inputs |= {name: Input.of_indices(name, feeds[name], rows) for name in indexed}
+    return arrange(list(inputs.values()))
 
 
 def _is_grid(columns: list[Column]) -> bool:
@@ -94,7 +95,9 @@ def check_indices(
 
 
 class _WrongOutputs(Problem):
-    pass
+    def __init__(self, detail: str, field: str, summary: Summary) -> None:
+        super().__init__("unfit_network", detail, field=field)
+        self.summary = summary
 
 
 def check_network(network: Network, preprocessing: Preprocessing, objective: Objective) -> Summary:
@@ -107,7 +110,7 @@ def check_network(network: Network, preprocessing: Preprocessing, objective: Obj
         last = summary.layers[-1]
         detail = f"Layer {last.name} ({last.type}) {_mismatch(last.shape, fitting[0], objective)}"
         field = f"network.layers.{len(network.layers) - 1}"
-        raise _WrongOutputs("unfit_network", detail, field=field)
+        raise _WrongOutputs(detail, field, summary)
     return summary
 
 
@@ -122,8 +125,10 @@ def _fitting_shapes(preprocessing: Preprocessing, objective: Objective) -> list[
             raise Problem("unfit_network", detail, field="network.inputs")
         return [(sequence.tensor.shape[0], objective.outputs)]
     first, *others = objective.targets
-    own_shape = [first.column.shape] if first.column.shape and not others else []
-    return [(objective.outputs,), *own_shape]
+    own = None if others else first.column.shape
+    if own and len(own) > 1:  # an image may come with its one channel
+        return [(objective.outputs,), own, (*own, 1)]
+    return [(objective.outputs,)]
 
 
 def _mismatch(shape: Shape, needed: Shape, objective: Objective) -> str:

@@ -41,7 +41,8 @@ def test_regression_answers_in_the_targets_units_and_reports_on_held_out_rows():
     new = pets(30, seed=1)
     answer = predict_rows(result.model, new)
     assert answer.probabilities is None
-    assert answer.predictions == pytest.approx([row["food"] for row in new], abs=25)
+    errors = np.subtract(answer.predictions, [row["food"] for row in new])
+    assert np.sqrt(np.mean(errors**2)) < 12
     assert (result.metrics["training_rows"], result.metrics["validation_rows"]) == (96, 24)
     assert result.metrics["rmse"] < 15 < 200 < result.metrics["baseline"]["rmse"]
 
@@ -84,6 +85,38 @@ def test_class_weights_move_the_answers():
         assert predict_rows(model, [0]).probabilities[0]["rare"] == pytest.approx(
             expected, abs=0.03
         )
+
+
+def test_class_weights_also_apply_to_a_list_of_one_zero_or_one():
+    rows = [{"x": at % 2, "output": [int(at < 10)]} for at in range(100)]
+    model = trained(rows, training={"class_weight": {"1": 9}, "validation": 0, "batch_size": 100})
+    assert predict_rows(model, [0]).predictions[0] == pytest.approx([0.5], abs=0.03)
+
+
+def test_an_input_declared_to_vary_takes_lengths_that_training_never_had():
+    layers = [{"type": "gru", "units": 2}, {"type": "dense"}]
+    data = npz(input=np.random.default_rng(0).normal(size=(8, 3, 2)), output=np.arange(8) / 8)
+    job = {"training": {"epochs": 1}}
+    fixed = trained(data, network={"layers": layers}, **job)
+    inputs = [{"name": "input", "shape": [None, 2]}]
+    varying = trained(data, network={"inputs": inputs, "layers": layers}, **job)
+    usual, longer = [[1, 2]] * 3, [[1, 2]] * 5
+    (expected,) = predict_rows(fixed, [usual]).predictions
+    assert predict_rows(varying, [usual, longer]).predictions[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("target", "layers"),
+    [
+        (np.ones((8, 3, 3)), [{"type": "conv2d", "filters": 1, "kernel": 1}]),
+        (np.arange(8) % 2, [{"type": "conv2d", "filters": 1}, {"type": "global_avg_pool"}]),
+    ],
+)
+def test_a_network_need_not_end_with_a_dense_layer(target, layers):
+    images = np.random.default_rng(0).normal(size=(8, 3, 3))
+    job = {"network": {"layers": layers}, "training": {"epochs": 1}}
+    model = trained(npz(input=images, output=target), **job)
+    assert np.shape(predict_rows(model, images.tolist()).predictions) == target.shape
 
 
 def test_a_validation_dataset_is_read_as_the_training_data_was():

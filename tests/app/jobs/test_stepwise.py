@@ -59,6 +59,14 @@ def test_varying_targets_need_no_network_and_are_reported_by_row():
         evaluated(model, samples)
 
 
+def test_tokens_go_through_an_embedding():
+    tokens = [[at % 5, 1, 2][: 2 + at % 2] for at in range(20)]
+    samples = [{"input": own, "output": [token % 3 for token in own]} for own in tokens]
+    layers = [{"type": "embedding", "vocabulary": 5, "units": 4}, *NETWORK["layers"]]
+    model = trained(samples, network={"layers": layers}, training=TRAINING)
+    assert predict_rows(model, tokens).predictions == [sample["output"] for sample in samples]
+
+
 def test_going_on_equals_one_longer_run():
     table = read(echoes("number", varying=True, rows=12))
     resumed = fitted(table, base=trained(table, training=BRIEFLY), training=BRIEFLY).model
