@@ -39,7 +39,7 @@ def test_an_export_imported_again_predicts_the_same(api, penguins):
     copy = expect(api.post("/models?name=Pingüino (copy)", content=export.content), 201)
 
     assert (copy["version"], copy["serving"], copy["job_id"]) == (1, True, None)
-    assert expect(api.get("/models/Pingüino (copy)")) == copy
+    assert expect(api.get("/models/Pingüino (copy)")) | {"warnings": []} == copy
     original = api.predict(model_id, [A_PENGUIN])
     assert api.predict(copy["name"], [A_PENGUIN]) == original | {"model_id": copy["id"]}
 
