@@ -47,6 +47,8 @@ from gpu_engine.graph.values import (
     element_count,
 )
 
+Allocator = Callable[[BufferKind, Extents, int], Access]
+
 
 class Place(NamedTuple):
     """Where a value lies in memory, and the kernels that put it there."""
@@ -76,7 +78,7 @@ class _Fuser:
         self._order = Buffer("order")
         self._homes: dict[Value, Kernel] = {}  # where a value is at hand without a load
         self._places: dict[Value, Place] = {state: Place(a) for state, a in states.items()}
-        self._row_major: dict[Value, Place] = {}
+        self._copies: dict[tuple[Value, Allocator], Place] = {}
         self._scans: dict[Value, Scan] = {}
 
     def add(self, value: Value) -> None:
@@ -141,7 +143,7 @@ class _Fuser:
         left_value, right_value = value.operands
         left, right = self._locate(left_value), self._locate(right_value)
         if right.access.strides[-1] > 1 and right_value.shape[-1] > 1:
-            right = self._row_major_copy(right_value)  # its columns are read as vectors
+            right = self._copy(right_value, row_major)  # its columns are read as vectors
         depth, rows = value.depth, len(left_value.shape) - value.depth
         columns = len(value.shape) - rows
         kernel = self._homes[value] = self._kernel_for(value)
@@ -294,28 +296,21 @@ class _Fuser:
     def _locate_view(self, view: View) -> Place:
         (source,) = view.operands
         place = self._locate(source)
-        while (access := place.access.viewed(view)) is None:
+        if place.access.viewed(view) is None:
             place = self._copy(source, packed)
+        access = place.access.viewed(view)
+        assert access, "a packed tensor can take any shape"
         return Place(access, place.writers)
 
-    def _copy(self, value: Value, allocate: Callable[[BufferKind, Extents, int], Access]) -> Place:
-        """Put the value in a buffer of its own, where later readers will find it."""
-        access = allocate("scratch", value.shape, self._program.batch_size)
-        writer = self._home(value)
-        self._store(writer, value, access)
-        self._places[value] = Place(access, frozenset([writer]))
-        return self._places[value]
-
-    def _row_major_copy(self, value: Value) -> Place:
-        """A second place for the value. The first stays, as state is updated where it lies."""
-        if value not in self._row_major:
-            first = self._locate(value)
-            self._row_major[value] = self._copy(value, row_major)
-            self._places[value] = first
-        return self._row_major[value]
+    def _copy(self, value: Value, allocate: Allocator) -> Place:
+        """The value in a buffer of its own. An earlier place stays: state is updated there."""
+        if (value, allocate) not in self._copies:
+            access = allocate("scratch", value.shape, self._program.batch_size)
+            self._copies[value, allocate] = Place(access, frozenset([self._write(value, access)]))
+        return self._copies[value, allocate]
 
     def _write(self, value: Value, access: Access) -> Kernel:
-        """Put the value in part of a larger buffer."""
+        """Store the value there. Later readers will find it there, if it has no place yet."""
         writer = self._home(value)
         self._store(writer, value, access)
         if value in self._homes:

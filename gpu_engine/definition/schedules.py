@@ -55,7 +55,7 @@ class Exponential(BaseSchedule):
     """Multiply the rate by `gamma` every step."""
 
     type: Literal["exponential"] = "exponential"
-    gamma: Shrink
+    gamma: Shrink = 0.1
 
     def shape(self, clock: Clock) -> Operand:
         return fn.exp(clock.step * math.log(self.gamma))

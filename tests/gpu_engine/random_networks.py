@@ -1,13 +1,14 @@
 """Seeded random networks and training options, with sizes that fit no vector or tile."""
 
 import random
+from contextlib import suppress
 
 import numpy as np
 
-from gpu_engine import Training, train
+from gpu_engine import DefinitionError, Network, Training, summarize, train
 from tests.gpu_engine.cases import EXACT, assert_close, dense, layer, make_case
 
-KINDS = ["table", "sequence", "image"]
+KINDS = ["table", "sequence", "image", "tangle"]
 AWKWARD = [1, 7, 17, 100]
 # Rounding can flip a value across a kink, and the runs then part ways for no fault of the code.
 SMOOTH = ["linear", "sigmoid", "tanh", "gelu", "mish", "softplus", "elu"]
@@ -16,12 +17,13 @@ SMOOTH = ["linear", "sigmoid", "tanh", "gelu", "mish", "softplus", "elu"]
 def random_case(kind, seed):
     """A model, its examples and its training options. The last batch is short where it can be."""
     pick = random.Random(f"{kind} {seed}")
-    layers, shape = {"table": _table, "sequence": _sequence, "image": _image}[kind](pick)
+    makers = {"table": _table, "sequence": _sequence, "image": _image, "tangle": _tangle}
+    layers, shape = makers[kind](pick)
     loss = pick.choice(["mse", "huber", "cross_entropy", "binary_cross_entropy"])
     outputs = pick.choice([2, 7, 17] if loss == "cross_entropy" else [1, 7, 17])
     batch_size = pick.choice(AWKWARD if kind == "table" else [1, 7, 17])
     if batch_size == 1:
-        layers = [entry for entry in layers if entry["type"] != "batch_norm"]
+        layers = [e | {"type": "layer_norm"} if e["type"] == "batch_norm" else e for e in layers]
     rows = 2 * batch_size + max(1, batch_size * 3 // 5)
     training = Training(
         # A large epsilon keeps Adam from blowing rounding noise up into whole steps.
@@ -131,3 +133,39 @@ def _image(pick):
         )
     layers.append(layer(pick.choice(["flatten", "global_avg_pool"])))
     return layers, (pick.choice([4, 7, 8]), pick.choice([3, 8, 17]), pick.choice([1, 3, 7]))
+
+
+def _tangle(pick):
+    """Any layer may read any earlier ones. Those that do not fit are left out."""
+    shape = pick.choice([(4,), (16,), (4, 4), (None, 4), (4, 4, 4), (None, 2, 4), (1, 1)])
+    layers, names = [], ["input"]
+    while len(layers) < 7:
+        units = pick.choice([1, 4, 4, 16])
+        recurrent = {"units": units, "return_sequence": pick.random() < 0.6}
+        recurrent["direction"] = pick.choice(["forward", "backward", "both"])
+        entry = pick.choice(
+            [
+                dense(units, pick.choice([*SMOOTH, "softmax"])),
+                layer(pick.choice(["gru", "lstm", "rnn"]), **recurrent),
+                layer("conv2d", filters=units, kernel=2, padding="same", activation="tanh"),
+                layer("reshape", shape=pick.choice([[4, 4], [16, 1], [1, 16], [4, 16], [2, 2, 4]])),
+                layer(pick.choice(["batch_norm", "layer_norm"]), epsilon=0.1),
+                layer(pick.choice(["flatten", "global_avg_pool", "avg_pool2d", "dropout", "tanh"])),
+                layer(pick.choice(["add", "concat"])),
+            ]
+        )
+        entry["name"] = f"n{len(layers)}"
+        entry["inputs"] = [
+            pick.choice(names[-2:]),
+            *pick.choices(names, k=pick.choice([0, 0, 1, 2])),
+        ]
+        pick.shuffle(entry["inputs"])
+        entry["propagate_down"] = [pick.random() < 0.9 for _ in entry["inputs"]]
+        entry["params"] = pick.choice(
+            [None, None, [{"lr_mult": 0}], [{"name": "tied", "share_mode": "permissive"}]]
+        )
+        with suppress(DefinitionError):
+            summarize(Network(layers=[*layers, entry]), {"input": shape}, "mse")
+            layers.append(entry)
+            names.append(entry["name"])
+    return layers, shape

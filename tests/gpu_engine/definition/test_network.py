@@ -63,6 +63,16 @@ def test_a_shared_parameter_is_one_tensor_and_may_be_reshaped_if_permitted():
 
 
 @pytest.mark.parametrize("backend", BACKENDS, ids=by_name)
+def test_a_shared_parameter_is_updated_even_if_reshaping_it_takes_a_copy(backend):
+    tied = [{"name": "w", "share_mode": "permissive"}]
+    model, examples = make_case([dense(12, params=tied), dense(4, params=tied)])
+    training = Training(epochs=1, optimizer={"type": "sgd", "learning_rate": 1})
+    slopes = differentiate(model, examples).parameters
+    expected = {name: old - slopes[name] for name, old in model.parameters.items()}
+    assert_close(train(model, training, examples, backend=backend).model.parameters, expected, 1e-6)
+
+
+@pytest.mark.parametrize("backend", BACKENDS, ids=by_name)
 def test_multipliers_scale_each_parameters_step_and_decay(backend):
     first = dense(3, params=[{"lr_mult": 0}, {"lr_mult": 2}])
     model, examples = make_case([first, dense(2, params=[{"decay_mult": 0}, {"decay_mult": 3}])])
