@@ -27,6 +27,7 @@ class Settings(BaseSettings, Limits):
     predict_key: SecretStr | None = None
     lease_seconds: Annotated[float, Field(ge=1, le=86_400)] = 30
     model_cache_bytes: PositiveInt = 512 * MEBIBYTE
+    tf32: bool = False
 
     @field_validator("database_url")
     @classmethod

@@ -2,8 +2,9 @@
 
 from gpu_engine.backends.array import ArrayBackend
 from gpu_engine.backends.cores import usable_cores
+from gpu_engine.backends.cuda.device import GpuInfo, GpuLost, GpuOutOfMemory, find_gpus
 from gpu_engine.backends.interface import Backend
-from gpu_engine.backends.selection import DeviceUnavailable, find_gpu, select_backend
+from gpu_engine.backends.selection import DeviceUnavailable, Placement, select_backend
 from gpu_engine.definition.activations import ActivationSettings
 from gpu_engine.definition.base import Definition, DefinitionError, Shape
 from gpu_engine.definition.layers.base import Layer
@@ -61,6 +62,9 @@ __all__ = [
     "Fixed",
     "Flatten",
     "GlobalAvgPool",
+    "GpuInfo",
+    "GpuLost",
+    "GpuOutOfMemory",
     "Gradients",
     "Gru",
     "Layer",
@@ -74,6 +78,7 @@ __all__ = [
     "Network",
     "Optimizer",
     "Outcome",
+    "Placement",
     "Progress",
     "Reshape",
     "RmsProp",
@@ -88,7 +93,7 @@ __all__ = [
     "Training",
     "differentiate",
     "estimate_memory",
-    "find_gpu",
+    "find_gpus",
     "gru",
     "gru_cell",
     "select_backend",

@@ -12,32 +12,39 @@ from app.fleet.store import Worker
 from app.ids import new_id
 from app.jobs.queue import JobQueue
 from app.jobs.reconciler import reconciling
-from app.settings import CannotStart, Settings
-from gpu_engine import find_gpu, usable_cores
+from app.settings import Settings
+from gpu_engine import usable_cores
+from workers.gpus import own_gpu
 from workers.runner import Runner
 from workers.waking import listen_to_redis, poll_sql
 
 log = logging.getLogger(__name__)
 
 
-def describe_worker(device: Literal["auto", "cpu", "cuda"], threads: int | None) -> Worker:
-    gpu = None if device == "cpu" else find_gpu()
-    if device == "cuda" and gpu is None:
-        raise CannotStart("--device cuda needs an NVIDIA GPU, its driver and the `cuda` extra")
-    return Worker(
-        id=new_id("worker"),
-        host=socket.gethostname(),
-        pid=os.getpid(),
-        device="cpu" if gpu is None else "cuda",
-        gpu=gpu,
-        threads=threads or usable_cores(),
-    )
+def work(
+    settings: Settings,
+    device: Literal["auto", "cpu", "cuda"],
+    threads: int | None,
+    stopping: StopFlag,
+) -> None:
+    """Run jobs until `stopping` is set. Raises `GpuLost` if only a new process can go on."""
+    with own_gpu(device) as gpu:
+        worker = Worker(
+            id=new_id("worker"),
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            device="cuda" if gpu else "cpu",
+            gpu=gpu.name if gpu else None,
+            threads=threads or usable_cores(),
+        )
+        runner = Runner(settings, open_database(settings, upgrade=False), worker, gpu, stopping)
+        _take_jobs(runner)
+    if runner.gpu_fault:
+        raise runner.gpu_fault
 
 
-def work(settings: Settings, worker: Worker, stopping: StopFlag) -> None:
-    """Run jobs until `stopping` is set."""
-    database = open_database(settings, upgrade=False)
-    runner = Runner(settings, database, worker, stopping)
+def _take_jobs(runner: Runner) -> None:
+    settings, database, worker = runner.settings, runner.database, runner.worker
 
     def announce() -> None:
         with database.write() as connection:

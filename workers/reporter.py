@@ -10,7 +10,8 @@ from app.database.connection import Database
 from app.jobs import curve, transitions
 from app.jobs.store import JobProgress
 from app.jobs.transitions import Lease, LeaseLost
-from gpu_engine import CurvePoint, Progress
+from app.problems import Notice
+from gpu_engine import CurvePoint, Placement, Progress
 
 # A cancelled job is noticed at the next report. This is also a quarter of the shortest lease.
 REPORT_SECONDS = 0.25
@@ -30,12 +31,19 @@ class Reporter:
         self._lost = False
         self._unwritten: list[CurvePoint] = []
         self._columns: dict[str, object] = {}
+        self.warnings: list[Notice] = []
 
     def reporting(self) -> AbstractContextManager[None]:
         return repeating(f"report on {self._lease.job_id}", self._report, REPORT_SECONDS)
 
-    def on_device(self, device: str) -> None:
-        self._columns = {**self._columns, "device": device}
+    def on_placement(self, placement: Placement) -> None:
+        self._columns = {**self._columns, "device": placement.device}
+        if placement.warning:
+            self.warn([Notice(code="gpu_fallback", detail=placement.warning)])
+
+    def warn(self, warnings: list[Notice]) -> None:
+        self.warnings = list(dict.fromkeys([*self.warnings, *warnings]))
+        self._columns = {**self._columns, "warnings": self.warnings}
 
     def on_progress(self, progress: Progress) -> None:
         """The engine's callback. Raising here is how training is stopped."""

@@ -16,19 +16,28 @@ from app.models import store as models
 from app.models.store import ModelView
 from app.problems import Notice, Problem
 from app.settings import Settings
-from gpu_engine import DeviceUnavailable, Diverged, select_backend
+from gpu_engine import (
+    DeviceUnavailable,
+    Diverged,
+    GpuInfo,
+    GpuLost,
+    GpuOutOfMemory,
+    select_backend,
+)
 from workers.fitting import Fitted, fit
 from workers.reporter import Reporter, WorkerStopping
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Runner:
     settings: Settings
     database: Database
     worker: Worker
+    gpu: GpuInfo | None
     stopping: StopFlag
+    gpu_fault: GpuLost | None = None
 
     def run(self, job_id: str) -> None:
         """Train the job if it is still to be had. Calling this twice for one job is harmless."""
@@ -55,6 +64,12 @@ class Runner:
             with reporter.transaction() as connection:
                 transitions.release(connection, lease)
             log.info("%s: handed back", lease.job_id)
+        except GpuLost as error:
+            log.error("%s: the GPU failed", lease.job_id, exc_info=True)
+            self.gpu_fault = error
+            self.stopping.set()
+            with reporter.transaction() as connection:
+                transitions.retry_or_fail(connection, lease, _as_problem(error))
         except Exception as error:
             problem = _as_problem(error)
             is_bug = problem.code == "internal_error"
@@ -67,6 +82,8 @@ class Runner:
             with reporter.reporting():
                 with self.database.read() as connection:
                     job = jobs.get(connection, lease.job_id)
+                # An earlier attempt's GPU says nothing about this one's.
+                reporter.warn([each for each in job.warnings if each.code != "gpu_fallback"])
                 spec = JobSpec.model_validate(job.spec)
                 fitted = self._fit(spec, reporter)
                 summary = fitted.model.describe()
@@ -81,7 +98,7 @@ class Runner:
                     promote=spec.promote,
                     job_id=job.id,
                 )
-                warnings = [*job.warnings, *fitted.warnings, *_serving_warnings(model)]
+                warnings = [*reporter.warnings, *fitted.warnings, *_serving_warnings(model)]
                 transitions.succeed(
                     connection,
                     lease,
@@ -93,9 +110,13 @@ class Runner:
         log.info("%s: succeeded with %s", job.id, model.id)
 
     def _fit(self, spec: JobSpec, reporter: Reporter) -> Fitted:
-        device = spec.device if self.worker.device == "cuda" else "cpu"
-        backend = select_backend(device, self.worker.threads)
-        reporter.on_device(backend.device)
+        backend = select_backend(
+            spec.device if self.gpu else "cpu",
+            self.worker.threads,
+            gpu=self.gpu.number if self.gpu else None,
+            tf32=self.settings.tf32,
+            on_placement=reporter.on_placement,
+        )
         with self.database.read() as connection:
             loaded = inputs.load(connection, spec, self.settings)
         return fit(*loaded, backend, reporter.on_progress)
@@ -117,7 +138,18 @@ def _as_problem(error: Exception) -> Problem:
             return error
         case Diverged():
             return Problem("diverged", str(error))
-        case MemoryError():  # CuPy's OutOfMemoryError is one too
+        case GpuLost():
+            return Problem(
+                "gpu_failed",
+                f"The GPU failed in the last of {transitions.MAX_ATTEMPTS} attempts at this job "
+                f'({error}). Check the GPU and its driver, or set "device": "cpu".',
+            )
+        case GpuOutOfMemory():
+            return Problem(
+                "out_of_memory",
+                "The GPU ran out of memory. Use a smaller batch_size or network, or the CPU.",
+            )
+        case MemoryError():
             return Problem(
                 "out_of_memory",
                 "The worker ran out of memory. Use a smaller batch_size, network or dataset.",

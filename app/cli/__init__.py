@@ -1,5 +1,6 @@
 """The `epochal` command. Each sub-command imports what it needs, so that `--help` is quick."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -39,7 +40,7 @@ def serve(
 @main.command()
 def worker(
     device: Annotated[
-        Literal["auto", "cpu", "cuda"], typer.Option(help="auto uses a GPU if there is one.")
+        Literal["auto", "cpu", "cuda"], typer.Option(help="auto uses a GPU if one is free.")
     ] = "auto",
     threads: Annotated[
         int | None, typer.Option(min=1, help="Cores to train on.  [default: all]")
@@ -53,6 +54,10 @@ def worker(
     with service_process(data_dir) as (settings, stopping):
         if supervised:
             stop_with_parent(stopping)
-        from workers.process import describe_worker, work
+        from gpu_engine import GpuLost
+        from workers.process import work
 
-        work(settings, describe_worker(device, threads), stopping)
+        try:
+            work(settings, device, threads, stopping)
+        except GpuLost as error:
+            sys.exit(f"epochal: the GPU failed, and only a new worker can use it again: {error}")

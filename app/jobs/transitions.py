@@ -82,6 +82,12 @@ def release(connection: Connection, lease: Lease) -> None:
     _update_leased(connection, lease, attempt=lease.attempt - 1, **_requeued())
 
 
+def retry_or_fail(connection: Connection, lease: Lease, problem: Problem) -> None:
+    """running -> queued for another worker to try, or -> failed after the last attempt."""
+    outcome = _failed(problem) if lease.attempt >= MAX_ATTEMPTS else _requeued()
+    _update_leased(connection, lease, **outcome)
+
+
 def succeed(
     connection: Connection,
     lease: Lease,

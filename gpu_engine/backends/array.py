@@ -6,7 +6,7 @@ It shares nothing with the compiler, so it is the reference that compiled code i
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -23,10 +23,6 @@ class ArrayBackend:
     dtype: type[np.floating[Any]] = np.float32
     name: str = "array"
 
-    @property
-    def device(self) -> Literal["cpu", "cuda"]:
-        return "cpu" if self.library is np else "cuda"
-
     def load(
         self, programs: Mapping[str, Program], state: Mapping[str, Array], seed: int
     ) -> "ArrayMachine":
@@ -36,7 +32,7 @@ class ArrayBackend:
         return {name: self.library.asarray(array, self.dtype) for name, array in arrays.items()}
 
     def to_host(self, array: Any) -> Array:
-        return np.array(array if self.library is np else array.get())
+        return np.array(array if self.library is np else self.library.asnumpy(array))
 
 
 class Walk:

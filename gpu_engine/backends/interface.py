@@ -1,7 +1,7 @@
 """What the trainer asks of a back end."""
 
 from collections.abc import Mapping
-from typing import Literal, Protocol
+from typing import Protocol
 
 from gpu_engine.graph.values import Array, Program
 
@@ -28,9 +28,6 @@ class Machine(Protocol):
 class Backend(Protocol):
     @property
     def name(self) -> str: ...
-
-    @property
-    def device(self) -> Literal["cpu", "cuda"]: ...
 
     def load(
         self, programs: Mapping[str, Program], state: Mapping[str, Array], seed: int

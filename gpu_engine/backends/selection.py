@@ -1,39 +1,91 @@
-"""Choosing a back end for the hardware at hand."""
+"""Choosing a back end for the hardware at hand, and for the size of a step."""
 
 import logging
-from importlib import import_module
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gpu_engine.backends.array import ArrayBackend
 from gpu_engine.backends.cores import usable_cores
-from gpu_engine.backends.interface import Backend
+from gpu_engine.backends.cuda.backend import CudaBackend
+from gpu_engine.backends.cuda.checking import CheckedBackend
+from gpu_engine.backends.cuda.device import find_gpus, open_gpu
+from gpu_engine.backends.interface import Backend, Machine
+from gpu_engine.compiler.plan import plan
+from gpu_engine.graph.values import Array, Program
 
 logger = logging.getLogger(__name__)
+
+# An estimate, not a measurement: what a few cores do in the time that a GPU needs for any kernel.
+_OPERATIONS_WORTH_A_LAUNCH = 200_000
 
 
 class DeviceUnavailable(RuntimeError):
     pass
 
 
-def find_gpu() -> str | None:
-    """The name of the GPU that CuPy can use. This starts CUDA, so do not fork afterwards."""
-    if find_spec("cupy") is None:
-        return None
-    cupy = import_module("cupy")
-    if not cupy.is_available():
-        return None
-    name: bytes = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"]
-    return name.decode()
+class Placement(NamedTuple):
+    """Where programs run, and the warning if a GPU could not run them as generated kernels."""
+
+    device: Literal["cpu", "cuda"]
+    warning: str | None = None
 
 
-def select_backend(device: Literal["auto", "cpu", "cuda"], threads: int | None = None) -> Backend:
-    if device != "cpu" and find_gpu():
-        return ArrayBackend(import_module("cupy"))
+def select_backend(
+    device: Literal["auto", "cpu", "cuda"],
+    threads: int | None = None,
+    *,
+    gpu: int | None = None,
+    tf32: bool = False,
+    on_placement: Callable[[Placement], None] = lambda placement: None,
+) -> Backend:
+    """`gpu` is the number of one that `find_gpus` lists, by default the first."""
+    numbers = [] if device == "cpu" else [found.number for found in find_gpus()]
+    if gpu is not None:
+        numbers = [number for number in numbers if number == gpu]
+    if numbers:
+        compiled = CudaBackend(open_gpu(numbers[0]), tf32)
+        return _GpuIfWorthIt(compiled, device == "cuda", threads, on_placement)
     if device == "cuda":
         raise DeviceUnavailable(
             "No GPU was found. It takes an NVIDIA driver and the `cuda` extra of Epochal."
         )
+    on_placement(Placement("cpu"))
+    return _processor(threads)
+
+
+def suits_a_gpu(program: Program) -> bool:
+    """Whether a step's kernels are, on average, large enough to be worth a launch each."""
+    (routine,) = plan({"step": program}).routines.values()
+    launches = sum(kernel.scan.steps if kernel.scan else 1 for kernel in routine.kernels)
+    return routine.operations >= launches * _OPERATIONS_WORTH_A_LAUNCH
+
+
+@dataclass(frozen=True)
+class _GpuIfWorthIt:
+    compiled: CudaBackend
+    always: bool
+    threads: int | None
+    on_placement: Callable[[Placement], None]
+    name: str = "cuda"
+
+    def load(
+        self, programs: Mapping[str, Program], state: Mapping[str, Array], seed: int
+    ) -> Machine:
+        # The first is the one that trains, or the only one.
+        if not self.always and not suits_a_gpu(next(iter(programs.values()))):
+            logger.info("running on the CPU, since a step is too small for the GPU")
+            self.on_placement(Placement("cpu"))
+            return _processor(self.threads).load(programs, state, seed)
+        self.on_placement(Placement("cuda"))
+        checked = CheckedBackend(
+            self.compiled, lambda why: self.on_placement(Placement("cuda", why))
+        )
+        return checked.load(programs, state, seed)
+
+
+def _processor(threads: int | None) -> Backend:
     if find_spec("llvmlite") is None:
         logger.warning("llvmlite is not installed, so training runs on NumPy, which is far slower")
         return ArrayBackend()

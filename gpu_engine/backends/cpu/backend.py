@@ -4,7 +4,6 @@ import ctypes
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -25,7 +24,6 @@ class CpuBackend:
 
     target: Target = field(default_factory=jit.host)
     name: str = "cpu"
-    device: Literal["cpu"] = "cpu"
 
     def load(
         self, programs: Mapping[str, Program], state: Mapping[str, Array], seed: int

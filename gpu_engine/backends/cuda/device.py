@@ -1,0 +1,124 @@
+"""One GPU, as CuPy shows it: memory, a stream, modules, graphs and errors."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+from gpu_engine.backends.cuda.cublas import WORKSPACE_BYTES, Cublas, CublasError
+from gpu_engine.graph.values import Array
+
+_OLDEST_ARCHITECTURE = (7, 5)  # that NVRTC 13 compiles for
+_OUT_OF_MEMORY = 2  # as a status of the runtime, and of the driver
+
+
+class GpuOutOfMemory(MemoryError):
+    pass
+
+
+class GpuLost(Exception):
+    """CUDA has failed in a way that lasts until the process ends."""
+
+
+class GpuInfo(NamedTuple):
+    number: int
+    name: str
+    bus_id: str
+    """The same in every process, whatever CUDA_VISIBLE_DEVICES says."""
+
+
+def find_gpus() -> list[GpuInfo]:
+    """The GPUs that CuPy can use. This starts CUDA, so do not fork afterwards."""
+    if find_spec("cupy") is None:
+        return []
+    cupy = import_module("cupy")
+    if not cupy.is_available():
+        return []
+    runtime, found = cupy.cuda.runtime, []
+    for number in range(runtime.getDeviceCount()):
+        facts = runtime.getDeviceProperties(number)
+        if (facts["major"], facts["minor"]) >= _OLDEST_ARCHITECTURE:
+            found.append(GpuInfo(number, facts["name"].decode(), runtime.deviceGetPCIBusId(number)))
+    return found
+
+
+@cache
+def open_gpu(number: int) -> "Gpu":
+    find_library = import_module("cuda.pathfinder").load_nvidia_dynamic_lib
+    return Gpu(import_module("cupy"), number, lambda: find_library("cublas").abs_path)
+
+
+class Gpu:
+    """Takes nothing from the device until it is used, which must be inside `in_use()`."""
+
+    def __init__(self, cupy: Any, number: int, find_cublas: Callable[[], str]) -> None:
+        self.cupy = cupy
+        self._runtime = cupy.cuda.runtime
+        self._number = number
+        self._find_cublas = find_cublas
+        self.proven: set[tuple[int, str]] = set()
+        """The compiled programs that have passed their check here."""
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Make this the thread's GPU, and tell the failures that matter from the rest."""
+        try:
+            self._runtime.setDevice(self._number)
+            yield
+        except self.cupy.cuda.memory.OutOfMemoryError as error:
+            raise GpuOutOfMemory(str(error)) from error
+        except RuntimeError as error:  # CuPy's runtime and driver errors, and cuBLAS's
+            if getattr(error, "status", None) == _OUT_OF_MEMORY or (
+                isinstance(error, CublasError) and error.is_out_of_memory
+            ):
+                raise GpuOutOfMemory(str(error)) from error
+            try:
+                self._runtime.deviceSynchronize()  # a sticky error comes back from every call
+            except RuntimeError as lasting:
+                raise GpuLost(str(lasting)) from error
+            raise
+
+    @cached_property
+    def stream(self) -> Any:
+        return self.cupy.cuda.Stream(non_blocking=True)
+
+    @cached_property
+    def cublas(self) -> Cublas:
+        self._workspace = self.allocate(WORKSPACE_BYTES)
+        return Cublas(self._find_cublas(), self.stream.ptr, self._workspace.ptr)
+
+    def allocate(self, size: int) -> Any:
+        """So many bytes at the result's `ptr`, for as long as the result is kept."""
+        return self.cupy.cuda.alloc(size)
+
+    def free_bytes(self) -> int:
+        self.cupy.get_default_memory_pool().free_all_blocks()
+        free: int = self._runtime.memGetInfo()[0]
+        return free
+
+    def upload(self, address: int, array: Array) -> None:
+        self._copy(address, array.ctypes.data, array, self._runtime.memcpyHostToDevice)
+
+    def download(self, address: int, array: Array) -> None:
+        self._copy(array.ctypes.data, address, array, self._runtime.memcpyDeviceToHost)
+
+    def compile(self, source: str, names: list[str]) -> dict[str, Any]:
+        module = self.cupy.RawModule(code=source)
+        return {name: module.get_function(name) for name in names}
+
+    def capture(self, enqueue: Callable[[], None]) -> Any:
+        """A graph of what `enqueue` would run. It keeps none of the memory that it uses."""
+        self.stream.begin_capture()
+        try:
+            enqueue()
+        finally:
+            graph = self.stream.end_capture()
+        return graph
+
+    def _copy(self, to: int, source: int, array: Array, direction: int) -> None:
+        """After all that is on the stream. It waits, so the array need not outlive the call."""
+        assert array.flags.c_contiguous
+        self._runtime.memcpyAsync(to, source, array.nbytes, direction, self.stream.ptr)
+        self.stream.synchronize()
