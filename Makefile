@@ -6,13 +6,17 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test test-install lint bench constraints
+.PHONY: run test test-cuda test-install lint bench constraints
 
 run: .venv/has-epochal
 	exec $(BIN)/epochal serve $(ARGS)
 
 test: .venv/has-dev
-	$(PYTEST) -m "not install" $(ARGS)
+	$(PYTEST) -m "not install and not cuda" $(ARGS)
+
+# On a GPU if the `cuda` extra finds one. If not, g++ builds the kernels for an emulator.
+test-cuda: .venv/has-dev .venv/has-nvrtc
+	$(PYTEST) -m cuda --dist load $(ARGS)
 
 # The README's commands, a wheel and a git URL, each in a new environment.
 test-install: .venv/has-dev

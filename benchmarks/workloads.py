@@ -70,6 +70,12 @@ REFERENCE = {
     "conv": Workload(kind="conv", input=[28, 28, 1], hidden=[16, 32], batch=64, rows=2048),
 }
 
+GPU_ONLY = {
+    "wide": Workload(
+        kind="dense", input=[1024], hidden=[4096] * 2, outputs=100, batch=4096, rows=131072
+    ),
+}
+
 # The same kinds at sizes that fill no vector or tile, to show that nothing is tuned to the above.
 AWKWARD = {
     "online-odd": Workload(kind="dense", input=[50], hidden=[23], outputs=7, rows=2048, **_ONLINE),

@@ -6,9 +6,11 @@ import numpy as np
 
 from gpu_engine import ArrayBackend, Examples, Model, Network, summarize
 from gpu_engine.backends.cpu.backend import CpuBackend
+from tests.gpu_engine.backends.cuda.variants import CudaUnderTest
 
 EXACT = ArrayBackend(dtype=np.float64)
-BACKENDS = [ArrayBackend(), CpuBackend()]
+CUDA = CudaUnderTest()
+BACKENDS = [ArrayBackend(), CpuBackend(), CUDA]
 LONGEST = 5
 
 

@@ -1,0 +1,36 @@
+"""The `cuda` back end for tests: on a GPU where there is one, and emulated elsewhere."""
+
+from dataclasses import dataclass, field
+from functools import cache
+
+from gpu_engine import find_gpus
+from gpu_engine.backends.cuda.backend import CudaBackend
+from gpu_engine.backends.cuda.device import open_gpu
+from gpu_engine.backends.cuda.shapes import Tuning
+from tests.gpu_engine.backends.cuda.shim.emulator import EmulatedCupy
+
+NEVER = 2**62
+# Each makes small networks take the kernels that are otherwise kept for large ones.
+TUNINGS = {
+    "default": Tuning(),
+    "split": Tuning(terms_per_part=2, tiled_from=0, cublas_from=NEVER, wide_from=0),
+    "cublas": Tuning(busy_threads=256, tiled_from=0, cublas_from=0),
+    "large tiles": Tuning(busy_threads=1, tiled_from=0, cublas_from=NEVER),
+}
+
+
+@cache
+def gpu_at_hand():
+    found = find_gpus()
+    return open_gpu(found[0].number) if found else EmulatedCupy().gpu()
+
+
+@dataclass(frozen=True)
+class CudaUnderTest:
+    """It has no self-check, which would hide a wrong kernel behind the `array` back end."""
+
+    tuning: Tuning = field(default_factory=Tuning)
+    name: str = "cuda"
+
+    def load(self, programs, state, seed):
+        return CudaBackend(gpu_at_hand(), tuning=self.tuning).load(programs, state, seed)
