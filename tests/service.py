@@ -176,7 +176,7 @@ class Deployment:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
         if self._processes:
-            print(self.log.read_text())  # pytest shows it if the test has failed
+            print(self.log.read_text(), end="")  # pytest shows it if the test has failed
 
     def start(self, command, **variables):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("EPOCHAL_")}
