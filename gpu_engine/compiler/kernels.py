@@ -86,8 +86,8 @@ class Kernel:
         return {step: self.loads[step] for step in self.expression(values) if step in self.loads}
 
     def operations(self, rows: int) -> int:
-        """A rough measure of one run's work."""
-        return element_count(self.shape + self.depth, rows)
+        """The turns of its innermost loop in one step of training, once it is simplified."""
+        return element_count(self.shape + self.depth, rows) * (self.scan.steps if self.scan else 1)
 
     def simplify(self, batch_size: int) -> None:
         """Use as few axes as possible, in the order of memory, ending on one for vectors."""

@@ -36,10 +36,7 @@ class Routine:
 
     @property
     def operations(self) -> int:
-        return sum(
-            kernel.operations(self.batch_size) * (kernel.scan.steps if kernel.scan else 1)
-            for kernel in self.kernels
-        )
+        return sum(kernel.operations(self.batch_size) for kernel in self.kernels)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,13 @@ from tests.gpu_engine.cases import BACKENDS, by_name, dense, layer, make_case
 from tests.gpu_engine.random_networks import random_case
 
 
+@pytest.mark.parametrize("backend", BACKENDS, ids=by_name)
 @pytest.mark.parametrize("kind", ["table", "sequence", "image"])
-def test_a_model_survives_json_exactly(kind):
+def test_a_model_survives_json_exactly(kind, backend):
     model, examples, training = random_case(kind, 1)
-    model = train(model, training, examples, backend=BACKENDS[0]).model
+    model = train(model, training, examples, backend=backend).model
+    # NumPy rounds a product differently if a matrix is laid out differently.
+    assert all(tensor.flags.c_contiguous for tensor in model.parameters.values())
     text = model.to_document().model_dump_json()
     loaded = Model.from_document(ModelDocument.model_validate_json(text))
     assert loaded.to_document().model_dump_json() == text
