@@ -17,10 +17,12 @@ from workers.runner import Runner
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.05
+ALERT_POLL_SECONDS, ALERT_SECONDS = 0.01, 10
 RETRY_SECONDS = 1
 
 
 def poll_sql(runner: Runner) -> None:
+    last_busy = time.monotonic()
     while not runner.stopping.is_set:
         job_id = None
         # The reconciler's thread logs an outage.
@@ -28,7 +30,10 @@ def poll_sql(runner: Runner) -> None:
             job_id = transitions.oldest_claimable(connection, runner.worker)
         if job_id:
             runner.run(job_id)
-        time.sleep(POLL_SECONDS)
+            last_busy = time.monotonic()
+        # Jobs come in bursts, and looking often is too costly to keep up all day.
+        is_alert = time.monotonic() - last_busy < ALERT_SECONDS
+        time.sleep(ALERT_POLL_SECONDS if is_alert else POLL_SECONDS)
 
 
 def listen_to_redis(runner: Runner, queue: JobQueue) -> None:

@@ -1,4 +1,4 @@
-"""Compiles programs, owns their arena, and calls the generated code."""
+"""Owns the arena of compiled programs, and calls the generated code."""
 
 import ctypes
 from collections.abc import Mapping
@@ -9,11 +9,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gpu_engine.backends.cpu import jit
-from gpu_engine.backends.cpu.codegen import Entry, entry_name, generate
+from gpu_engine.backends.cpu.build import build
+from gpu_engine.backends.cpu.codegen import Entry, entry_name
 from gpu_engine.backends.cpu.target import Target
-from gpu_engine.backends.cpu.team import Team, team_size
+from gpu_engine.backends.cpu.team import Team
 from gpu_engine.compiler.memory import FLOAT_BYTES, LINE
-from gpu_engine.compiler.plan import plan
 from gpu_engine.graph.values import Array, Program
 
 
@@ -41,11 +41,7 @@ class CpuMachine:
     ) -> None:
         self.programs = programs
         self.seed = seed
-        self.plan = plan(programs, for_caches=True)
-        self.team_sizes = {
-            name: team_size(routine, backend.threads)
-            for name, routine in self.plan.routines.items()
-        }
+        self.plan, self.team_sizes, self.library = build(programs, backend.target, backend.threads)
         self.arena = _aligned_zeros(self.plan.arena.size)
         offsets = self.plan.arena.offsets
         for buffer, offset in offsets.items():
@@ -56,14 +52,14 @@ class CpuMachine:
             strides = [stride * FLOAT_BYTES for stride in access.strides]
             self._state[name] = as_strided(self.arena[offsets[access.buffer] :], shape, strides)
             self._state[name][...] = state[name]
-        source = generate(self.plan, backend.target, self.team_sizes)
-        self.library = jit.load(source, backend.target)
 
     def bind(self, program: str, data: Mapping[str, Array]) -> "CpuRunner":
         return CpuRunner(self, program, data)
 
     def read_state(self) -> dict[str, Array]:
-        return {name: np.array(tensor, np.float32) for name, tensor in self._state.items()}
+        return {
+            name: np.array(tensor, np.float32, order="C") for name, tensor in self._state.items()
+        }
 
 
 class CpuRunner:

@@ -2,14 +2,13 @@
 
 import threading
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from gpu_engine.backends.cpu.target import Target
 
-_CACHED_LIBRARIES = 32
 _lock = threading.Lock()  # LLVM's global context serves one compile at a time
 
 llvm.initialize_all_targets()
@@ -32,7 +31,6 @@ def host() -> Target:
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
-@lru_cache(_CACHED_LIBRARIES)
 def load(source: str, target: Target) -> Library:
     with _lock:
         engine = llvm.create_mcjit_compiler(*_optimized(source, target))

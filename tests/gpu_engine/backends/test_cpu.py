@@ -6,6 +6,7 @@ import pytest
 from gpu_engine import Training, train
 from gpu_engine.backends.cpu import jit, team
 from gpu_engine.backends.cpu.backend import CpuBackend
+from gpu_engine.backends.cpu.build import cached_build
 from gpu_engine.backends.cpu.codegen import generate
 from gpu_engine.backends.cpu.target import Target
 from gpu_engine.compiler import locality
@@ -27,6 +28,7 @@ def eager_teams(monkeypatch):
     """Use all threads even for the smallest networks."""
     monkeypatch.setattr(team, "_OPERATIONS_PER_THREAD", 1)
     monkeypatch.setattr(team, "_ROWS_PER_THREAD", 1)
+    cached_build.cache_clear()
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -120,7 +122,7 @@ def test_another_rate_seed_length_or_row_count_compiles_nothing():
     model, examples = make_case([dense(13, "relu"), dense(2)], rows=50)
     first = Training(batch_size=8, epochs=1, schedule={"type": "cosine"})
     train(model, first, examples, backend=CpuBackend())
-    compiles = jit.load.cache_info().misses
+    compiles = cached_build.cache_info().misses
 
     other = Training(
         **dict(first)
@@ -131,4 +133,4 @@ def test_another_rate_seed_length_or_row_count_compiles_nothing():
     )
     train(model, other, fewer, backend=CpuBackend())
 
-    assert jit.load.cache_info().misses == compiles
+    assert cached_build.cache_info().misses == compiles
