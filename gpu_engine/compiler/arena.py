@@ -1,34 +1,15 @@
 """Gives every buffer a place in one block of memory, and reuses the places of dead ones."""
 
+import bisect
+from collections import defaultdict
 from dataclasses import dataclass, field
 
-from gpu_engine.compiler.kernels import kernels_of
+from gpu_engine.compiler.kernels import Task, kernels_of
 from gpu_engine.compiler.memory import LINE, Buffer, round_up
 from gpu_engine.compiler.phases import Phases
 
 GAP = LINE
 """Floats left free after each place. They stagger equal buffers in the cache."""
-
-
-@dataclass
-class _Tenancy:
-    """Buffers that follow one another in one place, and when it is in use."""
-
-    buffers: list[Buffer]
-    first_phase: int
-    first_task: int
-    last_phase: int = 0
-    last_task: int = 0
-    by_rows: bool = True
-    """Whether each thread touches its own rows alone."""
-
-    @property
-    def size(self) -> int:
-        return self.buffers[0].size
-
-    @property
-    def form(self) -> tuple[int, int]:
-        return self.size, self.buffers[0].row_stride
 
 
 @dataclass
@@ -40,56 +21,60 @@ class Arena:
     @classmethod
     def for_programs(cls, lasting: list[Buffer], programs: list[Phases]) -> "Arena":
         """The programs run one at a time, so their scratch buffers share the same memory."""
-        arena = cls()
-        for buffer in lasting:
-            arena.offsets[buffer] = arena.size
-            arena.size += _footprint(buffer.size)
-        scratch_start = arena.size
+        space = _Space(end=0)
+        arena = cls({buffer: space.take(buffer) for buffer in lasting}, space.end)
         for phases in programs:
-            arena._fit(_shared_within_phases(_tenancies(phases)), scratch_start)
+            scratch = _Space(end=space.end)
+            arena._place_scratch(phases, scratch)
+            arena.size = max(arena.size, scratch.end)
         return arena
 
-    def _fit(self, tenancies: list[_Tenancy], start: int) -> None:
-        """Largest first, each at the lowest offset that is free throughout its phases."""
-        placed: list[tuple[int, _Tenancy]] = []
-        for new in sorted(tenancies, key=lambda tenancy: -tenancy.size):
-            offset = start
-            for taken, old in sorted(placed, key=lambda entry: entry[0]):
-                if old.first_phase <= new.last_phase and new.first_phase <= old.last_phase:
-                    if offset + _footprint(new.size) <= taken:
-                        break
-                    offset = max(offset, taken + _footprint(old.size))
-            placed.append((offset, new))
-            self.offsets.update(dict.fromkeys(new.buffers, offset))
-            self.size = max(self.size, offset + _footprint(new.size))
+    def _place_scratch(self, phases: Phases, space: "_Space") -> None:
+        """Inside a phase threads drift apart, so there a place passes only between like rows."""
+        tasks = [task for phase in phases for task in phase]
+        last_use = {buffer: task for task in tasks for buffer in _scratch(task)}
+        crossed = {buffer for task in tasks if task.sharing != "rows" for buffer in _scratch(task)}
+        for phase in phases:
+            dead: dict[tuple[int, int] | None, list[Buffer]] = defaultdict(list)
+            for task in phase:
+                forms = {
+                    b: None if b in crossed else (b.size, b.row_stride) for b in _scratch(task)
+                }
+                for buffer, form in forms.items():
+                    if buffer not in self.offsets:
+                        alike = dead[form].pop() if form and dead[form] else None
+                        self.offsets[buffer] = self.offsets[alike] if alike else space.take(buffer)
+                for buffer, form in forms.items():
+                    if last_use[buffer] is task:
+                        dead[form].append(buffer)
+            for buffer in (buffer for buffers in dead.values() for buffer in buffers):
+                space.give_back(self.offsets[buffer], _footprint(buffer))
 
 
-def _footprint(size: int) -> int:
-    return round_up(size, LINE) + GAP
+@dataclass
+class _Space:
+    end: int
+    holes: list[tuple[int, int]] = field(default_factory=list)
+    """(size, offset), the smallest first."""
+
+    def take(self, buffer: Buffer) -> int:
+        """The offset of the smallest hole that is large enough, or else of new room at the end."""
+        needed = _footprint(buffer)
+        best = bisect.bisect(self.holes, (needed,))
+        if best == len(self.holes):
+            self.end += needed
+            return self.end - needed
+        size, offset = self.holes.pop(best)
+        self.give_back(offset + needed, size - needed)
+        return offset
+
+    def give_back(self, offset: int, size: int) -> None:
+        bisect.insort(self.holes, (size, offset))
 
 
-def _tenancies(phases: Phases) -> list[_Tenancy]:
-    found: dict[Buffer, _Tenancy] = {}
-    tasks = [(phase, task) for phase, tasks in enumerate(phases) for task in tasks]
-    for position, (phase, task) in enumerate(tasks):
-        for buffer in (b for kernel in kernels_of(task) for b in kernel.buffers):
-            if buffer.kind == "scratch":
-                tenancy = found.setdefault(buffer, _Tenancy([buffer], phase, position))
-                tenancy.last_phase, tenancy.last_task = phase, position
-                tenancy.by_rows &= task.sharing == "rows"
-    return list(found.values())
+def _footprint(buffer: Buffer) -> int:
+    return round_up(buffer.size, LINE) + GAP
 
 
-def _shared_within_phases(tenancies: list[_Tenancy]) -> list[_Tenancy]:
-    """Inside a phase threads drift apart, so a place can pass only between like rows."""
-    joined: list[_Tenancy] = []
-    for new in tenancies:
-        for old in joined:
-            alike = old.by_rows and new.by_rows and old.form == new.form
-            if alike and old.last_task < new.first_task and old.last_phase == new.first_phase:
-                old.buffers += new.buffers
-                old.last_phase, old.last_task = new.last_phase, new.last_task
-                break
-        else:
-            joined.append(new)
-    return joined
+def _scratch(task: Task) -> list[Buffer]:
+    return [b for kernel in kernels_of(task) for b in kernel.buffers if b.kind == "scratch"]

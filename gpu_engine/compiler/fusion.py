@@ -6,12 +6,14 @@ stored only when another kernel reads them. Views are strides; padding, joining 
 further stores from the kernels that make their pieces.
 """
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from gpu_engine.compiler.dependencies import Dependencies
 from gpu_engine.compiler.kernels import Kernel, Store
 from gpu_engine.compiler.layout import Layout, packed, row_major
 from gpu_engine.compiler.memory import Access, Buffer, BufferKind, Lookup, Strides
@@ -65,17 +67,16 @@ def fuse(program: Program, layout: Layout, states: dict[State, Access]) -> list[
             fuser.add_scan(item)
         else:
             fuser.add(item)
-    fuser.finish()
-    return fuser.kernels
+    return fuser.finish()
 
 
 class _Fuser:
     def __init__(self, program: Program, layout: Layout, states: dict[State, Access]) -> None:
-        self.kernels: list[Kernel] = []
+        self._order = Dependencies()
         self._program = program
         self._layout = layout
         self._readers = readers_of(needed_for(program.results))
-        self._order = Buffer("order")
+        self._row_numbers = Buffer("order")
         self._homes: dict[Value, Kernel] = {}  # where a value is at hand without a load
         self._places: dict[Value, Place] = {state: Place(a) for state, a in states.items()}
         self._copies: dict[tuple[Value, Allocator], Place] = {}
@@ -85,7 +86,7 @@ class _Fuser:
         match value:
             case Input():
                 whole = packed("input", value.shape, 1, value.name)
-                order = Access(self._order, (1, *[0] * (len(value.shape) - 1)))
+                order = Access(self._row_numbers, (1, *[0] * (len(value.shape) - 1)))
                 self._add_lookup(value, Place(whole), Place(order))
             case Gather():
                 table, indices = map(self._locate, value.operands)
@@ -119,25 +120,34 @@ class _Fuser:
             place = self._places[delay]
             self._places[delay] = place._replace(writers=place.writers | {writer})
 
-    def finish(self) -> None:
+    def finish(self) -> list[Kernel]:
         for name, value in self._program.outputs.items():
             self._store(self._home(value), value, packed("output", value.shape, 1, name))
         # All readers of the old state must be known before any of it is overwritten.
         homes = {state: self._home(value) for state, value in self._program.updates.items()}
+        readers = self._readers_by_buffer()
         for state, value in self._program.updates.items():
-            self._assign(state, value, homes[state])
-        read = {access.buffer for kernel in self.kernels for access in kernel.reads}
-        for kernel in self.kernels:
+            self._assign(state, value, homes[state], readers[self._places[state].access.buffer])
+        readers = self._readers_by_buffer()
+        for kernel in self._order.ages:
             kernel.stores = [
                 store
                 for store in kernel.stores
-                if store.access.buffer.kind != "scratch" or store.access.buffer in read
+                if store.access.buffer.kind != "scratch" or readers[store.access.buffer]
             ]
+        return list(self._order.ages)
+
+    def _readers_by_buffer(self) -> dict[Buffer, set[Kernel]]:
+        readers = defaultdict(set)
+        for kernel in self._order.ages:
+            for access in kernel.reads:
+                readers[access.buffer].add(kernel)
+        return readers
 
     def _add_lookup(self, value: Value, table: Place, indices: Place) -> None:
         kernel = self._homes[value] = self._kernel_for(value)
         kernel.loads[value] = _looked_up(table.access, indices.access)
-        kernel.needs |= table.writers | indices.writers
+        self._order.wait(kernel, table.writers | indices.writers)
 
     def _add_matmul(self, value: MatMul) -> None:
         left_value, right_value = value.operands
@@ -152,7 +162,7 @@ class _Fuser:
             left.access.restrided(lambda s: (*s[:rows], *[0] * columns, *s[rows:])),
             right.access.restrided(lambda s: (*[0] * rows, *s[depth:], *s[:depth])),
         )
-        kernel.needs |= left.writers | right.writers
+        self._order.wait(kernel, left.writers | right.writers)
 
     def _add_reduce(self, value: Reduce) -> None:
         (operand,), axes = value.operands, value.axes
@@ -171,7 +181,7 @@ class _Fuser:
             kernel.loads[source] = place.access.broadcast(source.shape, rank).restrided(
                 reduced_last
             )
-            kernel.needs |= place.writers
+            self._order.wait(kernel, place.writers)
 
     def _add_assemble(self, value: Assemble) -> None:
         whole = self._allocate(value.shape)
@@ -182,7 +192,7 @@ class _Fuser:
         writers = set()
         for piece, starts in zip(value.operands, value.starts, strict=True):
             writer = self._write(piece, whole.shifted(starts))
-            writer.needs |= fill
+            self._order.wait(writer, fill)
             writers.add(writer)
         self._places[value] = Place(whole, frozenset(writers))
 
@@ -195,33 +205,28 @@ class _Fuser:
         writer = self._home(patches)
         self._store(writer, patches, whole.windowed(value.stride), accumulate=not tiles_exactly)
         if not tiles_exactly:
-            writer.needs.add(self._fill(value.shape, whole, as_value(0)))
+            self._order.wait(writer, [self._fill(value.shape, whole, as_value(0))])
         self._places[value] = Place(whole, frozenset([writer]))
 
     def _add_scatter(self, value: Scatter) -> None:
         rows, whole = value.operands[0], self._allocate(value.shape)
         indices = _with_last_axis(self._locate(value.operands[1]))
         self._locate(rows)
-        writer = self._new_kernel(rows.shape, None)
+        writer = self._order.new_kernel(rows.shape, None)
         self._load(writer, rows)
         self._store(writer, rows, _looked_up(whole, indices.access), accumulate=True)
-        writer.needs |= indices.writers | {self._fill(value.shape, whole, as_value(0))}
+        self._order.wait(writer, indices.writers | {self._fill(value.shape, whole, as_value(0))})
         self._places[value] = Place(whole, frozenset([writer]))
 
-    def _assign(self, state: State, value: Value, home: Kernel) -> None:
+    def _assign(self, state: State, value: Value, home: Kernel, readers: set[Kernel]) -> None:
         """Overwrite in the kernel that computes the new value, if the old one is dead by then."""
         target = self._places[state].access
-
-        def reads_it(accesses: Iterable[Access]) -> bool:
-            return any(access.buffer is target.buffer for access in accesses)
-
-        readers = {k for k in self.kernels if k is not home and reads_it(k.reads)}
         elsewhere = [*home.factors, *(a for v, a in home.loads.items() if v is not state)]
-        if reads_it(elsewhere) or home in self._ancestors(readers, home.scan):
-            readers.add(home)
-            home = self._new_kernel(value.shape, None)
+        is_read_elsewhere = any(access.buffer is target.buffer for access in elsewhere)
+        if is_read_elsewhere or not self._order.can_wait(home, readers - {home}):
+            home = self._order.new_kernel(value.shape, None)
             self._load(home, value)
-        home.needs |= readers
+        self._order.wait(home, readers - {home})
         self._store(home, value, target)
 
     def _home(self, value: Value) -> Kernel:
@@ -231,7 +236,7 @@ class _Fuser:
         inlined, sources = self._expression(value, lambda _: True)
         scan = self._scans.get(value)
         hosts = [self._homes[v] for v in sources if v in self._homes and v.shape == value.shape]
-        hosts.sort(key=self.kernels.index, reverse=True)
+        hosts.sort(key=self._order.ages.__getitem__, reverse=True)
         host = next((k for k in hosts if k.scan is scan and self._can_join(k, sources)), None)
         kernel = host or self._kernel_for(value)
         for source in sources:
@@ -266,17 +271,7 @@ class _Fuser:
                 writers |= self._locate(source).writers
             if (home := self._homes.get(source, host)) is not host:
                 writers.add(home)
-        return host not in self._ancestors(writers, host.scan)
-
-    def _ancestors(self, kernels: set[Kernel], inside: Scan | None) -> set[Kernel]:
-        """The kernels and all before them. From outside, a scan's kernels run as one."""
-
-        def before(kernel: Kernel) -> set[Kernel]:
-            if kernel.scan in (None, inside):
-                return kernel.needs
-            return kernel.needs | {other for other in self.kernels if other.scan is kernel.scan}
-
-        return reachable(kernels, before)
+        return self._order.can_wait(host, writers)
 
     def _locate(self, value: Value) -> Place:
         """Where the value lies in memory. It is put there if it was not yet."""
@@ -318,7 +313,7 @@ class _Fuser:
         return writer
 
     def _fill(self, shape: Extents, access: Access, value: Value) -> Kernel:
-        kernel = self._new_kernel(shape, None)
+        kernel = self._order.new_kernel(shape, None)
         if not isinstance(value, Constant):
             self._load(kernel, value)
         self._store(kernel, value, access)
@@ -330,7 +325,7 @@ class _Fuser:
             kernel.loads[value] = _with_depth(
                 access.broadcast(value.shape, len(kernel.shape)), kernel
             )
-            kernel.needs |= writers
+            self._order.wait(kernel, writers)
 
     def _store(
         self, kernel: Kernel, value: Value, access: Access, *, accumulate: bool = False
@@ -341,11 +336,7 @@ class _Fuser:
         return self._layout.allocate("scratch", shape, self._program.batch_size)
 
     def _kernel_for(self, value: Value) -> Kernel:
-        return self._new_kernel(value.shape, self._scans.get(value))
-
-    def _new_kernel(self, shape: Extents, scan: Scan | None) -> Kernel:
-        self.kernels.append(Kernel(shape, scan))
-        return self.kernels[-1]
+        return self._order.new_kernel(value.shape, self._scans.get(value))
 
 
 def _is_cheap(value: Value) -> bool:

@@ -24,9 +24,10 @@ _CHUNK = 128
 
 def sink_into_scans(kernels: list[Kernel]) -> None:
     """Make a sequence that only a scan reads, such as its input projection, step by step."""
+    users = _users(kernels)
     for kernel in reversed(kernels):
         written = {store.access.buffer: store.access for store in kernel.stores}
-        others = [k for k in kernels if k is not kernel and written.keys() & set(k.buffers)]
+        others = {other for buffer in written for other in users[buffer]} - {kernel}
         scan, *more = {other.scan for other in others} or {None}
         if kernel.scan or not scan or more or kernel.shape[:2] != (ROWS, scan.steps):
             continue
@@ -39,12 +40,8 @@ def sink_into_scans(kernels: list[Kernel]) -> None:
 
 def keep_one_step(kernels: list[Kernel]) -> None:
     """Shrink the buffers that are written and read within one step of a scan."""
-    users: dict[Buffer, list[Kernel]] = {}
-    for kernel in kernels:
-        for buffer in kernel.buffers:
-            users.setdefault(buffer, []).append(kernel)
     shrunk = set()
-    for buffer, (first, *rest) in users.items():
+    for buffer, (first, *rest) in _users(kernels).items():
         if buffer.kind == "scratch" and first.scan and all(k.scan is first.scan for k in rest):
             time_stride = max(a.time_stride for a in first.accesses if a.buffer is buffer)
             if time_stride * first.scan.steps == buffer.size:  # time-major
@@ -67,6 +64,14 @@ def split_deep_sums(kernels: list[Kernel], batch_size: int) -> list[Kernel]:
         elif element_count(kernel.depth, batch_size) > _DEEP and per_part >= _CHUNK // 4:
             added += _sum_in_chunks(kernel, per_part)
     return kernels + added
+
+
+def _users(kernels: list[Kernel]) -> dict[Buffer, list[Kernel]]:
+    users: dict[Buffer, list[Kernel]] = {}
+    for kernel in kernels:
+        for buffer in kernel.buffers:
+            users.setdefault(buffer, []).append(kernel)
+    return users
 
 
 def _has_small_result(kernel: Kernel) -> bool:

@@ -7,9 +7,12 @@ Phases = list[list[Task]]
 
 
 def into_phases(kernels: list[Kernel]) -> Phases:
-    loops: dict[Scan, Loop] = {}
-    for scan in dict.fromkeys(kernel.scan for kernel in kernels if kernel.scan):
-        members = [kernel for kernel in kernels if kernel.scan is scan]
+    scans: dict[Scan, list[Kernel]] = {}
+    for kernel in kernels:
+        if kernel.scan:
+            scans.setdefault(kernel.scan, []).append(kernel)
+    loops = {}
+    for scan, members in scans.items():
         ordered = by_dependency(members, lambda k: [n for n in k.needs if n.scan is k.scan])
         # A step is too short to wait for other threads, so only the rows can be shared out.
         by_rows = all(kernel.sharing == "rows" for kernel in members)

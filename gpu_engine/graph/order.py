@@ -1,7 +1,7 @@
 """Walks over a graph: what a result needs, and in which order it can be computed."""
 
 import heapq
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import TypeVar
@@ -88,16 +88,32 @@ def readers_of(
 def schedule(results: Iterable[Value]) -> list[Value | Scan]:
     """All that the results need, in an order to compute it, with each cycle as one scan."""
     values = needed_for(results)
-    readers = readers_of(values)
     unit: dict[Value, Value | Scan] = {value: value for value in values}
-    for value in values:
-        if isinstance(value, Delay) and unit[value] is value:
-            start: list[Value] = [value]
-            cycle = reachable(start, needs) & reachable(start, readers.__getitem__)
-            unit.update(dict.fromkeys(cycle, Scan(in_creation_order(cycle))))
+    for group in _mutually_dependent(values):
+        if any(isinstance(value, Delay) for value in group):
+            unit.update(dict.fromkeys(group, Scan(in_creation_order(group))))
 
     def needed_units(item: Value | Scan) -> list[Value | Scan]:
         members = item.values if isinstance(item, Scan) else [item]
         return [unit[source] for member in members for source in needs(member)]
 
     return by_dependency(list(dict.fromkeys(unit.values())), needed_units)
+
+
+def _mutually_dependent(values: list[Value]) -> Iterator[set[Value]]:
+    """The strongly connected components, by Kosaraju's two searches."""
+    finished, seen = [], set()
+    pending = [(value, False) for value in values]
+    while pending:
+        value, is_done = pending.pop()
+        if is_done:
+            finished.append(value)
+        elif value not in seen:
+            seen.add(value)
+            pending += [(value, True), *((source, False) for source in needs(value))]
+    readers, ungrouped = readers_of(values), set(values)
+    for value in reversed(finished):
+        if value in ungrouped:
+            group = reachable([value], lambda member: ungrouped.intersection(readers[member]))
+            ungrouped.difference_update(group)
+            yield group
