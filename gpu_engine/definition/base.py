@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Annotated, Any, Literal, TypeAlias, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 Shape: TypeAlias = tuple[int | None, ...]
 """The shape of one row. A leading None is a sequence of varying length."""
@@ -41,9 +41,16 @@ def variants_of(base: type[Definition]) -> Iterator[type[Definition]]:
         yield from variants_of(subclass)
 
 
-def any_of(base: type[Definition]) -> Any:
-    """The annotation for any variant of `base`, told apart by `type`."""
-    return Annotated[reduce(operator.or_, variants_of(base)), Field(discriminator="type")]
+def any_of(base: type[Definition], default: str | None = None) -> Any:
+    """The annotation for any variant of `base`, told apart by `type`. The type alone will do."""
+
+    def with_type(given: Any) -> Any:
+        if isinstance(given, str):
+            return {"type": given}
+        return {"type": default, **given} if default and isinstance(given, dict) else given
+
+    variants = reduce(operator.or_, variants_of(base))
+    return Annotated[variants, Field(discriminator="type"), BeforeValidator(with_type)]
 
 
 def describe_shape(shape: Shape) -> str:

@@ -1,12 +1,12 @@
 """How parameters get their first values."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import model_validator
 
-from gpu_engine.definition.base import Definition, NonNegative, Number
+from gpu_engine.definition.base import Definition, NonNegative, Number, any_of
 from gpu_engine.graph.values import Array, Extents
 
 
@@ -79,15 +79,10 @@ class Scaled(Filler):
         return generator.uniform(-limit, limit, shape)
 
 
-def _expand_name(given: Any) -> Any:
-    return {"type": given} if isinstance(given, str) else given
-
-
-Initializer = Annotated[
-    Plain | ConstantFiller | Normal | Uniform | Scaled,
-    Field(discriminator="type"),
-    BeforeValidator(_expand_name),
-]
+if TYPE_CHECKING:
+    Initializer = Filler
+else:
+    Initializer = any_of(Filler)
 
 ZEROS = Plain(type="zeros")
 ONES = Plain(type="ones")

@@ -165,4 +165,4 @@ def _warmed_up(decay: float, step: Value) -> Value:
 if TYPE_CHECKING:
     Optimizer = BaseOptimizer
 else:
-    Optimizer = any_of(BaseOptimizer)
+    Optimizer = any_of(BaseOptimizer, default="adam")

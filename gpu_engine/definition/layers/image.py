@@ -15,6 +15,7 @@ from gpu_engine.graph import functions as fn
 from gpu_engine.graph.values import ROWS, Value
 
 MAX_WINDOW = 1024
+_SMALL_WINDOW = 16
 
 
 def _both_ways(given: Any) -> Any:
@@ -56,6 +57,11 @@ def _patches(
     scope: Scope, x: Value, size: Pair, stride: Pair, padding: Padding, fill: float = 0
 ) -> Value:
     image = _as_image(scope, x)
+    # Beyond that, the rest of a window could only ever cover padding.
+    if any(
+        side > max(2 * n, _SMALL_WINDOW) for side, n in zip(size, image.shape[1:3], strict=True)
+    ):
+        raise scope.misfit(x, f"an image nearer in size to its window of [{size[0]}, {size[1]}]")
     padded = fn.pad(image, _margins(image, size, stride, padding), fill)
     if padded.shape[1] < size[0] or padded.shape[2] < size[1]:
         raise scope.misfit(x, f"at least [{size[0]}, {size[1]}, channels], padding included")

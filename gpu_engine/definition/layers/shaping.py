@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gpu_engine.definition.base import Count, describe_shape
+from gpu_engine.definition.base import describe_shape
 from gpu_engine.definition.layers.base import Layer
 from gpu_engine.definition.scope import Scope
 from gpu_engine.graph import functions as fn
@@ -26,14 +26,20 @@ class Flatten(Layer):
 
 class Reshape(Layer):
     type: Literal["reshape"] = "reshape"
-    shape: list[Count] = Field(min_length=1, max_length=MAX_RANK, description="Of one row")
+    shape: list[Annotated[int, Field(ge=-1, lt=2**31)]] = Field(
+        min_length=1, max_length=MAX_RANK, description="Of one row. One -1 stands for the rest"
+    )
 
     def lower(self, scope: Scope, x: Value, others: Sequence[Value]) -> Value:
         scope.expect(x, _FIXED)
-        size = math.prod(self.shape)
-        if element_count(x.shape) != size:
-            raise scope.misfit(x, f"{size} values to fill {describe_shape(tuple(self.shape))}")
-        return fn.reshape(x, (ROWS, *self.shape))
+        if 0 in self.shape or self.shape.count(-1) > 1:
+            raise scope.refusal("needs a `shape` of positive sizes, with at most one -1")
+        size = abs(math.prod(self.shape))
+        shape = [element_count(x.shape) // size if n == -1 else n for n in self.shape]
+        if element_count(x.shape) != math.prod(shape):
+            needed = f"a multiple of {size}" if -1 in self.shape else size
+            raise scope.misfit(x, f"{needed} values to fill {describe_shape(tuple(self.shape))}")
+        return fn.reshape(x, (ROWS, *shape))
 
 
 class GlobalAvgPool(Layer):

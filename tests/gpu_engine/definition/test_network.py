@@ -4,7 +4,18 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from gpu_engine import DefinitionError, Model, Network, Training, differentiate, summarize, train
+from gpu_engine import (
+    Adam,
+    Cosine,
+    DefinitionError,
+    Model,
+    Network,
+    Sgd,
+    Training,
+    differentiate,
+    summarize,
+    train,
+)
 from tests.gpu_engine.cases import BACKENDS, assert_close, by_name, dense, layer, make_case
 
 
@@ -122,6 +133,15 @@ def test_a_declared_input_shape_reshapes_rows_of_the_same_size():
         summarize(network, {"x": (15,)}, "mse")
 
 
+def test_a_type_alone_stands_for_its_defaults():
+    network = Network(layers=[layer("reshape", shape=[2, -1]), "relu"])
+    assert summarize(network, {"input": (6,)}, "mse").output_shape == (2, 3)
+    assert Training(optimizer="sgd", schedule="cosine") == Training(
+        optimizer=Sgd(), schedule=Cosine()
+    )
+    assert Training(optimizer={"learning_rate": 0.1}).optimizer == Adam(learning_rate=0.1)
+
+
 W = [{"name": "w"}]
 
 
@@ -147,6 +167,8 @@ W = [{"name": "w"}]
             (4,),
             r"\[4\] but needs.*\[3\]",
         ),
+        ([layer("reshape", shape=[-1, 3])], (4,), "a multiple of 3 values"),
+        ([layer("max_pool2d", size=99, padding="same")], (6, 6), r"window of \[99, 99\]"),
         ([layer("add")], (4,), "got 1 inputs but needs 2 to"),
         ([dense(2, inputs=["nowhere"])], (4,), r"reads 'nowhere', which is not one of \['input'\]"),
         ([dense(2, name="a"), dense(2, name="a")], (4,), "same name"),
