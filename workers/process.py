@@ -13,7 +13,7 @@ from app.ids import new_id
 from app.jobs.queue import JobQueue
 from app.jobs.reconciler import reconciling
 from app.settings import Settings
-from gpu_engine import usable_cores
+from gpu_engine import select_backend, usable_cores
 from workers.gpus import own_gpu
 from workers.runner import Runner
 from workers.waking import listen_to_redis, poll_sql
@@ -50,6 +50,7 @@ def _take_jobs(runner: Runner) -> None:
         with database.write() as connection:
             fleet.announce(connection, worker, settings.lease_seconds)
 
+    select_backend("cpu")  # loads the compiler now, so that the first job need not wait for it
     announce()
     log.info("%s is ready on %s, with %s", worker.id, worker.gpu or "the CPU", database)
     url = settings.redis_url

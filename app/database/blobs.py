@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 
 from sqlalchemy import Connection, delete, exists, insert, select
 
@@ -51,7 +52,9 @@ def read(connection: Connection, blob_id: str) -> bytes:
         .order_by(blob_chunks.c.position)
         .execution_options(yield_per=8)
     )
-    return b"".join(chunks)
+    whole = BytesIO()
+    whole.writelines(chunks)  # a join would hold every chunk and the result at once
+    return whole.getvalue()
 
 
 def discard(connection: Connection, blob_id: str) -> None:
