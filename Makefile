@@ -6,7 +6,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test test-cuda test-install lint bench constraints
+.PHONY: run test test-cuda test-install lint bench bench-quality constraints
 
 run: .venv/has-epochal
 	exec $(BIN)/epochal serve $(ARGS)
@@ -30,6 +30,9 @@ lint: .venv/has-dev
 
 bench: .venv/has-peers
 	$(BIN)/python -m benchmarks.training $(ARGS)
+
+bench-quality: .venv/has-dev
+	$(BIN)/python -m benchmarks.quality $(ARGS)
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

@@ -14,7 +14,7 @@ from app.limits import Limits
 from app.models.document import TrainedModel
 from app.problems import Problem
 from app.tables import ReadOptions, Table, read_file, read_rows
-from gpu_engine import ArrayBackend
+from gpu_engine import ArrayBackend, select_backend
 from workers.fitting import fit
 
 LIMITS = Limits()
@@ -45,7 +45,8 @@ def fitted(data, *, validation=None, base=None, backend=None, on_progress=None, 
     table = data if isinstance(data, Table) else read(data)
     planned = plan(table, validation=validation, base=base, **fields).spec
     spec = JobSpec.model_validate_json(planned.model_dump_json())
-    backend = backend or ArrayBackend()
+    is_long = spec.training.epochs * spec.training.members > 60  # and so worth a compile
+    backend = backend or (select_backend("cpu", 1) if is_long else ArrayBackend())
     return fit(spec, table, validation, base, backend, on_progress or (lambda progress: None))
 
 

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from app.features import metrics
+from app.features.calibration import best_temperature
+from app.features.targets import Classes, Target
+from app.jobs.doubts import verdict
 from app.jobs.planning import Plan, prepare
 from app.jobs.rows import Rows
 from app.jobs.spec import JobSpec
@@ -14,7 +17,9 @@ from app.limits import Limits
 from app.models.document import ModelFile, TrainedModel
 from app.problems import Notice, Problem
 from app.tables import Table
-from gpu_engine import Backend, Examples, Model, Progress, train
+from app.tables.columns import Array
+from gpu_engine import Backend, Examples, Model, Progress
+from workers.ensemble import seed_of, train_members
 
 _CHECKED_ROWS = 64
 
@@ -25,7 +30,6 @@ class Fitted:
     metrics: dict[str, Any]
     stop_reason: str
     warnings: list[Notice]  # those that training brought; the plan has its own
-    progress: Progress  # the last that was reported
 
 
 def fit(
@@ -37,47 +41,67 @@ def fit(
     on_progress: Callable[[Progress], None],
 ) -> Fitted:
     plan = prepare(spec, table, validation, base)
-    training = plan.spec.training
-    if base is None:
-        shapes = plan.preprocessing.shapes
-        start = Model.create(plan.network, shapes, plan.objective.loss, training.seed)
-    else:
-        start = replace(base.network, network=plan.network, loss=plan.objective.loss)
+    training, objective = plan.spec.training, plan.objective
     examples = _examples(plan, plan.training_rows)
     held_out = None if plan.validation_rows is None else _examples(plan, plan.validation_rows)
-    latest: list[Progress] = []
-
-    def report(progress: Progress) -> None:
-        latest[:] = [progress]
-        on_progress(progress)
-
-    outcome = train(start, training, examples, held_out, backend=backend, on_progress=report)
+    ensemble = train_members(
+        _starts(plan, base), training, examples, plan.folds or held_out, backend, on_progress
+    )
+    outcomes = ensemble.outcomes
+    members = [outcome.model for outcome in outcomes]
+    if len(members) > 1:  # optimizer state would triple a file that is large already
+        members = [replace(member, optimizer=None) for member in members]
     figures: dict[str, Any] = {
-        "error": outcome.error,
-        "epochs": outcome.epochs,
-        "best_epoch": outcome.best_epoch,
+        "error": sum(outcome.error for outcome in outcomes) / len(outcomes),
+        "epochs": sum(outcome.epochs for outcome in outcomes),
+        "best_epoch": ensemble.best_epoch,
         "training_rows": len(plan.training_rows),
         "validation_rows": 0,
     }
     if plan.spec.brainjs:
-        figures["iterations"] = outcome.epochs
+        figures["iterations"] = figures["epochs"]
     file = ModelFile(
-        task=plan.objective.task,
+        task=objective.task,
         preprocess=plan.spec.preprocess,
+        bins=plan.spec.bins or 0,
         preprocessing=plan.preprocessing,
-        targets=plan.objective.targets,
-        per_step=plan.objective.per_step,
+        targets=[_at_temperature(target, 1) for target in objective.targets],
+        per_step=objective.per_step,
+        forecaster=plan.windows.forecaster if plan.windows else None,
         training=training,
         brainjs=plan.spec.brainjs,
         metrics={},
-        networks=[outcome.model.to_document()],
+        networks=[member.to_document() for member in members],
     )
-    if plan.validation_rows is not None and held_out is not None:
-        figures |= _score(plan, TrainedModel(file, outcome.model), plan.validation_rows, held_out)
+    if unseen := ensemble.unseen:
+        rows = (plan.validation_rows or plan.training_rows).where(unseen.chosen)
+        if training.calibrate:
+            decoded = TrainedModel(file, members).decode(unseen.outputs, unseen.examples)
+            pairs = zip(file.targets, rows.truths, decoded, strict=True)
+            targets = [_calibrated(*each, unseen.examples.weights) for each in pairs]
+            file = file.model_copy(update={"targets": targets})
+        decoded = TrainedModel(file, members).decode(unseen.outputs, unseen.examples)
+        figures["validation_rows"] = len(rows)
+        if own := plan.windows:
+            figures |= own.forecaster.score(own.held_spans, own.held_is_given, decoded[0])
+        else:
+            seen = plan.training_rows.truths
+            figures |= metrics.report(file.task, file.targets, seen, rows.truths, decoded)
     file = file.model_copy(update={"metrics": metrics.json_safe(figures)})
-    model = TrainedModel(file, outcome.model)
+    model = TrainedModel(file, members)
     _check_export(model, plan)
-    return Fitted(model, file.metrics, outcome.stop_reason, _doubts(file.metrics), latest[0])
+    warnings = verdict(file.metrics, "the seasonal-naive" if plan.windows else "a constant")
+    return Fitted(model, file.metrics, outcomes[-1].stop_reason, ensemble.warnings + warnings)
+
+
+def _starts(plan: Plan, base: TrainedModel | None) -> list[Model]:
+    network, loss, training = plan.network, plan.objective.loss, plan.spec.training
+    if base is not None:
+        return [replace(member, network=network, loss=loss) for member in base.members]
+    return [
+        Model.create(network, plan.preprocessing.shapes, loss, seed_of(at, training))
+        for at in range(training.members)
+    ]
 
 
 def _examples(plan: Plan, rows: Rows) -> Examples:
@@ -86,37 +110,32 @@ def _examples(plan: Plan, rows: Rows) -> Examples:
     if weights is not None:
         weights = weights[rows.classes(plan.objective)]
     targets = rows.outputs(plan.objective, shape)
+    if smoothing := plan.spec.training.label_smoothing:
+        classes = plan.objective.outputs
+        if targets.dtype.kind != "f":
+            targets = np.equal.outer(targets, np.arange(classes))
+        targets = targets * np.float32(1 - smoothing) + np.float32(smoothing / classes)
     return replace(rows.inputs(plan.preprocessing), targets=targets, weights=weights)
 
 
-def _score(plan: Plan, model: TrainedModel, rows: Rows, examples: Examples) -> dict[str, Any]:
-    task, targets = plan.objective.task, plan.objective.targets
-    decoded = model.predict(examples)
-    scores = metrics.report(task, targets, plan.training_rows.truths, rows.truths, decoded)
-    return {"validation_rows": len(rows), **scores}
+def _at_temperature(target: Target, temperature: float) -> Target:
+    is_labels = isinstance(target, Classes)
+    return target.model_copy(update={"temperature": temperature}) if is_labels else target
+
+
+def _calibrated(target: Target, truth: Array, decoded: Array, weights: Array | None) -> Target:
+    if not isinstance(target, Classes):
+        return target
+    return _at_temperature(target, best_temperature(truth, decoded, weights))
 
 
 def _check_export(model: TrainedModel, plan: Plan) -> None:
     """Load the model's JSON again, and see that it answers the same from the same cells."""
-    limits = Limits(max_parameters=max(1, plan.summary.parameters))
+    limits = Limits(max_parameters=max(1, plan.summary.parameters * len(model.members)))
     loaded = TrainedModel.from_json(model.to_json(), limits)
     rows = plan.training_rows.where(np.arange(min(_CHECKED_ROWS, len(plan.training_rows))))
     before, after = (each.predict(rows.inputs(each.file.preprocessing)) for each in (model, loaded))
-    if not all(np.allclose(a, b, rtol=1e-6, atol=0) for a, b in zip(before, after, strict=True)):
+    pairs = zip(before, after, strict=True)
+    if not all(np.allclose(a, b, rtol=0, atol=1e-5 * np.abs(a).max()) for a, b in pairs):
         detail = "The trained model gave other answers once saved and loaded, so it was not kept."
         raise Problem("export_mismatch", detail, status=500)
-
-
-def _doubts(figures: dict[str, Any]) -> list[Notice]:
-    name = "rmse" if "rmse" in figures else "log_loss"
-    own, guess = figures.get(name), figures.get("baseline", {}).get(name)
-    # The best epoch was chosen on these rows, so a small lead on few of them is luck.
-    if own is None or guess is None or own < guess * (0.99 - 2 / figures["validation_rows"]):
-        return []
-    if figures.get("balanced_accuracy", 0) > 0.1 + figures["baseline"].get("balanced_accuracy", 0):
-        return []
-    detail = (
-        f"On the validation rows the model ({name} {own:.4g}) is no better than a constant guess "
-        f"({guess:.4g}). Check the target and the columns, or add rows or epochs."
-    )
-    return [Notice(code="no_better_than_guess", detail=detail)]

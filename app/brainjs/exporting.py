@@ -20,6 +20,10 @@ _LINEAR = ActivationSettings(type="linear")
 
 def write(model: TrainedModel) -> bytes:
     file = model.file
+    if file.forecaster:
+        raise _refusal("it makes windows of a series")
+    if len(model.members) > 1:
+        raise _refusal(f"it is the mean of {len(model.members)} networks")
     activation, layers = _layers(model.network)
     input_names, output_names = _input_names(file), _output_names(file, activation)
     options = file.brainjs or _options_for(activation)
@@ -127,6 +131,8 @@ def _output_names(file: ModelFile, activation: ActivationSettings) -> list[str]:
         if isinstance(target, Classes):
             if len(file.targets) > 1 or target.outputs > 1 or activation.type != "sigmoid":
                 raise _refusal(f"it turns its outputs into probabilities of the labels in {name}")
+            if target.temperature != 1:
+                raise _refusal(f"it calibrates the probabilities of {name}")
             return target.names[1:]
         if not target.is_unscaled:
             raise _refusal(f'it scales {name}. Train it with `"preprocess": "none"`')

@@ -186,4 +186,4 @@ def _model(file: _File, options: BrainjsOptions, parameters: dict[str, Array]) -
         metrics={},
         networks=[network.to_document()],
     )
-    return TrainedModel(stored, network)
+    return TrainedModel(stored, [network])

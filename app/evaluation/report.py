@@ -7,9 +7,11 @@ from pydantic import BaseModel, Field
 
 from app.brainjs import scoring
 from app.brainjs.samples import as_samples
+from app.evaluation.importance import Importance, importances
 from app.features import metrics
-from app.features.schema import Columns
+from app.features.schema import Columns, bind
 from app.features.targets import Classes, Target, Task, is_binary, is_one_hot
+from app.forecasts.answers import backtest
 from app.jobs.objective import Objective
 from app.jobs.rows import Rows, bind_with_targets
 from app.limits import Limits
@@ -41,6 +43,7 @@ class Evaluation(scoring.Score):
     metrics: dict[str, Any]
     confusion_matrix: ConfusionMatrix | None
     worst_rows: list[WorstRow]
+    feature_importance: list[Importance] | None
     warnings: list[Notice]
 
 
@@ -49,6 +52,19 @@ def evaluate(
 ) -> Evaluation:
     file = model.file
     warnings: list[Notice] = []
+    if forecaster := file.forecaster:
+        count, figures = backtest(
+            model, forecaster, bind(file.input_schema, columns, hints), warnings
+        )
+        return Evaluation(
+            model_id=model_id,
+            rows=count,
+            metrics=figures,
+            confusion_matrix=None,
+            worst_rows=[],
+            feature_importance=None,
+            warnings=warnings,
+        )
     objective = Objective(file.task, model.network.loss, file.targets, file.per_step)
     columns = bind_with_targets(file.preprocessing, objective, columns, hints)
     if file.brainjs:
@@ -63,6 +79,7 @@ def evaluate(
         metrics=metrics.json_safe(metrics.report(file.task, file.targets, truths, truths, decoded)),
         confusion_matrix=_confusion(model, truths[0], decoded[0]),
         worst_rows=_worst_rows(file.task, file.targets, rows, decoded),
+        feature_importance=importances(model, rows),
         warnings=warnings,
     )
     if file.brainjs is None:

@@ -9,12 +9,16 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from app.features import scaling, steps
+from app.features.bins import Binning, Bins
+from app.features.ranges import Ranges
 from app.features.scaling import Scaling
 from app.features.schema import Columns, scalars
+from app.features.text import Text
 from app.problems import Notice
 from app.tables.columns import NO_KEY, Array, Arrays, Keyed, Scalars, starts
 from app.tables.levels import MISSING, UNSEEN, LevelIndex, find_levels, label_at
 from app.tables.spelling import quote
+from app.tables.summary import moment
 from gpu_engine import Definition
 
 OWN_SLOTS = 128  # the commonest levels have an input each; all the rest share as many again
@@ -23,39 +27,51 @@ _DAY = 86_400.0
 _YEAR = 365.2425 * _DAY
 
 
+def _check_widths(width: int, *parts: Scaling | Bins | Ranges | None) -> None:
+    for part in filter(None, parts):
+        part.check_width(width)
+
+
 class Numbers(Definition):
-    """All number columns, scaled in one pass; then a 0/1 missing flag for each of `flagged`."""
+    """All number columns, scaled in one pass; a 0/1 missing flag for each of `flagged`; bins."""
 
     type: Literal["number"] = "number"
     columns: list[str]
     scaling: Scaling
     flagged: list[NonNegativeInt] = Field([], description="Places in `columns`.")
+    bins: Bins | None = None
+    ranges: Ranges | None = None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        self.scaling.check_width(len(self.columns))
+        _check_widths(len(self.columns), self.scaling, self.bins, self.ranges)
         if max(self.flagged, default=0) >= len(self.columns):
             raise ValueError("a flag has no column")
         return self
 
     @classmethod
-    def fit(cls, columns: list[Scalars], rows: Array, scale: bool) -> Self:
+    def fit(cls, columns: list[Scalars], rows: Array, scale: bool, bins: Binning) -> Self:
         values = [column.numbers()[rows] for column in columns]
         fitted = scaling.robust(values)
         return cls(
             columns=[column.name for column in columns],
             scaling=fitted if scale else scaling.unchanged(fitted.fill),
             flagged=[at for at, own in enumerate(values) if scale and np.isnan(own).any()],
+            bins=Bins.fit(values, bins),
+            ranges=Ranges.fit(values) if scale else None,
         )
 
     @property
     def width(self) -> int:
-        return len(self.columns) + len(self.flagged)
+        return len(self.columns) + len(self.flagged) + (self.bins.width if self.bins else 0)
 
     def encode(self, columns: Columns, warnings: list[Notice]) -> list[Array]:
         values = np.array([scalars(columns, name).numbers() for name in self.columns]).T
         flags = [np.isnan(values[:, self.flagged])] if self.flagged else []
-        return [self.scaling.apply(values), *flags]
+        bins = [self.bins.apply(values, self.scaling.fill)] if self.bins else []
+        if self.ranges:
+            warnings += self.ranges.check(self.columns, values, "{:g}".format)
+        return [self.scaling.apply(values), *flags, *bins]
 
 
 class _OneColumn(Definition):
@@ -142,20 +158,22 @@ class Category(_OneColumn):
 
 
 class Datetime(_OneColumn):
-    """The scaled time, the sines and then cosines of its phase in each period, a missing flag."""
+    """The scaled time, the sines and then cosines of its phases, a missing flag, and bins."""
 
     type: Literal["datetime"] = "datetime"
     scaling: Scaling
     periods: list[PositiveFloat] = Field(description="In seconds.")
     flagged: bool
+    bins: Bins | None = None
+    ranges: Ranges | None = None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        self.scaling.check_width(1)
+        _check_widths(1, self.scaling, self.bins, self.ranges)
         return self
 
     @classmethod
-    def fit(cls, column: Scalars, rows: Array) -> Self:
+    def fit(cls, column: Scalars, rows: Array, bins: Binning) -> Self:
         seconds = column.numbers()[rows]
         moments = np.unique(seconds[~np.isnan(seconds)])
         span = moments[-1] - moments[0] if len(moments) > 1 else 0
@@ -172,17 +190,22 @@ class Datetime(_OneColumn):
             scaling=scaling.robust([seconds]),
             periods=periods,
             flagged=bool(np.isnan(seconds).any()),
+            bins=Bins.fit([seconds], bins),
+            ranges=Ranges.fit([seconds]),
         )
 
     @property
     def width(self) -> int:
-        return 1 + 2 * len(self.periods) + self.flagged
+        return 1 + 2 * len(self.periods) + self.flagged + (self.bins.width if self.bins else 0)
 
     def encode(self, columns: Columns, warnings: list[Notice]) -> list[Array]:
         seconds = scalars(columns, self.column).numbers()[:, None]
         angles = seconds * (2 * np.pi / np.array(self.periods))
         cycles = np.nan_to_num(np.concatenate([np.sin(angles), np.cos(angles)], axis=1))
-        return [self.scaling.apply(seconds), cycles, *([np.isnan(seconds)] * self.flagged)]
+        bins = [self.bins.apply(seconds, self.scaling.fill)] if self.bins else []
+        if self.ranges:
+            warnings += self.ranges.check(self.columns, seconds, moment)
+        return [self.scaling.apply(seconds), cycles, *([np.isnan(seconds)] * self.flagged), *bins]
 
 
 class Tensor(_OneColumn):
@@ -196,12 +219,15 @@ class Tensor(_OneColumn):
     shape: tuple[PositiveInt | None, ...] = Field(min_length=1)
     scaling: Scaling
     steps: PositiveInt | None = None
+    ranges: Ranges | None = None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
         if None in self.shape[1:] or (self.shape[0] is None) == (self.steps is None):
             raise ValueError("only the first size may be null, and then `steps` is needed")
         self.scaling.check_width(self.shape[-1] or 1)
+        if self.ranges:
+            self.ranges.check_width(self.width)
         return self
 
     @classmethod
@@ -213,7 +239,7 @@ class Tensor(_OneColumn):
         is_alike = column.shape == (None,) or (has_pixels and not has_colours)
         values = sample.values.reshape(-1, 1 if is_alike else sample.values.shape[-1])
         is_vector = len(column.shape) == 1 and not is_alike
-        fitted = scaling.standard(values, scaling.SOFT_CLIP if is_vector else None)
+        fitted = scaling.standard(values, scaling.KNEE if is_vector else None)
         return cls(
             column=column.name,
             shape=column.shape,
@@ -221,6 +247,7 @@ class Tensor(_OneColumn):
             steps=None
             if sample.lengths is None
             else int(np.clip(np.median(sample.lengths), 2, MAX_STEPS)),
+            ranges=Ranges.fit(list(values.T)) if scale and is_vector else None,
         )
 
     @property
@@ -230,6 +257,8 @@ class Tensor(_OneColumn):
 
     def encode(self, columns: Columns, warnings: list[Notice]) -> list[Array]:
         values, lengths = self._scaled(columns)
+        if self.ranges and (given := columns[self.column].values) is not None:
+            warnings += self.ranges.check(self.columns * self.width, given, "{:g}".format)
         if lengths is None or self.steps is None:
             return [values.reshape(len(values), self.width)]
         values = values.reshape(len(values), -1)
@@ -260,18 +289,20 @@ class Keys(_OneColumn):
     type: Literal["keyed"] = "keyed"
     keys: list[str] = Field(min_length=1)
     scaling: Scaling
+    ranges: Ranges | None = None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        self.scaling.check_width(len(self.keys))
+        _check_widths(len(self.keys), self.scaling, self.ranges)
         return self
 
     @classmethod
     def fit(cls, column: Keyed, rows: Array, scale: bool) -> Self:
-        fitted = scaling.standard(column.values[rows], scaling.SOFT_CLIP)
+        fitted = scaling.standard(column.values[rows], scaling.KNEE)
         return cls(
             column=column.name,
             keys=column.keys,
+            ranges=Ranges.fit(list(column.values[rows].T)) if scale else None,
             scaling=fitted if scale else scaling.unchanged(fitted.fill),
         )
 
@@ -287,6 +318,8 @@ class Keys(_OneColumn):
                 f"training. Such keys ({len(unseen)}) are ignored."
             )
             warnings.append(Notice(code="unseen_key", detail=detail, column=self.column))
+        if self.ranges:
+            warnings += self.ranges.check(self.columns * self.width, values, "{:g}".format)
         return [self.scaling.apply(values)]
 
 
@@ -302,5 +335,5 @@ def by_keys(columns: Columns, name: str, keys: Iterable[str]) -> tuple[Array, li
 
 
 Encoder = Annotated[
-    Numbers | Boolean | Category | Datetime | Tensor | Keys, Field(discriminator="type")
+    Numbers | Boolean | Category | Datetime | Tensor | Keys | Text, Field(discriminator="type")
 ]

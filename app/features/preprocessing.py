@@ -6,9 +6,11 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from app.features.bins import NO_BINS, Binning
 from app.features.encoders import Boolean, Category, Datetime, Encoder, Keys, Numbers, Tensor
 from app.features.scaling import unchanged
 from app.features.schema import Columns, ColumnSchema
+from app.features.text import Text
 from app.problems import Notice
 from app.tables.columns import Array, Arrays, Column, Keyed, Scalars, Shape
 from gpu_engine import Definition, Examples
@@ -26,23 +28,36 @@ class Input(Definition):
     def _fits(self) -> Self:
         if self.shaped and self.tensor is None:
             raise ValueError("only a single array can keep its shape")
+        if not self.text and any(isinstance(e, Text) and not e.slots for e in self.encoders):
+            raise ValueError("text without `slots` needs an input of its own")
         return self
 
     @classmethod
     def fit(
-        cls, name: str, columns: list[Column], rows: Array, scale: bool, is_image: bool = False
+        cls,
+        name: str,
+        columns: list[Column],
+        rows: Array,
+        scale: bool,
+        is_image: bool = False,
+        bins: Binning = NO_BINS,
     ) -> Self:
         """Fit on `rows` alone. The input is flat: numbers first, then the rest in their order."""
         numbers = [c for c in columns if isinstance(c, Scalars) and c.type == "number"]
-        encoders: list[Encoder] = [Numbers.fit(numbers, rows, scale)] if numbers else []
+        encoders: list[Encoder] = [Numbers.fit(numbers, rows, scale, bins)] if numbers else []
         encoders += [
-            _fit(column, rows, scale, is_image) for column in columns if column.type != "number"
+            _fit(column, rows, scale, is_image, bins)
+            for column in columns
+            if column.type != "number"
         ]
         return cls(name=name, encoders=encoders)
 
     @classmethod
-    def of_indices(cls, name: str, columns: list[Column], rows: Array) -> Self:
-        """An input for an embedding: numbers as they are, and a category's levels numbered."""
+    def of_indices(cls, name: str, columns: list[Column], rows: Array, vocabulary: int) -> Self:
+        """An input for an embedding: numbers as they are, and levels or n-grams numbered."""
+        first, *others = columns
+        if isinstance(first, Scalars) and first.type == "text" and not others:
+            return cls(name=name, encoders=[Text.fit(first, rows, vocabulary)], indices=True)
         encoders = cls.fit(name, columns, rows, scale=False).encoders
         return cls(name=name, encoders=[_as_indices(each) for each in encoders], indices=True)
 
@@ -58,7 +73,15 @@ class Input(Definition):
         return first if isinstance(first, Tensor) and not others else None
 
     @property
+    def text(self) -> Text | None:
+        """The encoder, if this input is one text as a sequence of indices."""
+        first, *others = self.encoders
+        return first if isinstance(first, Text) and not (first.slots or others) else None
+
+    @property
     def shape(self) -> Shape:
+        if self.text:
+            return (None,)
         if self.shaped and self.tensor is not None:
             # Each step of a sequence of single numbers is a vector of one.
             return (
@@ -69,6 +92,8 @@ class Input(Definition):
         return (sum(encoder.width for encoder in self.encoders),)
 
     def encode(self, columns: Columns, warnings: list[Notice]) -> tuple[Array, Array | None]:
+        if self.text:
+            return self.text.encode_indices(columns)
         if self.shaped and self.tensor is not None:
             values, lengths = self.tensor.encode_shaped(columns)
             return values.reshape(*values.shape[:2], *filter(None, self.shape[1:])), lengths
@@ -109,6 +134,8 @@ class Preprocessing(Definition):
             column = columns[each.encoders[0].columns[0]]
             if each.shaped and isinstance(column, Arrays) and column.lengths is not None:
                 shapes[each.name] = (int(column.lengths.max(initial=1)), *each.shape[1:])
+            elif each.text:
+                shapes[each.name] = (each.text.width,)
         return shapes
 
     def encoded_bytes(self, columns: Columns) -> int:
@@ -135,7 +162,7 @@ def _as_indices(encoder: Encoder) -> Encoder:
     return encoder
 
 
-def _fit(column: Column, rows: Array, scale: bool, is_image: bool) -> Encoder:
+def _fit(column: Column, rows: Array, scale: bool, is_image: bool, bins: Binning) -> Encoder:
     if isinstance(column, Arrays):
         return Tensor.fit(column, rows, scale, is_image)
     if isinstance(column, Keyed):
@@ -143,5 +170,7 @@ def _fit(column: Column, rows: Array, scale: bool, is_image: bool) -> Encoder:
     if column.type == "boolean":
         return Boolean(column=column.name, false=-1 if scale else 0)
     if column.type == "datetime":
-        return Datetime.fit(column, rows)
+        return Datetime.fit(column, rows, bins)
+    if column.type == "text":
+        return Text.fit(column, rows)
     return Category.fit(column, rows)

@@ -9,13 +9,13 @@ from pydantic import PositiveFloat, model_validator
 from app.tables.columns import Array
 from gpu_engine import Definition
 
-SOFT_CLIP = 3.0
-_CHUNK = 2**17  # numbers at a time: temporaries stay in the cache, whatever the table's size
+KNEE = 3.0
+CHUNK = 2**17  # numbers at a time: temporaries stay in the cache, whatever the table's size
 _FIT_NUMBERS = 2**22
 
 
 class Scaling(Definition):
-    """z = (x - center) * factor, with `fill` for a missing x; then z / sqrt(1 + (z / clip)^2).
+    """z = (x - center) * factor, with `fill` for a missing x; beyond ±knee, z grows as a log.
 
     Each list has one entry for each place on the last axis, or one for all.
     """
@@ -23,7 +23,7 @@ class Scaling(Definition):
     fill: list[float]
     center: list[float]
     factor: list[float]
-    clip: PositiveFloat | None = None
+    knee: PositiveFloat | None = None
 
     @model_validator(mode="after")
     def _lists_agree(self) -> Self:
@@ -41,7 +41,7 @@ class Scaling(Definition):
 
     @cached_property
     def is_identity(self) -> bool:
-        return self.clip is None and not any(self.center) and set(self.factor) == {1}
+        return self.knee is None and not any(self.center) and set(self.factor) == {1}
 
     def apply(self, values: Array) -> Array:
         """Return float32. Values that need no change are not copied."""
@@ -50,19 +50,20 @@ class Scaling(Definition):
             return np.ascontiguousarray(values, np.float32)
         fill, center, factor = self._arrays
         result = np.empty(values.shape, np.float32)
-        step = max(1, _CHUNK // max(1, values[:1].size))
+        step = max(1, CHUNK // max(1, values[:1].size))
         for start in range(0, len(values), step):
             chunk = values[start : start + step]
             z = (np.where(np.isnan(chunk), fill, chunk) if has_gaps else chunk) - center
             z *= factor
-            if self.clip is not None:
-                z /= np.sqrt(1 + np.square(z / self.clip))
+            if self.knee is not None:
+                inner = z.clip(-self.knee, self.knee)
+                z = inner + np.copysign(np.log1p(np.abs(z - inner)), z)
             result[start : start + step] = z
         return result
 
 
 def robust(columns: list[Array]) -> Scaling:
-    """Scale by median and interquartile range, then clip softly (Holzmüller et al., 2024)."""
+    """Scale by median and interquartile range. Outliers are damped, but keep their order."""
     centers, spreads = [], []
     for column in columns:
         present = column[~np.isnan(column)].astype(np.float64)
@@ -71,16 +72,14 @@ def robust(columns: list[Array]) -> Scaling:
         )
         centers.append(float(median))
         spreads.append(q3 - q1 or (high - low) / 2)
-    return Scaling(
-        fill=centers, center=centers, factor=_reciprocal(np.array(spreads)), clip=SOFT_CLIP
-    )
+    return Scaling(fill=centers, center=centers, factor=_reciprocal(np.array(spreads)), knee=KNEE)
 
 
-def standard(values: Array, clip: float | None) -> Scaling:
+def standard(values: Array, knee: float | None) -> Scaling:
     """Scale [n, width] by the mean and deviation of each of its columns."""
     mean, deviation = moments(values)
     center = mean.tolist()
-    return Scaling(fill=center, center=center, factor=_reciprocal(deviation), clip=clip)
+    return Scaling(fill=center, center=center, factor=_reciprocal(deviation), knee=knee)
 
 
 def unchanged(fill: list[float]) -> Scaling:

@@ -67,6 +67,8 @@ def bind(schema: Sequence[ColumnSchema], columns: Columns, hints: Hints) -> dict
 def _conform(column: Column, wanted: ColumnSchema, hints: Hints) -> Column:
     if wanted.type in ("array", "keyed") and _is_all_null(column):
         column = _gaps(wanted, len(column))
+    if wanted.type == "number":
+        column = unwrapped(column)
     column = retype(column, wanted.type, hints, wanted.notation)
     if isinstance(column, Arrays) and column.shape != wanted.shape:
         return _reshaped(column, wanted)
@@ -86,6 +88,13 @@ def _gaps(wanted: ColumnSchema, rows: int) -> Column:
         return Keyed(wanted.name, np.full((rows, 1), np.nan), [NO_KEY])
     sizes = [size or 1 for size in wanted.shape]
     return Arrays(wanted.name, np.broadcast_to(np.nan, (rows, *sizes)))
+
+
+def unwrapped(column: Column) -> Column:
+    """Lists of one number, as that number."""
+    if isinstance(column, Arrays) and column.shape == (1,):
+        return Scalars(column.name, "number", column.values[:, 0])
+    return column
 
 
 def as_sequences(column: Arrays) -> Arrays:

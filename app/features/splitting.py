@@ -4,6 +4,8 @@ import numpy as np
 
 from app.tables.columns import Array
 
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over 0 to 1
+
 
 def _uniform(count: int, seed: int) -> Array:
     # NumPy promises to keep a bit generator's raw stream, but not what Generator makes of it.
@@ -24,9 +26,24 @@ def stratified(strata: Array, share: float, seed: int, keep_each: bool) -> Array
     picks = bounds[:-1] + (noise[count : count + held] * np.diff(bounds)).astype(np.intp)
     is_held = np.zeros(count, bool)
     is_held[order[picks]] = True
-    if keep_each:
-        classes, first = np.unique(strata, return_index=True)
-        is_held[first[~np.isin(classes, strata[~is_held])]] = False
+    return _sparing_each(strata, is_held) if keep_each else is_held
+
+
+def folds(strata: Array, share: float, seed: int, keep_each: bool, count: int) -> list[Array]:
+    """Mark `share` of the rows `count` times, as `stratified` does, with the least overlap."""
+    rows = len(strata)
+    noise = _uniform(2 * rows, seed)
+    # Each run of `count` sorted rows is dealt to the folds, beginning with a random one.
+    ranks = np.lexsort((noise[:rows], strata)).argsort()
+    dealt = ranks + (noise[rows:][ranks // count] * count).astype(np.intp)
+    within = (ranks // count + 0.5) * _GOLDEN % 1
+    marks = [(dealt - fold) % count + within < share * count for fold in range(count)]
+    return [_sparing_each(strata, own) for own in marks] if keep_each else marks
+
+
+def _sparing_each(strata: Array, is_held: Array) -> Array:
+    classes, first = np.unique(strata, return_index=True)
+    is_held[first[~np.isin(classes, strata[~is_held])]] = False
     return is_held
 
 

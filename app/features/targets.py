@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
+from app.features.calibration import tempered
 from app.features.encoders import by_keys
 from app.features.scaling import moments
 from app.features.schema import Columns, ColumnSchema, scalars
@@ -29,6 +30,7 @@ class Classes(Definition):
     classes: list[Label] = Field(min_length=2)
     outputs: PositiveInt
     match_case: bool = False
+    temperature: float = Field(1, ge=0.01, le=100)
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -69,9 +71,9 @@ class Classes(Definition):
         shares: Array = np.clip(outputs, 1e-30, None, dtype=np.float64)
         if self.outputs == 1:
             shares = np.minimum(shares, 1)
-            return np.concatenate([1 - shares, shares], axis=1)
+            shares = np.concatenate([1 - shares, shares], axis=1)
         shares /= shares.sum(axis=1, keepdims=True)
-        return shares
+        return shares if self.temperature == 1 else tempered(shares, self.temperature)
 
     def answers(self, decoded: Array) -> list[Any]:
         return list(map(self.classes.__getitem__, decoded.argmax(axis=1).tolist()))

@@ -69,6 +69,8 @@ def _check_unchanged(spec: JobSpec, base: ModelFile, network: Model, objective: 
         "features": spec.features is None or set(keys(spec.features)) == set(features),
         "ignore": not types.keys() & keys(spec.ignore),
         "columns": all(types.get(label_key(n), own) == own for n, own in spec.columns.items()),
+        "bins": spec.bins in (None, base.bins),
+        "training.members": spec.training.members == len(base.networks),
         "task": spec.task in (None, base.task),
         "preprocess": "preprocess" not in spec.model_fields_set
         or spec.preprocess == base.preprocess,

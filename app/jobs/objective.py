@@ -35,6 +35,7 @@ from gpu_engine import (
 )
 
 CLASSIFICATION_LOSSES = ("cross_entropy", "binary_cross_entropy")
+_BOUNDED = ("tanh", "hard_sigmoid", "clamp")
 FEW_VALUES = 20
 MAX_CLASSES = 10_000
 
@@ -105,6 +106,11 @@ def choose_objective(spec: JobSpec, selection: Selection, warnings: list[Notice]
 def _check_learnable(column: Column, summary: ColumnSummary) -> None:
     if summary.missing == len(column) or summary.distinct == 0:
         raise unfit_target(column.name, "has no values")
+    if isinstance(column, Scalars) and column.text is not None:
+        cells = column.text.drop_nulls()
+        if len(cells) and cells.str.starts_with('["').all() and cells.str.contains('","').any():
+            cause = "holds lists of text. Write each label as a whole number, or in its own column"
+            raise unfit_target(column.name, cause)
     if column.type == "datetime":
         raise unfit_target(column.name, "holds dates. Predict a number of days instead")
     if isinstance(column, Arrays) and column.lengths is not None:
@@ -164,6 +170,8 @@ def _is_close(column: Column, task: Task, selection: Selection) -> bool:
     distinct = selection.summaries[column.name].distinct or 0
     if task == "classification":
         return distinct > 2
+    if np.nanmax(column.numbers()) > 1_000 and distinct > FEW_VALUES:
+        return False  # no one numbers classes in thousands
     return 2 < distinct <= min(100, len(column) / 3) and not (column.numbers() % 1 > 0).any()
 
 
@@ -213,7 +221,9 @@ def _classification(spec: JobSpec, columns: list[Column], selection: Selection) 
     outputs = sum(target.outputs for target in targets)
     is_one_choice = len(targets) == 1 and all(map(is_one_hot, shares))
     is_softmax = is_one_choice and activation != "sigmoid" and (units, outputs) != (1, 2)
-    loss = spec.training.loss or ("cross_entropy" if is_softmax else "binary_cross_entropy")
+    usual: Loss = "cross_entropy" if is_softmax else "binary_cross_entropy"
+    # A cross-entropy would squash such outputs a second time, and never be sure of a class.
+    loss = spec.training.loss or ("mse" if activation in _BOUNDED else usual)
     _check_loss(loss, targets, shares)
     is_multiclass = len(targets) == 1 and isinstance(targets[0], Classes) and outputs > 2
     if spec.training.loss == "binary_cross_entropy" and is_multiclass and units != outputs:
@@ -253,7 +263,8 @@ def _classes(column: Scalars, summary: ColumnSummary, spec: JobSpec) -> Classes:
     if spec.preprocess == "none":
         classes = _as_indices(classes, last_units(spec.network))
     if len(classes) < 2:
-        raise unfit_target(column.name, "has only one class, so there is nothing to learn")
+        cause = "has only one class, so there is nothing to learn"
+        raise unfit_target(column.name, f"{cause} (spellings that differ in case are one class)")
     return Classes(
         column=ColumnSchema.of(column), classes=classes, outputs=len(classes), match_case=match_case
     )

@@ -8,10 +8,12 @@ from app.brainjs import jobs as brainjs
 from app.brainjs.samples import as_samples
 from app.features.preprocessing import Preprocessing
 from app.features.targets import Values
+from app.forecasts.windows import Windows, make_windows
 from app.jobs import recipe, wiring
 from app.jobs.continuation import inherit_columns, inherit_training
+from app.jobs.doubts import doubts, steep_schedule
 from app.jobs.objective import Objective, choose_objective, last_activation
-from app.jobs.rows import Rows, bind_with_targets, class_weights, hold_out
+from app.jobs.rows import Rows, bind_with_targets, class_weights, folds_of, hold_out
 from app.jobs.selection import ColumnUse, Selection, hints_of, select
 from app.jobs.spec import JobSpec, TrainingSpec
 from app.jobs.stepwise import with_sequences
@@ -34,7 +36,9 @@ class Plan:
     summary: Summary
     training_rows: Rows
     validation_rows: Rows | None
+    folds: list[Array] | None  # in its place: the training rows that each member holds out
     class_weights: Array | None
+    windows: Windows | None = None  # of a forecast, whose rows these then are
 
 
 def plan_job(
@@ -42,7 +46,7 @@ def plan_job(
 ) -> Plan:
     plan = prepare(spec, table, validation, base)
     columns = plan.training_rows.columns
-    limits.check_parameters(plan.summary.parameters)
+    limits.check_parameters(plan.summary.parameters * plan.spec.training.members)
     limits.check_unpacked(plan.preprocessing.encoded_bytes(columns), "Once encoded, the data")
     shapes = plan.preprocessing.largest_shapes(columns)
     training = plan.spec.training
@@ -51,13 +55,27 @@ def plan_job(
         limits.check_arena(estimate_memory(plan.network, shapes, plan.objective.loss, batch))
     except DefinitionError as error:
         raise Problem("unfit_network", str(error), field=error.field) from error
-    return plan
+    rows, features = plan.training_rows, [column.name for column in plan.preprocessing.columns]
+    found = steep_schedule(training, len(rows))
+    if not (plan.spec.brainjs or plan.windows):
+        found += doubts(plan.objective, features, rows, plan.validation_rows, bool(plan.folds))
+    return replace(plan, warnings=plan.warnings + found)
 
 
 def prepare(
     spec: JobSpec, table: Table, validation: Table | None, base: TrainedModel | None
 ) -> Plan:
     """Plan without regard to limits, as a worker does with a job that was accepted."""
+    if base and (spec.forecast or base.file.forecaster):
+        detail = "A forecast cannot go on from a model. Train a new one on the longer series."
+        raise Problem("conflicting_fields", detail, field="from_model")
+    if spec.forecast:
+        windows = make_windows(spec, spec.forecast, table)
+        plan = prepare(windows.spec, windows.table, windows.validation, None)
+        spec = windows.resolved(spec, plan.spec)
+        return replace(
+            plan, spec=spec, columns=windows.uses, warnings=windows.warnings, windows=windows
+        )
     warnings: list[Notice] = []
     spec = brainjs.translate(spec, table, base)
     if base is None:
@@ -67,23 +85,28 @@ def prepare(
     else:
         spec = spec.model_copy(update={"training": inherit_training(spec.training, base.file)})
         selection, objective = inherit_columns(spec, table, base.file, base.network)
-        spec = spec.model_copy(update={"preprocess": base.file.preprocess})
+        spec = spec.model_copy(update={"preprocess": base.file.preprocess, "bins": base.file.bins})
 
     columns = selection.columns
     if spec.brainjs:
         columns = as_samples(columns, selection.features, objective.targets)
     rows = Rows.with_targets(columns, objective, warnings)
     held_out = _validation_setting(spec.training, len(rows), warnings)
-    validation_rows = None
+    chosen = recipe.Recipe.of(spec, selection, objective, len(rows), held_out)
+    seed, validation_rows, folds = spec.training.seed, None, None
     if not isinstance(held_out, str) and held_out:
-        split_by = selection.columns[selection.split_by] if selection.split_by else None
-        rows, validation_rows = hold_out(rows, objective, held_out, split_by, spec.training.seed)
+        if chosen.members > 1 and not selection.split_by:
+            folds = folds_of(rows, objective, held_out, seed, chosen.members)
+        else:
+            split_by = selection.columns[selection.split_by] if selection.split_by else None
+            rows, validation_rows = hold_out(rows, objective, held_out, split_by, seed)
 
     if base is None:
-        network = spec.network or recipe.default_network(len(rows), bool(objective.per_step))
-        network = network.with_outputs(objective.outputs)
+        network = (spec.network or chosen.network()).with_outputs(objective.outputs)
         scale = spec.preprocess == "auto"
-        preprocessing = wiring.fit_preprocessing(network, objective, selection, rows.indices, scale)
+        preprocessing = wiring.fit_preprocessing(
+            network, objective, selection, rows.indices, scale, chosen.binning
+        )
         objective = _scale_targets(objective, rows, network) if scale else objective
     else:
         network = (spec.network or base.network.network).with_outputs(objective.outputs)
@@ -99,11 +122,14 @@ def prepare(
         spec = spec.model_copy(update={"brainjs": options})
     training = _complete(
         spec.training,
-        recipe.default_training(spec, len(rows), inputs),
+        chosen.training(inputs),
         {"loss": objective.loss, "validation": held_out, "split_by": selection.split_by},
     )
+    if training.label_smoothing and objective.loss != "cross_entropy":
+        detail = f"`label_smoothing` is for cross_entropy, and the loss is {objective.loss}."
+        raise Problem("conflicting_fields", detail, field="training.label_smoothing")
     return Plan(
-        spec=_resolved(spec, selection, objective, network, training),
+        spec=_resolved(spec, selection, objective, network, training, chosen.bins),
         columns=selection.uses,
         warnings=warnings,
         objective=objective,
@@ -112,6 +138,7 @@ def prepare(
         summary=summary,
         training_rows=rows,
         validation_rows=validation_rows,
+        folds=folds,
         class_weights=class_weights(training, objective, rows),
     )
 
@@ -171,12 +198,14 @@ def _resolved(
     objective: Objective,
     network: Network,
     training: TrainingSpec,
+    bins: int,
 ) -> JobSpec:
     targets = selection.targets
     decided = {
         "target": targets[0] if len(targets) == 1 else targets,
         "task": objective.task,
         "features": selection.features,
+        "bins": bins,
         "network": network,
         "training": training,
     }

@@ -133,16 +133,33 @@ def bind_with_targets(
     return features | bind(schema, unrolled, hints)
 
 
+def _strata(rows: Rows, objective: Objective) -> tuple[Array, bool]:
+    """What to spread held-out rows evenly over, and whether those are classes."""
+    if (classes := rows.classes(objective)) is not None:
+        return classes, True
+    return rows.truths[0][:, 0] if rows.lengths is None else rows.lengths, False
+
+
+def folds_of(rows: Rows, objective: Objective, share: float, seed: int, count: int) -> list[Array]:
+    """For each member of an ensemble, which of the rows it holds out."""
+    strata, are_classes = _strata(rows, objective)
+    folds = splitting.folds(strata, share, seed, are_classes, count)
+    if any(held.all() or not held.any() for held in folds):
+        detail = (
+            f"There are too few rows ({len(rows)}) for each of {count} members to hold out a share "
+            f"of {share}. Set `training.members` to 1."
+        )
+        raise Problem("cannot_split", detail, field="training.validation")
+    return folds
+
+
 def hold_out(
     rows: Rows, objective: Objective, share: float, split_by: Column | None, seed: int
 ) -> tuple[Rows, Rows]:
     """Return the training rows and the validation rows."""
     if split_by is None:
-        classes = rows.classes(objective)
-        strata = rows.lengths if classes is None else classes
-        if strata is None:
-            strata = rows.truths[0][:, 0]
-        held = splitting.stratified(strata, share, seed, keep_each=classes is not None)
+        strata, are_classes = _strata(rows, objective)
+        held = splitting.stratified(strata, share, seed, are_classes)
         field, cause = "training.validation", f"There are too few rows ({len(rows)})"
     else:
         field, cause = "training.split_by", f"{quote(split_by.name)} has only one value"

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from app.features.schema import find_name
+from app.features.schema import find_name, unwrapped
 from app.jobs.spec import JobSpec
 from app.problems import Notice, Problem
 from app.tables import ColumnSummary, ColumnType, Table
@@ -16,8 +16,11 @@ from app.tables.inference import Hints, retype
 from app.tables.options import ReadOptions
 from app.tables.spelling import quote, suggest
 from app.tables.summary import summarize_column
+from gpu_engine import Loss
 
-Use = Literal["target", "feature", "split", "ignored", "id", "text", "empty", "constant"]
+Use = Literal[
+    "target", "feature", "split", "time", "series", "ignored", "id", "text", "empty", "constant"
+]
 
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]|^(?:row[\W_]?)?(?:index|idx|no\.?|nr\.?|#)$"
@@ -26,7 +29,7 @@ _ID_NAME = re.compile(
 _FEWEST_ROWS_TO_JUDGE = 20
 _WHY_LEFT_OUT = {
     "id": "it looks like an id or a row number. List it in `features` to use it",
-    "text": "free text is not learnt from. If it holds labels, type it `category` in `columns`",
+    "text": "free text is learnt from only with `preprocess: auto`",
     "empty": "it has no values",
     "constant": "it has the same value in every row",
 }
@@ -88,6 +91,12 @@ def select(spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
         columns[name] = retype(columns[name], wanted, hints_of(table), None)
         summaries[name] = summarize_column(columns[name], [])
 
+    loss = spec.training.loss
+    if loss == "cross_entropy" or (spec.task == "classification" and not spec.brainjs):
+        for name in (name for name in targets if _holds_class_numbers(columns[name], loss)):
+            columns[name] = unwrapped(columns[name])
+            summaries[name] = summarize_column(columns[name], [])
+
     uses: dict[str, Use] = {}
     for name, column in columns.items():
         uses[name] = "feature"
@@ -99,7 +108,7 @@ def select(spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
             uses[name] = "split"
         elif listed is not None and name not in listed:
             uses[name] = "ignored"
-        elif column.type == "text":
+        elif column.type == "text" and spec.preprocess == "none":
             uses[name] = "text"
         elif listed is None and name not in retyped:
             uses[name] = _judge(column, summaries[name], spec.preprocess == "auto")
@@ -116,6 +125,14 @@ def select(spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
         raise Problem("no_features", detail, field="features")
     report = [ColumnUse(name=name, type=columns[name].type, use=use) for name, use in uses.items()]
     return Selection(columns, summaries, targets, features, split_by or None, report)
+
+
+def _holds_class_numbers(column: Column, loss: Loss | None) -> bool:
+    """Whether it is a column vector of classes, such as [[0], [2], [1]], and not one of shares."""
+    own = unwrapped(column).values
+    if own is None or own is column.values or (own % 1 > 0).any():
+        return False
+    return loss == "cross_entropy" or bool(((own < 0) | (own > 1)).any())
 
 
 def _check_apart(field: str, names: list[str], other_field: str, others: set[str]) -> None:

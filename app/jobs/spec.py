@@ -17,6 +17,8 @@ from app.problems import Problem
 from app.tables import ColumnType
 from gpu_engine import Loss, Network, Training
 
+MAX_MEMBERS = 32
+
 Preprocess = Literal["auto", "none"]
 Share = Annotated[float, Strict(), Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0, le=1e9)]
@@ -35,6 +37,33 @@ class TrainingSpec(Training):
     class_weight: Literal["balanced"] | dict[str, Weight] | None = Field(
         None, description="`balanced`, or each class's weight in the loss (default 1)."
     )
+    members: int = Field(
+        1, ge=1, le=MAX_MEMBERS, description="How many networks to train and average."
+    )
+    label_smoothing: Share = Field(
+        0, description="The share of each label spread over all classes."
+    )
+    calibrate: bool = Field(False, description="Fit probabilities to the validation rows.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_left_out(cls, given: Any) -> Any:
+        """Except where null has a meaning of its own, as in `patience`."""
+        if not isinstance(given, dict):
+            return given
+        has_value = {name for name, own in cls.model_fields.items() if own.default is not None}
+        return {
+            name: own for name, own in given.items() if own is not None or name not in has_value
+        }
+
+
+class ForecastSpec(BaseModel, frozen=True, extra="forbid"):
+    time: str = Field(description="The column of dates or step numbers.")
+    horizon: int = Field(ge=1, le=10_000, description="How many steps to forecast.")
+    series: str | None = Field(None, description="The column that tells several series apart.")
+    season: int | None = Field(
+        None, ge=1, le=10_000, description="Steps in a season (1: none). Default: from the data."
+    )
 
 
 class JobSpec(BaseModel, frozen=True, extra="forbid"):
@@ -51,11 +80,15 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
     ignore: list[str] = Field([], description="Columns to leave out.")
     columns: dict[str, ColumnType] = Field({}, description="Types, where the guess is wrong.")
     preprocess: Preprocess = Field("auto", description="`none` leaves numbers as they are.")
+    bins: int | None = Field(
+        None, ge=0, le=256, description="Also encode each number in so many bins (0: none)."
+    )
     network: Network | None = Field(None, description="Default: chosen from the data.")
     training: TrainingSpec = Field(default_factory=TrainingSpec)
     brainjs: BrainjsOptions | None = Field(
         None, description="Train as brain.js does, in place of `network` and `training`."
     )
+    forecast: ForecastSpec | None = Field(None, description="Learn to continue the target.")
     from_model: str | None = Field(None, description="A model to go on training.")
     promote: bool = Field(False, description="Serve this version even if the name has another.")
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -74,6 +107,9 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
         if self.brainjs and "preprocess" in self.model_fields_set and self.preprocess == "auto":
             detail = "A `brainjs` job takes its numbers unscaled. Leave `preprocess` out."
             raise Problem("conflicting_fields", detail, field="preprocess")
+        if self.bins and (self.brainjs or self.preprocess == "none"):
+            detail = "This job takes its numbers as they are, so it can have no `bins`."
+            raise Problem("conflicting_fields", detail, field="bins")
         return self
 
     @model_serializer(mode="wrap")

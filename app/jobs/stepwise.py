@@ -12,7 +12,20 @@ from gpu_engine import Flatten, GlobalAvgPool, Gru, Lstm, Network, Reshape, Rnn
 
 
 def with_sequences(selection: Selection, network: Network | None) -> Selection:
-    return _unroll_targets(_vary_as_declared(selection, network), network)
+    return _unroll_targets(_vary_as_declared(_as_steps(selection, network), network), network)
+
+
+def _as_steps(selection: Selection, network: Network | None) -> Selection:
+    """To a recurrent first layer, a flat list is a sequence of single numbers."""
+    first, *others = (selection.columns[name] for name in selection.features)
+    if network is None or others or any(declared.shape for declared in network.inputs or ()):
+        return selection
+    is_flat = isinstance(first, Arrays) and first.lengths is None and len(first.shape) == 1
+    if not is_flat or not isinstance(network.layers[0], Gru | Lstm | Rnn):
+        return selection
+    assert isinstance(first, Arrays)
+    stepped = replace(first, values=first.values[..., None])
+    return replace(selection, columns=selection.columns | {first.name: stepped})
 
 
 def _vary_as_declared(selection: Selection, network: Network | None) -> Selection:

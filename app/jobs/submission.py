@@ -75,7 +75,7 @@ def _insert(connection: Connection, plan: Plan, identity: dict[str, str]) -> str
             base_model_id=spec.from_model,
             requested_device=spec.device,
             attempt=0,
-            progress=JobProgress(epochs=spec.training.epochs),
+            progress=JobProgress(epochs=spec.training.epochs * spec.training.members),
             created_at=Now(),
             **identity,
         )

@@ -5,21 +5,28 @@ from itertools import islice, product
 
 import numpy as np
 
+from app.features.bins import Binning
 from app.features.preprocessing import Input, Preprocessing
 from app.features.schema import ColumnSchema, find_name
 from app.features.targets import Classes
-from app.jobs.objective import Objective, from_the_end
+from app.jobs.objective import Objective, from_the_end, last_activation
 from app.jobs.selection import Selection
 from app.problems import Problem
 from app.tables.columns import Array, Arrays, Column, Shape
 from app.tables.spelling import quote
 from gpu_engine import Conv2d, DefinitionError, Network, Summary, summarize
 
+OTHER_COLUMNS = "*"  # the input that takes whatever no other input does
 _MOST_ARRANGEMENTS = 32
 
 
 def fit_preprocessing(
-    network: Network, objective: Objective, selection: Selection, rows: Array, scale: bool
+    network: Network,
+    objective: Objective,
+    selection: Selection,
+    rows: Array,
+    scale: bool,
+    bins: Binning,
 ) -> Preprocessing:
     """Fit the encoders. A lone array keeps its shape if the network can take that."""
     feeds = _feeds(network, [selection.columns[name] for name in selection.features])
@@ -42,14 +49,16 @@ def fit_preprocessing(
 
     has_images = any(isinstance(layer, Conv2d) for layer in from_the_end(network.layers))
     inputs = {
-        name: Input.fit(name, columns, rows, scale, has_images and _is_grid(columns))
+        name: Input.fit(name, columns, rows, scale, has_images and _is_grid(columns), bins)
         for name, columns in feeds.items()
     }
     try:
         indexed = check_network(network, arrange(list(inputs.values())), objective).vocabularies
     except _WrongOutputs as refusal:  # as indices, a sequence has another shape, which may fit
         indexed = refusal.summary.vocabularies
-    inputs |= {name: Input.of_indices(name, feeds[name], rows) for name in indexed}
+    inputs |= {
+        name: Input.of_indices(name, feeds[name], rows, size) for name, size in indexed.items()
+    }
     return arrange(list(inputs.values()))
 
 
@@ -65,7 +74,10 @@ def _feeds(network: Network, features: list[Column]) -> dict[str, list[Column]]:
         return {names[0]: features}
     by_name = {column.name: column for column in features}
     feeds = {}
-    for at, name in enumerate(names):
+    for at, name in sorted(enumerate(names), key=lambda each: each[1] == OTHER_COLUMNS):
+        if name == OTHER_COLUMNS and by_name:
+            feeds[name], by_name = list(by_name.values()), {}
+            continue
         if (found := find_name(name, by_name)) is None:
             detail = f"The network's input {quote(name)} needs a feature column of that name."
             raise Problem("unfit_network", detail, field=f"network.inputs.{at}", column=name)
@@ -73,13 +85,13 @@ def _feeds(network: Network, features: list[Column]) -> dict[str, list[Column]]:
     for name in by_name:
         detail = f"No input of the network is named {quote(name)}. Add one, or `ignore` the column."
         raise Problem("unfit_network", detail, field="network.inputs", column=name)
-    return feeds
+    return {name: feeds[name] for name in names}
 
 
 def check_indices(
     summary: Summary, preprocessing: Preprocessing, columns: dict[str, Column]
 ) -> None:
-    for each in (each for each in preprocessing.inputs if each.indices):
+    for each in (each for each in preprocessing.inputs if each.indices and not each.text):
         indices = each.encode(columns, [])[0]
         size = summary.vocabularies.get(each.name, math.inf)
         wrong = (indices < 0) | (indices >= size) | (indices % 1 > 0)
@@ -111,6 +123,9 @@ def check_network(network: Network, preprocessing: Preprocessing, objective: Obj
         detail = f"Layer {last.name} ({last.type}) {_mismatch(last.shape, fitting[0], objective)}"
         field = f"network.layers.{len(network.layers) - 1}"
         raise _WrongOutputs(detail, field, summary)
+    if summary.output_shape[-1] == 1 and last_activation(network).endswith("softmax"):
+        detail = "The softmax of a single output is always 1. End with sigmoid instead."
+        raise Problem("unfit_network", detail, field=f"network.layers.{len(network.layers) - 1}")
     return summary
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 import orjson
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from app.brainjs.options import BrainjsOptions
 from app.features import steps
@@ -15,7 +15,8 @@ from app.features.encoders import Category, Keys
 from app.features.preprocessing import Preprocessing
 from app.features.schema import ColumnSchema
 from app.features.targets import Classes, Label, Target, Task, decode
-from app.jobs.spec import Preprocess, TrainingSpec
+from app.forecasts.forecaster import Forecaster
+from app.jobs.spec import MAX_MEMBERS, Preprocess, TrainingSpec
 from app.limits import Limits
 from app.problems import Problem
 from app.tables import ColumnType
@@ -46,20 +47,29 @@ class ModelFile(Definition):
     version: Literal[1] = 1
     task: Task
     preprocess: Preprocess
+    bins: NonNegativeInt = 0
     preprocessing: Preprocessing
     targets: list[Target] = Field(min_length=1)
     per_step: str | None = None
+    forecaster: Forecaster | None = None
     training: TrainingSpec
     brainjs: BrainjsOptions | None = None
     metrics: dict[str, Any]
-    networks: list[ModelDocument] = Field(min_length=1, max_length=1)
+    networks: list[ModelDocument] = Field(min_length=1, max_length=MAX_MEMBERS)
 
     @property
     def feature_names(self) -> list[str]:
         return [column.name for column in self.preprocessing.columns]
 
     @property
+    def input_schema(self) -> list[ColumnSchema]:
+        """The columns of a row to predict for."""
+        return self.forecaster.columns if self.forecaster else self.preprocessing.columns
+
+    @property
     def schema_with_targets(self) -> list[ColumnSchema]:
+        if self.forecaster:
+            return self.input_schema
         return self.preprocessing.columns + [target.column for target in self.targets]
 
 
@@ -75,16 +85,22 @@ class ModelSummary(BaseModel):
     task: Task
     target: str | list[str]
     classes: list[Label] | None = Field(None, description="Of a single target that has labels.")
+    forecaster: Forecaster | None = Field(None, description="Of a forecast model.")
     inputs: list[InputSummary]
     layers: list[LayerSummary]
-    parameters: int
+    parameters: int = Field(description="Of each member.")
+    members: int = Field(1, description="How many such networks are averaged.")
     metrics: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class TrainedModel:
     file: ModelFile
-    network: Model
+    members: list[Model]  # alike but for their weights
+
+    @property
+    def network(self) -> Model:
+        return self.members[0]
 
     def to_json(self) -> bytes:
         return self.file.model_dump_json().encode()
@@ -97,11 +113,15 @@ class TrainedModel:
     def from_document(cls, document: Any, limits: Limits) -> Self:
         file = _read(document)
         try:
-            model = cls(file, Model.from_document(file.networks[0]))
+            model = cls(file, [Model.from_document(each) for each in file.networks])
             summary = model._summarize()
         except DefinitionError as error:
             raise damaged(str(error), error.field) from error
-        limits.check_parameters(summary.parameters)
+        limits.check_parameters(summary.parameters * len(model.members))
+        forms = [(each.network, each.inputs, each.loss) for each in file.networks]
+        if forms != [forms[0]] * file.training.members:
+            cause = f"it needs {file.training.members} networks that differ only in their weights"
+            raise damaged(cause, "networks")
         shapes = {name: tuple(shape) for name, shape in model.network.inputs.items()}
         if shapes != file.preprocessing.shapes:
             cause = (
@@ -117,6 +137,13 @@ class TrainedModel:
         outputs = math.prod(size or 0 for size in shape)
         if outputs != sum(target.outputs for target in file.targets):
             raise damaged(f"the network's {outputs} outputs do not fit the targets", "targets")
+        if (own := file.forecaster) and (
+            [(column.name, column.shape) for column in file.preprocessing.columns]
+            not in ([("input", (own.window,))], [("input", (own.window, 1))])
+            or [(target.type, target.outputs) for target in file.targets]
+            != [("values", own.horizon)]
+        ):
+            raise damaged("its window and horizon do not fit its network", "forecaster")
         if (options := file.brainjs) and (
             [len(each) for each in shapes.values()] != [1]
             or model.network.network != options.network(options.hiddenLayers or [], outputs)
@@ -132,11 +159,15 @@ class TrainedModel:
 
         With `per_step` there is an entry for each step, all rows end to end.
         """
-        file = self.file
         try:
-            outputs = self.network.predict(examples)
+            outputs = sum(member.predict(examples) for member in self.members[1:])
+            outputs += self.network.predict(examples)
         except DefinitionError as error:  # an index outside an embedding's vocabulary
             raise Problem("out_of_range", str(error)) from error
+        return self.decode(np.asarray(outputs / len(self.members)), examples)
+
+    def decode(self, outputs: Array, examples: Examples) -> list[Array]:
+        file = self.file
         if sequence := file.per_step and file.preprocessing.input_of(file.per_step):
             lengths = examples.lengths.get(sequence.name, np.full(len(outputs), outputs.shape[1]))
             if lengths.max() != outputs.shape[1]:
@@ -149,7 +180,7 @@ class TrainedModel:
         file, summary = self.file, self._summarize()
         inputs = {
             column.name: InputSummary.model_validate(column.model_dump())
-            for column in file.preprocessing.columns
+            for column in file.input_schema
         }
         for encoder in (e for each in file.preprocessing.inputs for e in each.encoders):
             if isinstance(encoder, Category):
@@ -157,13 +188,16 @@ class TrainedModel:
             elif isinstance(encoder, Keys):
                 inputs[encoder.column].keys = encoder.keys[:_LISTED]
         first, *others = file.targets
+        name = (file.forecaster.value if file.forecaster else first.column).name
         return ModelSummary(
             task=file.task,
-            target=[target.column.name for target in file.targets] if others else first.column.name,
+            target=[target.column.name for target in file.targets] if others else name,
+            forecaster=file.forecaster,
             classes=first.classes if isinstance(first, Classes) and not others else None,
             inputs=list(inputs.values()),
             layers=summary.layers,
             parameters=summary.parameters,
+            members=len(self.members),
             metrics=file.metrics,
         )
 

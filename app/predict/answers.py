@@ -11,6 +11,7 @@ from app.brainjs.samples import check_numbers
 from app.features import steps
 from app.features.schema import Columns, ColumnSchema, absent, bind, find_name
 from app.features.targets import Classes, Target, Task, Values
+from app.forecasts.answers import Forecast, forecast
 from app.limits import Limits
 from app.models.document import TrainedModel
 from app.problems import Notice, Problem
@@ -75,16 +76,18 @@ def _objects(names: list[str], rows: list[Any]) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
-def predict_rows(model: TrainedModel, rows: list[Any], limits: Limits = _ROW_LIMITS) -> Answer:
+def predict_rows(
+    model: TrainedModel, rows: list[Any], limits: Limits = _ROW_LIMITS
+) -> Answer | Forecast:
     file = model.file
-    if not rows:
+    if not rows and not file.forecaster:
         empty = [np.empty((0, len(target.names))) for target in file.targets]
         return Answer(file.task, file.targets, empty, [])
-    schema = file.preprocessing.columns
+    schema = file.input_schema
     if len(schema) == 1:
         rows = [{schema[0].name: row} if _is_bare(row, schema[0]) else row for row in rows]
     columns = bind(schema, columns_of_rows(rows, schema, limits), _ROW_HINTS)
-    return answer_bound(model, columns, [], limits)
+    return _answer(model, columns, [], limits)
 
 
 def columns_of_rows(
@@ -130,14 +133,22 @@ def _cells(rows: list[Any], name: str, schema: list[ColumnSchema]) -> list[Any]:
 
 def predict_file(
     model: TrainedModel, data: bytes, filename: str | None, options: ReadOptions, limits: Limits
-) -> Answer:
-    cells = read_cells(data, filename, options, limits)
+) -> Answer | Forecast:
+    cells = read_cells(data, filename, options, limits, to_predict=True)
     if not cells.columns:
         raise no_rows()
     columns = {column.name: column for column in cells.columns}
     hints = Hints(options, delimiter=cells.reading.delimiter)
-    bound = bind(model.file.preprocessing.columns, columns, hints)
-    return answer_bound(model, bound, list(cells.warnings), limits)
+    bound = bind(model.file.input_schema, columns, hints)
+    return _answer(model, bound, list(cells.warnings), limits)
+
+
+def _answer(
+    model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
+) -> Answer | Forecast:
+    if forecaster := model.file.forecaster:
+        return forecast(model, forecaster, columns, warnings)
+    return answer_bound(model, columns, warnings, limits)
 
 
 def answer_bound(
@@ -160,8 +171,12 @@ def answer_bound(
     return Answer(file.task, file.targets, decoded, warnings, lengths)
 
 
-def to_csv(model: TrainedModel, answer: Answer) -> bytes:
+def to_csv(model: TrainedModel, answer: Answer | Forecast) -> bytes:
     """One line a row: `prediction`, and `probability_CLASS`; with several targets, their names."""
+    if isinstance(answer, Forecast):
+        steps_ahead = pl.DataFrame(answer.predictions, infer_schema_length=None)
+        texts = [_inert(column) for column in steps_ahead if column.dtype == pl.String]
+        return steps_ahead.with_columns(texts).write_csv().encode()
     table: list[tuple[str, pl.Series]] = []
     if answer.lengths is not None:  # one line a step
         rows, places = np.nonzero(steps.real(answer.lengths))

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
+from app.forecasts.answers import Forecast
 from app.http.context import Context, Services
 from app.http.openapi import FILE_CONTENT, json_content, request_body
 from app.http.requests import FileParameters, Upload, media_type, parse_json, read_upload
@@ -87,7 +88,9 @@ def _answer_file(
     return _render(model_id, model, answer, as_csv)
 
 
-def _render(model_id: str, model: TrainedModel, answer: Answer, as_csv: bool) -> Response:
+def _render(
+    model_id: str, model: TrainedModel, answer: Answer | Forecast, as_csv: bool
+) -> Response:
     if as_csv:
         codes = ", ".join(dict.fromkeys(warning.code for warning in answer.warnings))
         headers = {"Epochal-Model-Id": model_id} | ({"Epochal-Warnings": codes} if codes else {})

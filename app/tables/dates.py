@@ -3,9 +3,11 @@
 import re
 from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
 
 from app.problems import Problem
+from app.tables.columns import Array, Scalars
 
 ISO = "%Y-%m-%d"
 _DAY_OR_MONTH_FIRST = [
@@ -23,6 +25,7 @@ FORMATS = [
 ]
 # Digits alone are a date only where the user says that the column holds dates.
 DIGITS_ONLY = "%Y%m%d"
+_FIRST_SERIAL, _SERIAL_OF_1970, _LAST_SERIAL = 10_000, 25_569, 80_000  # 1927 to 2119
 LOOKS_LIKE_A_DATE = r"^(?:\d{1,4}[-/. ]\w{1,9}|\p{L}{3,9} \d)"
 
 _PARTS = (
@@ -73,6 +76,19 @@ def _seconds(text: pl.Expr, pattern: str) -> pl.Expr:
     if pattern.endswith("%y") or pattern.startswith("%y"):
         is_year = text.str.contains(r"\d\d$" if pattern.endswith("%y") else r"^\d\d")
     return pl.when(is_year).then(moment.dt.epoch("ms") / 1000)
+
+
+def from_serials(column: Scalars) -> Array | None:
+    """Read a spreadsheet's day numbers, if all cells are such. Smaller numbers may be years."""
+    if column.text is not None:
+        cells = column.text.cast(pl.Float64, strict=False)
+        if cells.count() < column.text.count():
+            return None
+    days = column.numbers().astype(np.float64) if column.text is None else cells.to_numpy()
+    if ((days < _FIRST_SERIAL) | (days > _LAST_SERIAL)).any():
+        return None
+    seconds: Array = ((days - _SERIAL_OF_1970) * 86_400).round()
+    return seconds
 
 
 def check_format(date_format: str) -> None:

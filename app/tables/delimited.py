@@ -26,8 +26,8 @@ _QUOTE, _NEWLINE = ord('"'), ord("\n")
 csv.field_size_limit(2**31 - 1)
 
 
-def read_delimited(text: str, limits: Limits) -> tuple[list[Column], Header, str]:
-    """Return the columns as text, the header and the delimiter."""
+def read_delimited(text: str, limits: Limits) -> tuple[list[Column], Header, str, Array]:
+    """Return the columns as text, the header, the delimiter, and which rows are no blank line."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if declared := _SEP_LINE.match(text):
@@ -53,7 +53,9 @@ def read_delimited(text: str, limits: Limits) -> tuple[list[Column], Header, str
     )[1:].select(trimmed(pl.all()))
     _check_widths(fields[start:], frame.select(pl.all().is_not_null()).to_numpy().T, header)
     pairs = zip(names[:-1], frame, strict=False)
-    return [Scalars(name, "text", text=cells) for name, cells in pairs], header, delimiter
+    columns: list[Column] = [Scalars(name, "text", text=cells) for name, cells in pairs]
+    ends_in_quote = np.frombuffer(data, np.uint8)[ends - 1] == _QUOTE  # as a lone gap is written
+    return columns, header, delimiter, ((fields > 1) | ends_in_quote)[start:]
 
 
 def _survey(text: str, delimiter: str, limits: Limits) -> tuple[bytes, Array, Array, Header]:

@@ -163,6 +163,8 @@ def retype(column: Column, wanted: ColumnType, hints: Hints, known: Notation | N
         return replace(column, type=wanted)
     if wanted == "number" and (column.text is None or column.type == "boolean"):
         return replace(column, type=wanted)
+    if wanted == "datetime" and (seconds := dates.from_serials(column)) is not None:
+        return replace(column, type=wanted, values=seconds, notation=PLAIN)
     if column.text is None:
         codes, labels = column.labels()
         column = replace(column, text=pl.Series(labels).gather(codes))

@@ -93,13 +93,19 @@ def name_columns(names: list[str], width: int) -> list[str]:
     return result
 
 
-def tidy(columns: list[Column], header: Header) -> tuple[list[Column], list[Notice]]:
-    """Drop what is on the page but is not data."""
+def tidy(
+    columns: list[Column], header: Header, is_asked: Array | None
+) -> tuple[list[Column], list[Notice]]:
+    """Drop what is on the page but is not data.
+
+    In prediction, answers must line up with rows: those marked `is_asked` stay though empty.
+    """
     filled = {column.name: _filled(column) for column in columns}
     columns = [
         column for column in columns if column.name in header.names or filled[column.name].any()
     ]
-    rows = np.flatnonzero(np.any(list(filled.values()), axis=0))
+    is_filled = np.any(list(filled.values()), axis=0)
+    rows = np.flatnonzero(is_filled)
     if not len(rows):
         raise no_rows()
     warnings = []
@@ -114,6 +120,10 @@ def tidy(columns: list[Column], header: Header) -> tuple[list[Column], list[Noti
         detail = "The last row holds totals, and was left out."
         warnings.append(Notice(code="row_left_out", detail=detail))
         rows = rows[:-1]
+    if is_asked is not None:
+        # Spreadsheets leave rows of bare delimiters below a table.
+        empty = np.flatnonzero(is_asked & ~is_filled)
+        rows = np.union1d(rows, empty if len(columns) == 1 else empty[empty < rows[-1]])
     if len(rows) < len(columns[0]):
         columns = [column.take(rows) for column in columns]
     return columns, warnings

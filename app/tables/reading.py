@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 import charset_normalizer
+import numpy as np
 
 from app.limits import Limits
 from app.problems import Notice, Problem
@@ -59,7 +60,13 @@ def _typed(cells: Cells, options: ReadOptions) -> Table:
     return Table({column.name: column for column in columns}, summary)
 
 
-def read_cells(data: bytes, filename: str | None, options: ReadOptions, limits: Limits) -> Cells:
+def read_cells(
+    data: bytes,
+    filename: str | None,
+    options: ReadOptions,
+    limits: Limits,
+    to_predict: bool = False,
+) -> Cells:
     """Read a file by what it holds: names mislead, and serve only to pick the error message."""
     if options.date_format is not None:
         dates.check_format(options.date_format)
@@ -72,9 +79,9 @@ def read_cells(data: bytes, filename: str | None, options: ReadOptions, limits: 
             return Cells(binary.read_npz(data, limits), Reading(format="npz"))
         if not any(member.startswith("xl/") or member == "content.xml" for member in members):
             raise _unsupported("zip archive")
-        return _workbook(data, options, limits)
+        return _workbook(data, options, limits, to_predict)
     if data.startswith(_OLD_WORKBOOK):
-        return _workbook(data, options, limits)
+        return _workbook(data, options, limits, to_predict)
     for signature, kind in _OTHER_FORMATS.items():
         if data.startswith(signature):
             raise _unsupported(kind)
@@ -87,17 +94,19 @@ def read_cells(data: bytes, filename: str | None, options: ReadOptions, limits: 
         return Cells(columns_of(rows, limits), Reading(format=kind, encoding=encoding))
     if suffix in (".parquet", ".npz") or "\0" in text[:4]:
         raise Problem("unreadable_file", "The file is damaged, or in another `encoding`.")
-    columns, header, delimiter = read_delimited(text, limits)
-    columns, warnings = tidy(columns, header)
+    columns, header, delimiter, is_written = read_delimited(text, limits)
+    columns, warnings = tidy(columns, header, is_written if to_predict else None)
     reading = Reading(
         format="csv", encoding=encoding, delimiter=delimiter, skipped_rows=header.skipped_rows
     )
     return Cells(columns, reading, warnings)
 
 
-def _workbook(data: bytes, options: ReadOptions, limits: Limits) -> Cells:
+def _workbook(data: bytes, options: ReadOptions, limits: Limits, to_predict: bool) -> Cells:
     columns, header, sheet, about_sheets = binary.read_workbook(data, options.sheet, limits)
-    columns, warnings = tidy(columns, header)
+    columns, warnings = tidy(
+        columns, header, np.ones(len(columns[0]), bool) if to_predict else None
+    )
     reading = Reading(format="xlsx", sheet=sheet, skipped_rows=header.skipped_rows)
     return Cells(columns, reading, about_sheets + warnings)
 

@@ -70,12 +70,12 @@ def _describe_values(column: Scalars, summary: ColumnSummary) -> None:
         return
     low, high = float(present[0]), float(present[-1])
     if column.type == "datetime":
-        summary.min, summary.max = _moment(low), _moment(high)
+        summary.min, summary.max = moment(low), moment(high)
     else:
         summary.min, summary.max, summary.mean = low, high, float(present.mean(dtype=np.float64))
 
 
-def _moment(seconds: float) -> str:
+def moment(seconds: float) -> str:
     return str(np.datetime64(int(seconds), "s")).removesuffix("T00:00:00")
 
 

@@ -72,6 +72,17 @@ class Cosine(BaseSchedule):
         return 0.5 + 0.5 * fn.cos(math.pi * done)
 
 
+class Cyclic(BaseSchedule):
+    """Waves from 0 to 1 and back over this run, each twice as long as the one before."""
+
+    type: Literal["cyclic"] = "cyclic"
+    cycles: int = Field(4, ge=1, le=16)
+
+    def shape(self, clock: Clock) -> Operand:
+        waves = fn.log(1 + (2**self.cycles - 1) * clock.progress) / math.log(2)
+        return 0.5 - 0.5 * fn.cos(2 * math.pi * waves)
+
+
 if TYPE_CHECKING:
     Schedule = BaseSchedule
 else:

@@ -121,6 +121,10 @@ def test_l1_and_l2_touch_weights_only(backend):
         ({"type": "step", "gamma": 0.5, "stepsize": 3}, lambda i: 0.5 ** (i // 3)),
         ({"type": "exponential", "gamma": 0.8}, lambda i: 0.8**i),
         ({"type": "cosine"}, lambda i: np.cos(np.pi * i / STEPS / 2) ** 2),
+        (
+            {"type": "cyclic", "cycles": 2},
+            lambda i: np.sin(np.pi * np.log2(1 + 3 * i / STEPS)) ** 2,
+        ),
         ({"type": "cosine", "steps": 6}, lambda i: np.cos(np.pi * min(i, 6) / 12) ** 2),
         ({"type": "fixed", "warmup_steps": 4}, lambda i: min((i + 1) / 4, 1)),
     ],

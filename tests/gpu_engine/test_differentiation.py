@@ -37,6 +37,7 @@ CASES = {
     "batch_norm": ([dense(5, bias=False), layer("batch_norm"), dense(2)], (4,)),
     "batch_norm on images": ([layer("batch_norm"), layer("global_avg_pool")], IMAGE),
     "batch_norm on sequences": ([layer("batch_norm"), dense(2)], VARYING),
+    "scale": ([dense(5), layer("scale"), dense(2)], VARYING),
     "layer_norm": ([dense(5), layer("layer_norm")], SEQUENCE),
     "add": ([dense(4, "tanh", name="a"), layer("add", inputs=["a", "input", "a"])], (4,)),
     "concat": ([dense(2, "tanh", name="a"), layer("concat", inputs=["input", "a"])], VARYING),

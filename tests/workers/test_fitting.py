@@ -33,7 +33,7 @@ def test_sequences_of_different_lengths_are_learnt_with_no_options():
     lines = (SHARED / "japanesevowels.test.jsonl").read_text().splitlines()
     samples = [json.loads(line) for line in lines]
     answer = predict_rows(model, [sample["input"] for sample in samples])
-    assert np.mean(np.array(answer.predictions) == [sample["output"] for sample in samples]) > 0.9
+    assert np.mean(np.array(answer.predictions) == [sample["output"] for sample in samples]) >= 0.95
 
 
 def test_regression_answers_in_the_targets_units_and_reports_on_held_out_rows():
@@ -43,7 +43,7 @@ def test_regression_answers_in_the_targets_units_and_reports_on_held_out_rows():
     assert answer.probabilities is None
     errors = np.subtract(answer.predictions, [row["food"] for row in new])
     assert np.sqrt(np.mean(errors**2)) < 12
-    assert (result.metrics["training_rows"], result.metrics["validation_rows"]) == (96, 24)
+    assert (result.metrics["training_rows"], result.metrics["validation_rows"]) == (120, 120)
     assert result.metrics["rmse"] < 15 < 200 < result.metrics["baseline"]["rmse"]
 
 

@@ -1,4 +1,4 @@
-"""Layers that bring values to mean 0 and variance 1, then scale and shift them."""
+"""Layers that scale each feature, most of them after bringing it to mean 0 and variance 1."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -9,6 +9,15 @@ from gpu_engine.definition.layers.base import Layer
 from gpu_engine.definition.scope import Scope
 from gpu_engine.graph import functions as fn
 from gpu_engine.graph.values import Value
+
+
+class Scale(Layer):
+    """A learned multiplier for each feature. With a high `lr_mult`, it selects features."""
+
+    type: Literal["scale"] = "scale"
+
+    def lower(self, scope: Scope, x: Value, others: Sequence[Value]) -> Value:
+        return x * scope.parameter("scale", (scope.features(x),), ONES, "scale")
 
 
 class _Normalization(Layer):

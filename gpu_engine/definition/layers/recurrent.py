@@ -53,7 +53,9 @@ class _Recurrent(Layer):
 
     def lower(self, scope: Scope, x: Value, others: Sequence[Value]) -> Value:
         if len(x.shape) != 3:
-            raise scope.misfit(x, "[steps, features]")
+            needed = "[steps, features], as a recurrent layer gives only with return_sequence"
+            is_stacked = any(own.type in ("gru", "lstm", "rnn") for own in scope.ledger.layers)
+            raise scope.misfit(x, needed if is_stacked else "[steps, features]")
         reversals = {"forward": [False], "backward": [True], "both": [False, True]}[self.direction]
         width = len(reversals) * self.units
         for initial in others:

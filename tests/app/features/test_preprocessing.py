@@ -1,3 +1,5 @@
+import zlib
+
 import numpy as np
 import pytest
 
@@ -24,21 +26,35 @@ def encoded(planned, values):
     return encode(planned, [{"x": value} for value in values])[0].inputs["input"]
 
 
-def test_numbers_are_scaled_robustly_clipped_softly_and_flagged_where_missing():
+def test_numbers_are_scaled_robustly_damped_beyond_three_and_flagged_where_missing():
     planned = plan_for([10, 20, 30, 40, 1e6, None])  # median 30, quartiles 20 and 40
-    expected = [[0, 0], [1 / np.sqrt(1 + 1 / 9), 0], [3, 0], [0, 1]]
+    expected = [[0, 0], [1, 0], [3 + np.log(5e10), 0], [0, 1]]
     np.testing.assert_allclose(encoded(planned, [30, 50, 1e12, None]), expected, rtol=1e-6)
 
 
 def test_nothing_is_learnt_from_the_validation_rows():
     rows = pets()
-    first = plan(rows, target="food")
+    job = {"target": "food", "training": {"members": 1}}
+    first = plan(rows, **job)
     for at in first.validation_rows.indices:
         rows[at] |= {"weight": 1e6, "coat": "feathers"}
-    second = plan(rows, target="food")
+    second = plan(rows, **job)
     assert second.preprocessing == first.preprocessing
     food = [rows[at]["food"] for at in first.training_rows.indices]
     assert second.objective.targets[0].center == pytest.approx([np.mean(food)])
+
+
+def test_bins_fill_up_one_after_another_between_the_quantiles():
+    planned = plan_for([0, 10, 20, 40, 80], bins=4)  # a gain of 2 over the root of 4 bins
+    expected = [[0, 0, 0, 0], [1, 1, 0.25, 0], [1, 1, 1, 1], [1, 1, 0, 0]]
+    assert encoded(planned, [-5, 25, 99, None])[:, 1:].tolist() == expected
+
+
+def test_text_is_hashed_as_the_model_format_says():
+    planned = plan_for(["Call 12345"], columns={"x": "text"}, network=dense())
+    tokens = [zlib.crc32(token) for token in b"call 00000 12345 ~call ~0000".split()]
+    pair = (tokens[0] * 0x9E3779B1 + tokens[1]) % 2**32
+    assert planned.preprocessing.inputs[0].encoders[0].known == sorted([*tokens, pair])
 
 
 def test_categories_tell_missing_from_unseen_and_ignore_case():
@@ -50,7 +66,7 @@ def test_categories_tell_missing_from_unseen_and_ignore_case():
 
 def test_thousands_of_levels_have_a_bounded_width():
     labels = [f"shop {at}" for at in range(3000)]
-    inputs = encoded(plan_for(labels + labels[:5]), labels)
+    inputs = encoded(plan_for(labels + labels[:5], network=dense()), labels)
     assert inputs.shape == (3000, 2 * OWN_SLOTS)
     assert (inputs.sum(axis=1) == 1).all()
     assert inputs[:, :5].sum() == 5  # the commonest share their slots with no other
@@ -79,7 +95,7 @@ def test_a_recurrent_network_gets_whole_sequences_and_their_lengths():
 
 
 def test_a_dense_network_gets_sequences_stretched_and_never_cut():
-    planned = plan_for([[0, 0], [0, 0, 0], [0] * 4], preprocess="none")
+    planned = plan_for([[0, 0], [0, 0, 0], [0] * 4], preprocess="none", network=dense())
     expected = [[0, 4, 8, np.log(9 / 3)], [2, 3, 4, np.log(2 / 3)]]
     np.testing.assert_allclose(encoded(planned, [list(range(9)), [2, 4]]), expected, rtol=1e-6)
 

@@ -82,9 +82,9 @@ def test_columns_that_teach_nothing_are_left_out_and_reported():
     planned = plan(rows, target="kind", ignore=["food"])
     assert {column.name: column.use for column in planned.columns} == {
         **{"weight": "feature", "coat": "feature", "kind": "target", "food": "ignored"},
-        **{"n": "id", "petId": "id", "tag": "id", "note": "text", "k": "constant", "e": "empty"},
+        **{"n": "id", "petId": "id", "tag": "id", "note": "feature", "k": "constant", "e": "empty"},
     }
-    assert codes(planned.warnings) == ["column_left_out"] * 6
+    assert codes(planned.warnings) == ["column_left_out"] * 5 + ["target_leak"]
     assert plan(rows, target="kind", features=["n"]).spec.features == ["n"]
     assert plan([{"x": x, "output": x * 2.5} for x in range(50)]).spec.features == ["x"]
 
@@ -169,7 +169,10 @@ def test_rows_without_a_target_are_dropped_and_counted():
 
 def test_the_split_is_stratified_seeded_and_leaves_each_class_a_row():
     table = read(with_target(["a"] * 80 + ["b"] * 19 + ["c"]))
-    splits = [plan(table, training={"seed": seed}).validation_rows for seed in [0, *range(20)]]
+    splits = [
+        plan(table, training={"seed": seed, "members": 1}).validation_rows
+        for seed in [0, *range(20)]
+    ]
     assert splits[0].indices.tolist() == splits[1].indices.tolist() != splits[2].indices.tolist()
     for rows in splits:
         assert np.bincount(rows.truths[0], minlength=3).tolist() in ([16, 4, 0], [16, 3, 0])

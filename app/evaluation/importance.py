@@ -1,0 +1,44 @@
+"""Permutation importance: how much worse a model does when one column is shuffled."""
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from app.features import metrics
+from app.jobs.rows import Rows
+from app.models.document import TrainedModel
+from app.tables.columns import Array, Column
+
+MOST_COLUMNS = 200
+_FEWEST_ROWS, _MOST_ROWS = 100, 2_000
+_WORK = 2e10  # multiplications: about a second
+
+
+class Importance(BaseModel):
+    column: str
+    importance: float = Field(description="The rise in the mean loss when it is shuffled.")
+
+
+def importances(model: TrainedModel, rows: Rows) -> list[Importance] | None:
+    names = model.file.feature_names
+    if len(names) > MOST_COLUMNS or model.file.per_step:
+        return None
+    weights = sum(own.size for own in model.network.parameters.values()) * len(model.members)
+    count = int(np.clip(_WORK / (len(names) * max(1, weights)), _FEWEST_ROWS, _MOST_ROWS))
+    generator = np.random.default_rng(0)
+    rows = rows.where(np.sort(generator.permutation(len(rows))[:count]))
+    # Few rows are shuffled several times over, so that no figure hangs on one shuffle.
+    repeats = np.tile(np.arange(len(rows)), max(1, min(count, 500) // len(rows)))
+    truths, shuffled = [truth[repeats] for truth in rows.truths], generator.permutation(repeats)
+    columns = {name: rows.columns[name].take(rows.indices[repeats]) for name in names}
+
+    def loss(changed: dict[str, Column]) -> float:
+        decoded = model.predict(model.file.preprocessing.encode(columns | changed, []))
+        losses: list[Array] = [
+            metrics.row_losses(*own) for own in zip(truths, decoded, strict=True)
+        ]
+        return float(np.mean(losses))
+
+    usual = loss({})
+    rises = {name: loss({name: columns[name].take(shuffled)}) - usual for name in names}
+    ranked = sorted(names, key=lambda name: -rises[name])
+    return [Importance(column=name, importance=rises[name]) for name in ranked]
