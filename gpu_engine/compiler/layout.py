@@ -52,7 +52,9 @@ def _laid_out(buffer: Buffer, shape: Extents, rows: int, *, padded: bool, swappe
     axes = [1, 0, *range(2, len(shape))] if swapped else list(range(len(shape)))
     strides, size = [0] * len(shape), 1
     for position, axis in reversed(list(enumerate(axes))):
-        if padded and position == len(shape) - 2 and size > LINE // 2:
+        # Pixels stay side by side, so that a window's whole width is one run of vectors.
+        is_long_pixel = len(shape) > 3 and size > LINE
+        if padded and position == len(shape) - 2 and size > LINE // 2 and not is_long_pixel:
             size = round_up(size, LINE)
         # Rows that are a large power of two apart would all compete for a few cache sets.
         if padded and position in (0, len(shape) - 2) and size % (8 * LINE) == 0:
