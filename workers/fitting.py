@@ -60,12 +60,13 @@ def fit(
     }
     if plan.spec.brainjs:
         figures["iterations"] = figures["epochs"]
+    keeps_temperature = training.calibrate and not ensemble.unseen  # that of `from_model`
     file = ModelFile(
         task=objective.task,
         preprocess=plan.spec.preprocess,
         bins=plan.spec.bins or 0,
         preprocessing=plan.preprocessing,
-        targets=[_at_temperature(target, 1) for target in objective.targets],
+        targets=[t if keeps_temperature else _at_temperature(t, 1) for t in objective.targets],
         per_step=objective.per_step,
         forecaster=plan.windows.forecaster if plan.windows else None,
         training=training,

@@ -10,6 +10,7 @@ from app.tables.columns import Array, Column
 
 MOST_COLUMNS = 200
 _FEWEST_ROWS, _MOST_ROWS = 100, 2_000
+_MOST_BYTES_TO_REPEAT = 2**24
 _WORK = 2e10  # multiplications: about a second
 
 
@@ -27,7 +28,8 @@ def importances(model: TrainedModel, rows: Rows) -> list[Importance] | None:
     generator = np.random.default_rng(0)
     rows = rows.where(np.sort(generator.permutation(len(rows))[:count]))
     # Few rows are shuffled several times over, so that no figure hangs on one shuffle.
-    repeats = np.tile(np.arange(len(rows)), max(1, min(count, 500) // len(rows)))
+    room = _MOST_BYTES_TO_REPEAT // model.file.preprocessing.encoded_bytes(rows.columns)
+    repeats = np.tile(np.arange(len(rows)), max(1, min(room, min(count, 500) // len(rows))))
     truths, shuffled = [truth[repeats] for truth in rows.truths], generator.permutation(repeats)
     columns = {name: rows.columns[name].take(rows.indices[repeats]) for name in names}
 

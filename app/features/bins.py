@@ -14,14 +14,14 @@ from gpu_engine import Definition
 
 class Binning(NamedTuple):
     most: int  # bins a column
-    gain: float  # the length of a column's vector at its largest
+    gain: float  # twice the length of a column's vector
 
 
 NO_BINS = Binning(0, 0)
 
 
 class Bins(Definition):
-    """For each column and each of its bins: `gain` times the share of the bin below the value."""
+    """For each bin of each column: the share of it below the value, less a half, times `gain`."""
 
     edges: list[list[float]]
     gain: list[float]
@@ -69,7 +69,7 @@ class Bins(Definition):
         step = max(1, CHUNK // self.width)
         for start in range(0, len(values), step):
             share = (values[start : start + step, column] - low) / size
-            result[start : start + step] = share.clip(0, 1) * gain
+            result[start : start + step] = (share.clip(0, 1) - 0.5) * gain
         return result
 
 

@@ -201,7 +201,7 @@ def _choose(
 
 
 def _period(values: Array) -> int:
-    """The first strong peak in the autocorrelation of the detrended series, or 1."""
+    """The highest peak in the autocorrelation of the detrended series, or 1."""
     if len(values) < 12:
         return 1
     places = np.arange(len(values))
@@ -214,10 +214,10 @@ def _period(values: Array) -> int:
 
 
 def _spans(series: list[Array], length: int, most_cells: int) -> Array:
-    """Stretches of `length` steps: all of them, or evenly many back from each series' end."""
+    """Stretches of `length` steps: all of them, or a sample that is the same each time."""
     views = [sliding_window_view(each, length) for each in series if len(each) >= length]
-    stride = 1 + sum(view.size for view in views) // most_cells
-    return np.concatenate([view[::-stride] for view in views])
+    share, generator = most_cells / sum(view.size for view in views), np.random.default_rng(0)
+    return np.concatenate([view[generator.random(len(view)) < share] for view in views])
 
 
 def _left_out(short: list[Series], span: int) -> list[Notice]:

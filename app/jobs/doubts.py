@@ -58,7 +58,7 @@ def verdict(figures: dict[str, Any], kind_of_guess: str) -> list[Notice]:
     if own is None or guess is None:
         return []
     # The best epoch was chosen on these rows, so a small lead on few of them is luck.
-    leads = own < guess * (0.99 - 2 / max(figures["validation_rows"], _FEWEST_ROWS_TO_JUDGE))
+    leads = own < guess * max(0.5, 0.99 - 2 / figures["validation_rows"])
     if name == "log_loss":
         # A class that training lacks makes the guess's log loss huge, and so easy to beat.
         leads = leads and (guess < _HUGE_LOG_LOSS or figures["accuracy"] > baseline["accuracy"])

@@ -26,13 +26,14 @@ _MOST_SAMPLES = 10_000_000
 _MANY_INPUTS = 500
 _MANY_LEVELS = 256  # above this, a category's levels would share inputs
 
-_MEMBERS, _TUNED_EPOCHS, _FEWEST_EPOCHS_A_MEMBER, _RATE = 5, 40, 20, 0.0035
+_MEMBERS = 5
+_TUNED_EPOCHS, _FEWEST_EPOCHS_A_MEMBER = 40, 20
 _MOST_SMOOTHED_CLASSES = 100  # smoothed targets take a number for each class
 _FEWEST_NGRAMS, _MOST_NGRAMS = 2**11, 2**16
 _SEQUENCE_UNITS, _FEWEST_STEPS_OR_PIXELS = 64, 8
 _MOST_BINS, _FEWEST_BINS, _ROWS_A_BIN = 32, 4, 16
 _MOST_BINS_IN_ALL, _MOST_BINNED_CELLS = 1024, 2**27
-_ENSEMBLE_WORK = 1e12  # multiplications in forward passes: about half a minute on one core
+_ENSEMBLE_WORK = 1e12  # multiplications in forward passes
 
 Layers = list[dict[str, Any]]
 
@@ -74,7 +75,9 @@ class Recipe:
     def bins(self) -> int:
         if self.spec.bins is not None or not self.is_tuned:
             return self.spec.bins or 0
-        numbers = max(1, sum(column.type in ("number", "datetime") for column in self._features))
+        numbers = sum(column.type in ("number", "datetime") for column in self._features)
+        if not numbers:
+            return 0
         room = min(_MOST_BINS_IN_ALL, _MOST_BINNED_CELLS // self.rows) // numbers
         bins = min(_MOST_BINS, self.rows // _ROWS_A_BIN, room)
         return bins if bins >= _FEWEST_BINS else 0
@@ -118,20 +121,20 @@ class Recipe:
             "batch_size": self._batch_size,
             "epochs": max(_FEWEST_EPOCHS, min(epochs, self._affordable_epochs // self.members)),
             "schedule": {"type": "cyclic"},
-            "optimizer": {"type": "adam", "learning_rate": _RATE, "beta2": 0.95},
+            "optimizer": {"type": "adam", "learning_rate": 0.0035, "beta2": 0.95},
         }
         if any(map(self._branch, self._features)):
             return options | {"clip_norm": 1.0}
         if not self._is_classification:
-            adamw = {"type": "adamw", "learning_rate": 0.006, "beta2": 0.95, "weight_decay": 0.3}
+            adamw = {"type": "adamw", "learning_rate": 0.002, "beta2": 0.95, "weight_decay": 0.9}
             return options | {"optimizer": adamw}
         # Calibration takes out the doubt that smoothing puts in, but only for labels.
         is_labels = isinstance(self.objective.targets[0], Classes)
         is_few = self.objective.outputs <= _MOST_SMOOTHED_CLASSES
         if self.objective.loss == "cross_entropy" and is_labels and is_few:
-            options["label_smoothing"] = 0.1
+            options["label_smoothing"] = 0.15
         if not self._sets_a_penalty:
-            options["l1"] = float(f"{2 / max(self.rows, 1_000):.2g}")
+            options["l1"] = float(f"{3 / max(self.rows, 1_500):.2g}")
         return options
 
     def _plain_training(self, inputs: int) -> dict[str, Any]:
@@ -173,12 +176,14 @@ class Recipe:
         last = {"type": "dense", "initializer": "zeros", "params": [weight, {"decay_mult": 0}]}
         scale = {
             "type": "scale",
-            "params": [{"lr_mult": 128 if self._is_classification else 64, "decay_mult": 0}],
+            "params": [{"lr_mult": 200, "decay_mult": 0}],
         }
         return [scale, first, hidden, hidden, last]
 
     def _branch(self, column: Column) -> Layers:
         """The layers that make one vector of a column, if it needs any of its own."""
+        if column.name == OTHER_COLUMNS:  # no input can be named for it alone
+            return []
         if self.spec.preprocess == "none" and not isinstance(column, Arrays):
             return []
         if isinstance(column, Arrays):

@@ -27,13 +27,13 @@ def test_penguins_are_told_apart(answers_and_truth):
     assert (answers != truth).mean() <= 0.03
 
 
-def test_credit_beats_always_guessing_the_commoner_label(answers_and_truth):
-    answers, truth = answers_and_truth("credit", "Status")
+def test_churn_is_foreseen_as_well_as_by_catboost(answers_and_truth):
+    answers, truth = answers_and_truth("churn", "churn")
 
-    assert (answers != truth).mean() < 0.9 * (truth != truth.mode()[0]).mean()
+    assert (answers != truth).mean() <= 0.032
 
 
-def test_diamonds_are_priced_in_the_targets_own_units(answers_and_truth):
-    answers, truth = answers_and_truth("diamonds", "price")
+def test_houses_are_priced_in_the_targets_own_units(answers_and_truth):
+    answers, truth = answers_and_truth("ames", "Sale_Price")
 
-    assert ((answers - truth) ** 2).mean() ** 0.5 < 0.2 * truth.std()
+    assert ((answers - truth) ** 2).mean() ** 0.5 < 0.37 * truth.std()  # RealMLP-TD's error

@@ -77,3 +77,9 @@ def test_smoothing_caps_confidence_and_calibration_restores_it():
 
     assert confidence() == pytest.approx(0.7 + 0.3 / 3, abs=0.02)
     assert confidence(calibrate=True) > 0.97
+
+
+def test_a_class_that_training_lacks_does_not_hide_a_useless_model():
+    job = {"target": "kind", "training": {"split_by": "kind", "epochs": 5}}
+    assert "rare_class" in codes(plan(PETS, **job).warnings)
+    assert codes(fitted(PETS, **job).warnings) == ["no_better_than_guess"]
