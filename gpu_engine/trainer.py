@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from gpu_engine.backends.array import ArrayBackend
 from gpu_engine.backends.interface import Backend
 from gpu_engine.backends.selection import select_backend
 from gpu_engine.definition.training import Training
@@ -23,6 +24,8 @@ StopReason = Literal["epochs", "patience", "error_threshold", "timeout"]
 REPORT_SECONDS = 0.1
 _CALL_SECONDS = 0.05  # how long one call into a back end should last, so that reports stay prompt
 _FASTEST_CALL_GROWTH = 8
+_LARGE_LOSS = 100
+_EXPLOSION = 1000  # times the loss before training
 
 
 class CurvePoint(NamedTuple):
@@ -56,7 +59,7 @@ class Outcome:
 class Diverged(ArithmeticError):
     def __init__(self, epoch: int, what: str) -> None:
         super().__init__(
-            f"Training diverged in epoch {epoch}: {what} no longer finite. "
+            f"Training diverged in epoch {epoch}: {what}. "
             "Lower the learning rate, set clip_norm or scale the data."
         )
         self.epoch = epoch
@@ -82,7 +85,19 @@ def train(
         run.report()
         raise
     run.report()
+    # A short run can explode and yet stay finite. The costly comparison is made only in doubt.
+    first, kept = run.losses[0], run.losses[outcome.best_epoch - 1]
+    if kept > max(_LARGE_LOSS, first / 2):
+        before = _mean_loss_of(model, training, examples)
+        if kept > _EXPLOSION * before:
+            raise Diverged(outcome.best_epoch, f"the loss grew from {before:.3g} to {kept:.3g}")
     return outcome
+
+
+def _mean_loss_of(model: Model, training: Training, examples: Examples) -> float:
+    runner = Session(model, training, examples, examples, ArrayBackend()).runners[VALIDATE]
+    runner.run(np.arange(len(examples)), 0, len(examples), 0)
+    return float(runner.outputs[LOSS].mean(dtype=np.float64))
 
 
 class _Run:
@@ -107,8 +122,8 @@ class _Run:
             else itertools.repeat(self._in_order[TRAIN])
         )
         self._steps_per_call = dict.fromkeys(session.runners, 1)
+        self.losses: list[float] = []
         self._unreported: list[CurvePoint] = []
-        self._epochs_done = 0
         self._samples = 0
         self._started = self._reported = self._now = time.perf_counter()
 
@@ -128,7 +143,7 @@ class _Run:
             best_epoch, best_state = point.epoch, machine.read_state()
         # The last update comes after the last loss, so the loss cannot vouch for it.
         if not all(np.isfinite(tensor).all() for tensor in best_state.values()):
-            raise Diverged(best_epoch, "the weights are")
+            raise Diverged(best_epoch, "the weights are no longer finite")
         model = self._session.model_from(best_state, best_epoch)
         return Outcome(model, reason, point.epoch, best_epoch, point.loss, self._speed())
 
@@ -138,18 +153,18 @@ class _Run:
         left = (epochs * self._rows - self._samples) / speed
         if self._training.timeout_s:
             left = min(left, max(0, self._started + self._training.timeout_s - self._now))
-        self._on_progress(Progress(points, self._epochs_done, epochs, speed, left))
+        self._on_progress(Progress(points, len(self.losses), epochs, speed, left))
         self._reported = time.perf_counter()
 
     def _epoch(self) -> CurvePoint:
         session = self._session
-        step = session.first_step + self._epochs_done * session.steps_per_epoch
+        step = session.first_step + len(self.losses) * session.steps_per_epoch
         loss = self._mean_loss(TRAIN, next(self._orders), step)
         val_loss = None
         if VALIDATE in session.runners:
             val_loss = self._mean_loss(VALIDATE, self._in_order[VALIDATE], step)
-        self._epochs_done += 1
-        point = CurvePoint(self._epochs_done, loss, val_loss)
+        point = CurvePoint(len(self.losses) + 1, loss, val_loss)
+        self.losses.append(loss)
         self._unreported.append(point)
         return point
 
@@ -177,7 +192,7 @@ class _Run:
 
     def _check_finite(self, loss: float) -> float:
         if not math.isfinite(loss):
-            raise Diverged(self._epochs_done + 1, "the loss is")
+            raise Diverged(len(self.losses) + 1, "the loss is no longer finite")
         return loss
 
     def _stop_reason(self, point: CurvePoint, best_epoch: int) -> StopReason | None:

@@ -32,7 +32,7 @@ class Ensemble:
 
     @property
     def warnings(self) -> list[Notice]:
-        """A run can explode and still stay finite."""
+        """For a loss that has grown, but too little for the engine to call it divergence."""
         last = max(outcome.error for outcome in self.outcomes)
         if last <= _EXPLODED * max(self.first_loss, 0.01) and not self._is_absurd(last):
             return []

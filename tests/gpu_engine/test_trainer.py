@@ -142,6 +142,20 @@ def test_a_diverging_run_raises_after_reporting_its_finite_points(backend):
     assert all(np.isfinite(point.loss) for point in points)
 
 
+@pytest.mark.parametrize(("epochs", "batch_size"), [(4, 6), (1, 1)])
+def test_a_run_that_explodes_has_diverged_even_if_it_ends_before_overflowing(epochs, batch_size):
+    optimizer = {"type": "sgd", "learning_rate": 10}
+    with pytest.raises(Diverged, match="the loss grew from"):
+        run(*make_case([dense(2)]), epochs=epochs, batch_size=batch_size, optimizer=optimizer)
+
+
+def test_a_loss_that_is_large_from_the_start_is_no_divergence():
+    model, examples = make_case([dense(2)])
+    examples.targets[-1] = 1e6
+    outcome, _ = run(model, examples, epochs=2, batch_size=1, shuffle=False)
+    assert outcome.error > 1e11
+
+
 @on_each_backend
 def test_weights_that_overflow_in_the_very_last_step_are_not_returned(backend):
     model, examples = make_case([dense(2)])

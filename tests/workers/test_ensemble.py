@@ -57,8 +57,8 @@ def test_calibration_undoes_overconfidence():
     assert best_temperature(truth, tempered(honest, 0.5), None) == pytest.approx(2, rel=0.08)
 
 
-def test_a_run_that_explodes_but_stays_finite_says_so():
-    training = {"optimizer": {"type": "sgd", "learning_rate": 2}, "epochs": 9, "validation": 0}
+def test_a_run_that_has_begun_to_explode_says_so():
+    training = {"optimizer": {"type": "sgd", "learning_rate": 2}, "epochs": 2, "validation": 0}
     rows = [{"x": at / 20, "output": at / 10} for at in range(20)]
     result = fitted(rows, preprocess="none", network=dense(), training=training)
     assert codes(result.warnings) == ["loss_exploded"]
