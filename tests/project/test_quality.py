@@ -27,6 +27,12 @@ def test_penguins_are_told_apart(answers_and_truth):
     assert (answers != truth).mean() <= 0.03
 
 
+def test_credit_with_its_gaps_is_judged_as_well_as_by_scikit_learns_network(answers_and_truth):
+    answers, truth = answers_and_truth("credit", "Status")
+
+    assert (answers != truth).mean() <= 0.217
+
+
 def test_churn_is_foreseen_as_well_as_by_catboost(answers_and_truth):
     answers, truth = answers_and_truth("churn", "churn")
 
