@@ -74,7 +74,7 @@ class Session:
         self.runners = {name: self.machine.bind(name, data[name]) for name in programs}
 
     def model_from(self, state: dict[str, Array], epochs: int) -> Model:
-        """The model whose state was read after so many epochs of this session."""
+        """The model whose state was read after so many more epochs."""
         tensors = {}
         for parameter in self._model.parameters:
             names = {
