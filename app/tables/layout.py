@@ -98,7 +98,7 @@ def tidy(
 ) -> tuple[list[Column], list[Notice]]:
     """Drop what is on the page but is not data.
 
-    In prediction, answers must line up with rows: those marked `is_asked` stay though empty.
+    In prediction, `is_asked` marks the rows that may expect an answer though they are empty.
     """
     filled = {column.name: _filled(column) for column in columns}
     columns = [
@@ -121,9 +121,15 @@ def tidy(
         warnings.append(Notice(code="row_left_out", detail=detail))
         rows = rows[:-1]
     if is_asked is not None:
-        # Spreadsheets leave rows of bare delimiters below a table.
         empty = np.flatnonzero(is_asked & ~is_filled)
-        rows = np.union1d(rows, empty if len(columns) == 1 else empty[empty < rows[-1]])
+        if len(columns) == 1:
+            rows = np.union1d(rows, empty)
+        elif len(between := empty[(rows[0] < empty) & (empty < rows[-1])]):
+            detail = (
+                f"Rows of empty cells get no answer: {len(between):,}, the first being row "
+                f"{between[0] + 1}. Write NA in such a row to have it answered."
+            )
+            warnings.append(Notice(code="row_left_out", detail=detail))
     if len(rows) < len(columns[0]):
         columns = [column.take(rows) for column in columns]
     return columns, warnings

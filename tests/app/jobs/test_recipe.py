@@ -55,12 +55,16 @@ def test_a_long_tail_keeps_its_order_and_what_lies_beyond_it_is_warned_of():
     assert warning.detail.startswith("Row 2")
 
 
-def test_an_empty_row_of_a_file_is_answered_in_its_place():
+def test_a_files_empty_rows_are_skipped_aloud_and_its_missing_values_answered():
     model = trained(npz(x=[0.5, 1, 3], output=[0.5, 1, 3]), training={"epochs": 1})
-    expected = predict_rows(model, [1, None, 2, None]).predictions
-    for data, rows in [(b"x,z\n1,1\n,\n\n2,1\n,\n", 3), (b'x\n1\n""\n\n2\n""\n', 4)]:
+    for data, inputs, warnings in [
+        (b"x,z\n1,1\n,\n\n2,1\n,\n", [1, 2], ["row_left_out"]),
+        (b"x,z\n1,1\nNA,\n2,1\n,\n", [1, None, 2], []),
+        (b'x\n1\n""\n\n2\n""\n', [1, None, 2, None], []),
+    ]:
         answer = predict_file(model, data, None, ReadOptions(), LIMITS)
-        assert answer.predictions == pytest.approx(expected[:rows])
+        assert answer.predictions == pytest.approx(predict_rows(model, inputs).predictions)
+        assert codes(answer.warnings) == warnings
 
 
 def test_null_leaves_an_option_to_its_default_and_a_schedule_that_ends_learning_is_warned_of():
