@@ -63,7 +63,8 @@ async def read_upload(request: Request, filename: str | None = None) -> Upload:
     if media_type(request) != "multipart/form-data":
         data = await request.body()
         is_form = media_type(request) == "application/x-www-form-urlencoded"
-        return Upload(data, filename, lost_line_breaks=is_form and b"\n" not in data)
+        is_one_line = b"\n" not in data and b"\r" not in data
+        return Upload(data, filename, lost_line_breaks=is_form and is_one_line)
     async with request.form() as form:
         files = form.getlist("file")
         if len(files) != 1 or not isinstance(file := files[0], UploadFile):

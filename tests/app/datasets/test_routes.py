@@ -98,3 +98,11 @@ def test_a_model_outlives_its_dataset_and_job(api):
 
     expect_problem(api.get(f"/jobs/{job['id']}"), 404, "job_not_found")
     assert api.predict(job["model_id"], [1])["predictions"] == [pytest.approx(2, abs=0.01)]
+
+
+def test_lines_that_end_in_a_lone_carriage_return_are_lines(api):
+    as_curl_sends = {"content-type": "application/x-www-form-urlencoded"}
+
+    response = api.post("/datasets", content=b"a,b\r1,2\r3,4\r", headers=as_curl_sends)
+
+    assert expect(response, 201)["rows"] == 2
