@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpu_engine.backends.array_primitives import Batch, Primitives
+from gpu_engine.backends.interface import empty_outputs, row_count
 from gpu_engine.graph.order import Scan, needs, schedule
 from gpu_engine.graph.values import ROWS, TIME_AXIS, Array, Delay, Program, Value
 
@@ -132,11 +133,7 @@ class ArrayRunner:
         self._program = machine.programs[program]
         self._walk = machine.walks[program]
         self._data = machine.backend.to_device(data)
-        rows = len(next(iter(data.values())))
-        self.outputs = {
-            name: np.empty((rows, *value.shape[1:]), machine.backend.dtype)
-            for name, value in self._program.outputs.items()
-        }
+        self.outputs = empty_outputs(self._program, row_count(data), machine.backend.dtype)
 
     def run(self, order: Array, start: int, stop: int, step: int) -> None:
         machine, program = self._machine, self._program

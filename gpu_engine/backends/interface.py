@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from gpu_engine.graph.values import Array, Program
 
 
@@ -32,3 +35,14 @@ class Backend(Protocol):
     def load(
         self, programs: Mapping[str, Program], state: Mapping[str, Array], seed: int
     ) -> Machine: ...
+
+
+def row_count(data: Mapping[str, Array]) -> int:
+    return len(next(iter(data.values())))
+
+
+def empty_outputs(program: Program, rows: int, dtype: DTypeLike = np.float32) -> dict[str, Array]:
+    """Room for a runner's `outputs`."""
+    return {
+        name: np.empty((rows, *value.shape[1:]), dtype) for name, value in program.outputs.items()
+    }

@@ -115,5 +115,9 @@ class Access:
         return self.reshaped(source, view.shape)
 
 
+def ceil_div(number: int, unit: int) -> int:
+    return -(-number // unit)
+
+
 def round_up(number: int, unit: int) -> int:
-    return -(-number // unit) * unit
+    return ceil_div(number, unit) * unit

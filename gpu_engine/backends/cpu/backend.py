@@ -13,6 +13,7 @@ from gpu_engine.backends.cpu.build import build
 from gpu_engine.backends.cpu.codegen import Entry, entry_name
 from gpu_engine.backends.cpu.target import Target
 from gpu_engine.backends.cpu.team import Team
+from gpu_engine.backends.interface import empty_outputs, row_count
 from gpu_engine.compiler.memory import FLOAT_BYTES, LINE
 from gpu_engine.graph.values import Array, Program
 
@@ -64,11 +65,7 @@ class CpuMachine:
 
 class CpuRunner:
     def __init__(self, machine: CpuMachine, program: str, data: Mapping[str, Array]) -> None:
-        rows = len(next(iter(data.values())))
-        self.outputs = {
-            name: np.empty((rows, *value.shape[1:]), np.float32)
-            for name, value in machine.programs[program].outputs.items()
-        }
+        self.outputs = empty_outputs(machine.programs[program], row_count(data))
         self._machine = machine
         self._team = Team(machine.team_sizes[program])
         # Kept, like the machine, because the generated code has only their addresses.

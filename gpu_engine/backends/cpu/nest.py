@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpu_engine.backends.cpu.ir import INT, Function, Index
+from gpu_engine.compiler.memory import ceil_div
 from gpu_engine.graph.values import ROWS, Extents
 
 Point = Mapping[int, Index]
@@ -86,7 +87,7 @@ class Nest:
             return 0, total
         # Rows are divided alike whatever the block size, so that each stays with one thread.
         unit = 1 if extent == ROWS else size
-        units = self.function.register(INT, total if unit == 1 else -(-extent // unit))
+        units = self.function.register(INT, total if unit == 1 else ceil_div(extent, unit))
         start, stop = (units * part // threads * unit for part in (thread, thread + 1))
         return start, self.function.minimum(stop, total)
 

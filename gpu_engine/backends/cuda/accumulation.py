@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from gpu_engine.backends.cuda.body import Body, Launch, Setting
-from gpu_engine.backends.cuda.shapes import BLOCK, Space, ceil_div, workspace
+from gpu_engine.backends.cuda.shapes import BLOCK, Space, workspace
 from gpu_engine.compiler.kernels import Kernel, Store
-from gpu_engine.compiler.memory import Access
+from gpu_engine.compiler.memory import Access, ceil_div
 from gpu_engine.graph.values import ROWS, sized
 
 

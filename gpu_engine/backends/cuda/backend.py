@@ -13,6 +13,7 @@ from gpu_engine.backends.cuda.codegen import ADVANCE, generate
 from gpu_engine.backends.cuda.device import Gpu
 from gpu_engine.backends.cuda.matmul import LibraryCall
 from gpu_engine.backends.cuda.shapes import BLOCK, Tuning
+from gpu_engine.backends.interface import empty_outputs, row_count
 from gpu_engine.compiler.memory import FLOAT_BYTES, Buffer
 from gpu_engine.compiler.plan import plan
 from gpu_engine.graph.values import Array, Program
@@ -97,17 +98,14 @@ class CudaRunner:
     ) -> None:
         self._machine, self._gpu, self._tf32 = machine, machine.gpu, tf32
         self._calls = machine.code.steps[program]
-        routine, rows = machine.plan.routines[program], len(next(iter(data.values())))
+        routine, rows = machine.plan.routines[program], row_count(data)
         self._batch_size = routine.batch_size
         self._inputs = {
             buffer.name: np.ascontiguousarray(data[buffer.name], np.float32)
             for buffer in routine.arrays
             if buffer.kind == "input"
         }
-        self.outputs = {
-            name: np.empty((rows, *value.shape[1:]), np.float32)
-            for name, value in machine.programs[program].outputs.items()
-        }
+        self.outputs = empty_outputs(machine.programs[program], rows)
         self._graphs: dict[int, Any] = {}
         row_bytes = {(b.kind, b.name): b.size * FLOAT_BYTES for b in routine.arrays}
         row_bytes["order", ""] = _INDEX_BYTES

@@ -10,7 +10,7 @@ import numpy as np
 from gpu_engine.backends.array import ArrayBackend
 from gpu_engine.backends.cuda.backend import CudaBackend, CudaMachine, CudaRunner
 from gpu_engine.backends.cuda.device import Gpu
-from gpu_engine.backends.interface import Machine, Runner
+from gpu_engine.backends.interface import Machine, Runner, row_count
 from gpu_engine.graph.values import Array, Program
 
 logger = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class CheckedMachine:
             self._fall_back(state, f"they could not be loaded ({_first_line(error)})")
 
     def bind(self, program: str, data: Tensors) -> Runner:
-        if isinstance(self._machine, CudaMachine) and len(next(iter(data.values()))):
+        if isinstance(self._machine, CudaMachine) and row_count(data):
             self._check(self._machine, program, data)
         self._runners.append(_Rebindable(self._gpu, self._machine, program, data))
         return self._runners[-1]
@@ -113,7 +113,7 @@ def find_mismatch(machine: CudaMachine, program: str, data: Tensors) -> str | No
     A trial is a full batch and a short one. Rounding can tip a value over a kink, such as ReLU's,
     but seldom twice: so a tensor is wrong once it has disagreed in two trials.
     """
-    routine, rows = machine.plan.routines[program], len(next(iter(data.values())))
+    routine, rows = machine.plan.routines[program], row_count(data)
     affordable = _MOST_OPERATIONS * routine.batch_size // routine.operations
     count = min(rows, max(2, min(routine.batch_size * 3 // 2, affordable)))
     random = np.random.default_rng(0)

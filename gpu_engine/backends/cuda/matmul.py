@@ -13,9 +13,9 @@ from gpu_engine.backends.cuda.reduction import (
     write_reduction,
     write_second_pass,
 )
-from gpu_engine.backends.cuda.shapes import BLOCK, Space, ceil_div, workspace
+from gpu_engine.backends.cuda.shapes import BLOCK, Space, workspace
 from gpu_engine.compiler.kernels import Kernel
-from gpu_engine.compiler.memory import Access, Buffer
+from gpu_engine.compiler.memory import Access, Buffer, ceil_div
 
 _SIDE = 16  # a block is a square of threads, and takes this many terms at a time
 _THINNEST = 4

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from gpu_engine.backends.cuda.body import OPERATIONS, Body, Launch, Point, Setting, literal
-from gpu_engine.backends.cuda.shapes import BLOCK, Space, ceil_div, workspace
+from gpu_engine.backends.cuda.shapes import BLOCK, Space, workspace
 from gpu_engine.compiler.kernels import Kernel
-from gpu_engine.compiler.memory import Access
+from gpu_engine.compiler.memory import Access, ceil_div
 from gpu_engine.graph.values import Reduce
 
 _MOST_LANES = 32

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from gpu_engine.compiler.kernels import Kernel
-from gpu_engine.compiler.memory import Access, Buffer
+from gpu_engine.compiler.memory import Access, Buffer, ceil_div
 from gpu_engine.graph.values import ROWS, element_count
 
 BLOCK = 256
@@ -92,7 +92,3 @@ def workspace(kernel: Kernel, steps: dict[int, int], size: int, parts: int = 1) 
     """Room for a kernel's results on their way to another launch. One more axis counts parts."""
     strides = [steps.get(axis, 0) for axis in range(len(kernel.shape))]
     return Access(Buffer("scratch", size * parts), (*strides, size))
-
-
-def ceil_div(number: int, unit: int) -> int:
-    return -(-number // unit)
