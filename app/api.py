@@ -5,9 +5,11 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI
 
 from app.background import StopFlag
+from app.dashboard import routes as dashboard
 from app.database.connection import Database
 from app.datasets import routes as datasets
 from app.evaluation import routes as evaluation
+from app.exports import routes as exports
 from app.fleet import routes as fleet
 from app.health import routes as health
 from app.http import errors, openapi
@@ -16,11 +18,12 @@ from app.http.context import Services
 from app.http.requests import check_parameters
 from app.jobs import routes as jobs
 from app.jobs.queue import JobQueue
-from app.jobs.spec import JobSpec
+from app.metrics import routes as metrics
 from app.models import routes as models
 from app.predict import routes as predict
 from app.predict.cache import ModelCache
 from app.settings import Settings
+from app.sweeps import routes as sweeps
 
 DESCRIPTION = """
 Train neural networks and serve them.
@@ -40,6 +43,7 @@ def create_app(
         title="Epochal",
         version=version("epochal"),
         description=DESCRIPTION,
+        docs_url=None,  # the dashboard serves it, with no request to another host
         redoc_url=None,
         responses=openapi.PROBLEM_RESPONSES,
         generate_unique_id_function=lambda route: route.name,
@@ -47,12 +51,11 @@ def create_app(
     app.state.services = Services(
         settings, database, queue, ModelCache(database, settings), stopping
     )
-    for feature in (datasets, jobs, models, evaluation, predict, fleet):
+    for feature in (datasets, jobs, sweeps, models, exports, evaluation, predict, fleet, metrics):
         app.include_router(feature.router, dependencies=[Depends(check_parameters)])
     app.include_router(health.router)
+    dashboard.install(app)
     app.add_middleware(Gate, settings=settings)
     errors.install_handlers(app)
-    openapi.complete(
-        app, [JobSpec, models.ServingChoice, evaluation.EvaluateRequest, predict.PredictRequest]
-    )
+    openapi.complete(app)
     return app

@@ -27,8 +27,12 @@ PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
     }
 }
 
+# Routes read their own bodies, so FastAPI never learns of these schemas.
+_bodies: list[type[BaseModel]] = [ProblemDetails]
+
 
 def json_content(schema: type[BaseModel], **examples: object) -> dict[str, Any]:
+    _bodies.append(schema)
     return {
         "application/json": {
             "schema": {"$ref": REFERENCE.format(model=schema.__name__)},
@@ -42,12 +46,11 @@ def request_body(content: dict[str, Any]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
-def complete(app: FastAPI, bodies: list[type[BaseModel]]) -> None:
-    """Add the schemas of `bodies` and of errors, and the key, to the page that FastAPI caches."""
+def complete(app: FastAPI) -> None:
+    """Add the schemas of bodies and of errors, and the key, to the page that FastAPI caches."""
     document = app.openapi()
-    models: list[type[BaseModel]] = [*bodies, ProblemDetails]
     _, schemas = models_json_schema(
-        [(model, "validation") for model in models], ref_template=REFERENCE
+        [(model, "validation") for model in _bodies], ref_template=REFERENCE
     )
     document["components"]["schemas"].update(schemas["$defs"])
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}

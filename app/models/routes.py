@@ -1,10 +1,10 @@
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
-from app.brainjs import exporting, importing
+from app.brainjs import importing
 from app.database import blobs
 from app.database.pages import Page, PageRequest
 from app.http.context import Context, Services
@@ -64,24 +64,6 @@ async def list_models(page: Annotated[ModelFilter, Query()], services: Context) 
 async def get_model(ref: Reference, services: Context) -> ModelView:
     """The model's inputs, layers and metrics."""
     return await services.read(store.get, ref)
-
-
-@router.get("/models/{ref}/export", response_model=dict[str, object])
-async def export_model(
-    ref: Reference, services: Context, format: Literal["json", "brainjs"] = "json"
-) -> Response:
-    """The whole model, preprocessing included, as a file that `POST /models` takes."""
-    if format == "brainjs":
-        model_id, model = await run_in_threadpool(services.models.get, ref)
-        body, filename = await run_in_threadpool(exporting.write, model), f"{model_id}.brainjs.json"
-    else:
-        model_id = await services.read(store.resolve, ref)
-        body, filename = await services.read(store.read_json, model_id), f"{model_id}.json"
-    return Response(
-        body,
-        media_type="application/json",
-        headers={"Content-Disposition": f'attachment; filename="{filename}"'},
-    )
 
 
 @router.put(

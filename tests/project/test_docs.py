@@ -9,7 +9,8 @@ from app.database.connection import Database
 from app.settings import Settings
 from tests.service import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MANUAL = "".join(page.read_text() for page in PAGES)
 
 
 def codes_in_source():
@@ -32,19 +33,17 @@ def test_the_documented_settings_are_the_real_ones():
 
 
 def test_every_error_and_warning_code_is_documented():
-    manual = "".join(page.read_text() for page in PAGES)
     codes = set(codes_in_source())
 
     assert {"diverged", "no_worker"} <= codes
-    assert {code for code in codes if f"`{code}`" not in manual} == set()
+    assert {code for code in codes if f"`{code}`" not in MANUAL} == set()
 
 
 def test_every_route_is_documented():
     settings = Settings()
     paths = create_app(settings, Database(settings.database), None, StopFlag()).openapi()["paths"]
-    page = (ROOT / "docs" / "api.md").read_text()
 
-    documented = set(re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`?]*)", page))
+    documented = set(re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`?]*)", MANUAL))
 
     assert documented == {f"{method.upper()} {path}" for path in paths for method in paths[path]}
 

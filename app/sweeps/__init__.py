@@ -1,0 +1,1 @@
+"""Many jobs at once, in search of the best options."""
