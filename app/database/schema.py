@@ -35,6 +35,8 @@ blobs = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("created_at", Double, nullable=False),
+    # The job whose worker stored it. What a killed worker left half written goes when the job ends.
+    Column("job_id", Text, index=True),
 )
 
 blob_chunks = Table(
@@ -119,6 +121,15 @@ curve_batches = Table(
     Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
     Column("last_epoch", BigInteger, primary_key=True),
     Column("series", JSON, nullable=False),
+)
+
+# The latest checkpoint of each network of an unfinished job, numbered in the order of training.
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("run", Integer, primary_key=True),
+    Column("blob_id", ForeignKey("blobs.id"), nullable=False, index=True),
 )
 
 workers = Table(
