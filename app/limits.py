@@ -13,6 +13,7 @@ class Limits(BaseModel):
     max_columns: PositiveInt = 20_000
     max_parameters: PositiveInt = 100_000_000
     max_arena_bytes: PositiveInt = 8192 * MEBIBYTE
+    max_queued_jobs: PositiveInt = 10_000
 
     def check_unpacked(self, size: int, what: str) -> None:
         self._check("max_unpacked_bytes", size, f"{what} needs {size:,} bytes in memory", 413)
@@ -27,6 +28,15 @@ class Limits(BaseModel):
     def check_arena(self, size: int) -> None:
         finding = f"Training this network at this batch size needs {size:,} bytes"
         self._check("max_arena_bytes", size, finding, field="network")
+
+    def check_queue(self, depth: int) -> None:
+        """`depth` includes the jobs that are asking to join."""
+        if depth > self.max_queued_jobs:
+            detail = (
+                f"The queue would hold {depth:,} jobs, and the limit is {self.max_queued_jobs:,} "
+                "(EPOCHAL_MAX_QUEUED_JOBS). Try again when some have run, or cancel some."
+            )
+            raise Problem("queue_full", detail, status=429)
 
     def _check(
         self, name: str, amount: int, finding: str, status: int = 422, field: str | None = None

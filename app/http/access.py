@@ -1,11 +1,15 @@
-"""Who may call what, and how much they may send. Plain ASGI, which costs almost nothing."""
+"""Who may call what, and how much they may send.
 
+Every prediction passes here, so this is plain ASGI that reads the headers once, as bytes.
+"""
+
+import re
+from functools import lru_cache
 from hmac import compare_digest
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr
-from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.http.errors import problem_response
@@ -13,8 +17,20 @@ from app.problems import Problem
 from app.settings import Settings
 
 # These say nothing about the users' data.
-OPEN_PATHS = frozenset({"/health", "/health/ready", "/docs", "/openapi.json"})
-PREDICT_PATHS = frozenset({"/predict"})
+OPEN_PATHS = frozenset(
+    {
+        "/",
+        "/docs",
+        "/openapi.json",
+        "/health",
+        "/health/ready",
+        "/v2/health/live",
+        "/v2/health/ready",
+    }
+)
+STATIC_FILES = "/static/"
+# /predict, and what a client of the Open Inference Protocol calls in order to infer.
+PREDICT_PATH = re.compile(r"/predict|/v2/?|/v2/models/[^/]+(/versions/[^/]+)?(/ready|/infer)?")
 
 
 def is_loopback(host: str) -> bool:
@@ -27,33 +43,37 @@ def is_loopback(host: str) -> bool:
 class Gate:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self.app = app
-        self.settings = settings
+        self._api_key = _as_bytes(settings.api_key)
+        self._predict_key = _as_bytes(settings.predict_key)
+        self._max_body_bytes = settings.max_body_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        headers = Headers(scope=scope)
+        headers = dict(scope["headers"])
         try:
-            if self.settings.api_key is None:
-                _require_local_caller(headers)
-            elif scope["path"] not in OPEN_PATHS:
-                self._require_key(scope["path"], headers)
-            self._check_size(int(headers.get("content-length", 0)))
+            if self._api_key is None:
+                _require_local_caller(headers.get(b"host", b""), headers.get(b"origin"))
+            else:
+                self._require_key(scope["path"], headers.get(b"authorization", b""))
+            self._check_size(int(headers.get(b"content-length", 0)))
         except Problem as problem:
-            challenge = {"WWW-Authenticate": "Bearer"} if problem.status == 401 else None
-            return await problem_response(problem, challenge)(scope, receive, send)
-        return await self.app(scope, self._counting(receive), send)
+            return await problem_response(problem)(scope, receive, send)
+        if b"transfer-encoding" in headers:
+            receive = self._counting(receive)
+        return await self.app(scope, receive, send)
 
-    def _require_key(self, path: str, headers: Headers) -> None:
-        scheme, _, key = headers.get("authorization", "").partition(" ")
-        given = key.strip() if scheme.lower() == "bearer" else ""
-        if _is_key(given, self.settings.api_key):
+    def _require_key(self, path: str, authorization: bytes) -> None:
+        scheme, _, key = authorization.partition(b" ")
+        given = key.strip() if scheme.lower() == b"bearer" else b""
+        if _is_key(given, self._api_key) or path in OPEN_PATHS or path.startswith(STATIC_FILES):
             return
-        if not _is_key(given, self.settings.predict_key):
+        if not _is_key(given, self._predict_key):
             detail = "Send a valid key in the header 'Authorization: Bearer KEY'."
             raise Problem("unauthorized", detail, status=401)
-        if path not in PREDICT_PATHS:
-            raise Problem("predict_only", "This key may only call /predict.", status=403)
+        if not PREDICT_PATH.fullmatch(path):
+            detail = "This key may only predict, at /predict or under /v2."
+            raise Problem("predict_only", detail, status=403)
 
     def _counting(self, receive: Receive) -> Receive:
         """A chunked body declares no length, so it is measured as it arrives."""
@@ -69,23 +89,28 @@ class Gate:
         return receive_and_count
 
     def _check_size(self, size: int) -> None:
-        if size > (limit := self.settings.max_body_bytes):
+        if size > (limit := self._max_body_bytes):
             detail = f"The body is over the limit of {limit:,} bytes (EPOCHAL_MAX_BODY_BYTES)."
             raise Problem("body_too_large", detail, status=413)
 
 
-def _is_key(given: str, key: SecretStr | None) -> bool:
-    return key is not None and compare_digest(given.encode(), key.get_secret_value().encode())
+def _as_bytes(key: SecretStr | None) -> bytes | None:
+    return None if key is None else key.get_secret_value().encode()
 
 
-def _require_local_caller(headers: Headers) -> None:
+def _is_key(given: bytes, key: bytes | None) -> bool:
+    return key is not None and compare_digest(given, key)
+
+
+@lru_cache(maxsize=16)  # only callers that pass are remembered
+def _require_local_caller(host_header: bytes, origin_header: bytes | None) -> None:
     """Any web page can send requests to loopback, or point a name of its own there."""
-    host = headers.get("host", "")
+    host = host_header.decode("latin-1")
     if not is_loopback(_hostname(host)):
         detail = f"Without EPOCHAL_API_KEY the service answers as localhost only, not as {host!r}."
         raise Problem("foreign_host", detail, status=403)
-    origin = headers.get("origin")
-    if origin is not None and origin != f"http://{host}":
+    if origin_header is not None and origin_header != b"http://" + host_header:
+        origin = origin_header.decode("latin-1")
         detail = f"Without EPOCHAL_API_KEY the service refuses pages from {origin!r}."
         raise Problem("foreign_origin", detail, status=403)
 

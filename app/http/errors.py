@@ -16,6 +16,7 @@ from app.problems import Cause, Problem
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
+HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "30"}}
 
 
 class ProblemDetails(Cause):
@@ -32,6 +33,7 @@ def problem_response(problem: Problem, headers: Mapping[str, str] | None = None)
         status=problem.status,
         **Cause.model_validate(problem).model_dump(),
     )
+    headers = headers or HEADERS_BY_STATUS.get(problem.status)
     return Response(body.model_dump_json(exclude_none=True), problem.status, headers, MEDIA_TYPE)
 
 
