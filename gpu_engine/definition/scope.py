@@ -1,13 +1,13 @@
 """What a layer is given while it describes its computation."""
 
 import itertools
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from gpu_engine.definition.activations import Activation, activate, name_of
+from gpu_engine.definition.activations import Activation, activate
 from gpu_engine.definition.base import (
     OMIT_IF_NONE,
     Definition,
@@ -64,8 +64,18 @@ class LayerSummary(BaseModel):
 
 
 class Activated(NamedTuple):
-    activation: str
+    activation: Activation
     before: Value
+
+
+class Recurrence(NamedTuple):
+    """A recurrent layer as a whole, for formats that have such layers of their own."""
+
+    layer: Definition
+    x: Value
+    initial: Sequence[Value]
+    parameters: Sequence[Mapping[str, Value]]
+    """For each direction."""
 
 
 @dataclass
@@ -80,6 +90,7 @@ class Ledger:
     """For each sequence of varying length: how many steps of each row are real."""
 
     activated: dict[Value, Activated] = field(default_factory=dict)
+    recurrences: dict[Value, Recurrence] = field(default_factory=dict)
     biased: dict[Value, tuple[Value, Value]] = field(default_factory=dict)
     """For each sum of a product and a bias: the two."""
 
@@ -90,6 +101,13 @@ class Ledger:
 
     def row_shape(self, x: Value) -> Shape:
         return (None, *x.shape[2:]) if x in self.lengths else x.shape[1:]
+
+    def activate(self, activation: Activation, x: Value) -> Value:
+        """Apply the activation, and remember its input for a loss that works on logits."""
+        result = activate(activation, x)
+        if result is not x:
+            self.activated[result] = Activated(activation, x)
+        return result
 
     def mask(self, x: Value) -> Value | None:
         """1 at the real steps of a sequence of varying length, 0 at its padding."""
@@ -180,11 +198,7 @@ class Scope:
         return Random(shape, (), next(self.ledger.streams))
 
     def activate(self, activation: Activation, x: Value) -> Value:
-        """Apply the activation, and remember its input for a loss that works on logits."""
-        result = activate(activation, x)
-        if result is not x:
-            self.ledger.activated[result] = Activated(name_of(activation), x)
-        return result
+        return self.ledger.activate(activation, x)
 
     def _create(self, key: str, shape: Extents, initializer: Filler, role: Role) -> Parameter:
         self.size += element_count(shape)

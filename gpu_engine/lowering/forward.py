@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gpu_engine.definition.activations import activate
+from gpu_engine.definition.activations import name_of
 from gpu_engine.definition.base import DefinitionError, Shape, describe_shape
 from gpu_engine.definition.losses import LOSSES, Loss
 from gpu_engine.definition.network import Network
@@ -13,7 +13,8 @@ from gpu_engine.examples import Examples
 from gpu_engine.graph import functions as fn
 from gpu_engine.graph.values import ROWS, Array, Input, Value, element_count
 
-_INPUT, _LENGTHS, _TARGETS, _WEIGHTS = "input:", "lengths:", "targets", "weights"
+INPUT, LENGTHS = "input:", "lengths:"  # before an input's name
+_TARGETS, _WEIGHTS = "targets", "weights"
 _ANY_LENGTH = 2  # no parameter's shape depends on a varying length
 
 
@@ -43,7 +44,8 @@ class Forward:
         self._measured = self._logits(loss) if self.rule.link else self.output
 
     def prediction(self) -> Value:
-        return activate(self.rule.link, self._measured) if self.rule.link else self.output
+        link = self.rule.link
+        return self.ledger.activate(link, self._measured) if link else self.output
 
     def row_loss(self, *, labels: bool, weighted: bool) -> Value:
         """Each row's loss, of shape (rows, 1, ...)."""
@@ -58,8 +60,8 @@ class Forward:
     def feed(self, examples: Examples, needed: list[Input]) -> dict[str, Array]:
         """The array for each input of a program. Compiled code trusts it, so all is checked."""
         given: dict[str, Array | None] = {_TARGETS: examples.targets, _WEIGHTS: examples.weights}
-        given |= {_INPUT + name: array for name, array in examples.inputs.items()}
-        given |= {_LENGTHS + name: array for name, array in examples.lengths.items()}
+        given |= {INPUT + name: array for name, array in examples.inputs.items()}
+        given |= {LENGTHS + name: array for name, array in examples.lengths.items()}
         limits = dict(self.ledger.index_limits)
         if examples.has_labels and self.rule.link == "softmax":
             limits[_TARGETS] = self.output.shape[-1]
@@ -80,9 +82,9 @@ class Forward:
             raise DefinitionError(
                 "network.inputs", f"The input {name!r} cannot be {describe_shape(shape)}."
             )
-        value = Input((ROWS, *[extent or steps for extent in shape]), (), _INPUT + name)
+        value = Input((ROWS, *[extent or steps for extent in shape]), (), INPUT + name)
         if shape[0] is None:
-            self.ledger.lengths[value] = Input((ROWS,), (), _LENGTHS + name)
+            self.ledger.lengths[value] = Input((ROWS,), (), LENGTHS + name)
         return value
 
     def _as_declared(self, network: Network) -> dict[str, Value]:
@@ -106,7 +108,7 @@ class Forward:
     def _logits(self, loss: Loss) -> Value:
         """The output before the loss's own activation, if the network ends with that."""
         last = self.ledger.activated.get(self.output)
-        ending = last.activation.removeprefix("log_") if last else None
+        ending = name_of(last.activation).removeprefix("log_") if last else None
         if self.rule.link == "softmax" and self.output.shape[-1] < 2:
             raise DefinitionError(
                 "training.loss", f"{loss} needs an output for each class, but the network gives 1."
@@ -136,6 +138,6 @@ def _check_indices(name: str, indices: Array, limit: int) -> None:
     if not valid.all():
         raise DefinitionError(
             "network",
-            f"{name.removeprefix(_INPUT)!r} must hold whole numbers from 0 to {limit - 1}, "
+            f"{name.removeprefix(INPUT)!r} must hold whole numbers from 0 to {limit - 1}, "
             f"but has {indices[~valid].flat[0]:g}.",
         )

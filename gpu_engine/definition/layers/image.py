@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
-from gpu_engine.definition.activations import Activation, relu
+from gpu_engine.definition.activations import Activation, name_of, relu
 from gpu_engine.definition.base import OMIT_IF_NONE, Count
 from gpu_engine.definition.layers.base import AffineLayer, Layer
 from gpu_engine.definition.scope import Scope
@@ -107,7 +107,8 @@ class MaxPool2d(_Pool2d):
         # Steps that keep the order of a channel's values give the same result after the pool,
         # where they and their gradients have far fewer values to work on.
         activation, before = scope.ledger.activated.get(x, ("", x))
-        is_rectified = activation == "relu" and len(x.shape) == 4 and x not in scope.ledger.lengths
+        is_image = len(x.shape) == 4 and x not in scope.ledger.lengths
+        is_rectified = is_image and name_of(activation) == "relu"
         source, bias = (
             scope.ledger.biased.get(before, (before, None)) if is_rectified else (x, None)
         )

@@ -1,6 +1,6 @@
 """Recurrent layers. Each cell gives one step's equations; the scan over time is shared."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -9,7 +9,7 @@ from gpu_engine.definition.activations import Activation, activate, name_of, sig
 from gpu_engine.definition.base import OMIT_IF_NONE, Count
 from gpu_engine.definition.initializers import ZEROS, Initializer, Uniform
 from gpu_engine.definition.layers.base import Layer
-from gpu_engine.definition.scope import Scope
+from gpu_engine.definition.scope import Recurrence, Scope
 from gpu_engine.graph import functions as fn
 from gpu_engine.graph.values import ROWS, TIME_AXIS, Delay, Value, as_value
 
@@ -65,36 +65,47 @@ class _Recurrent(Layer):
             fn.split_last(fn.reshape(initial, (ROWS, 1, width)), len(reversals))
             for initial in others
         ]
+        parameters = [
+            self._parameters(scope, x, suffix) for suffix in ("", "_backward")[: len(reversals)]
+        ]
         results = []
         for slot, reverse in enumerate(reversals):
-            suffix = "_backward" if slot else ""
-            hidden = self._scan(scope, x, [parts[slot] for parts in starts], reverse, suffix)
+            initial_states = [parts[slot] for parts in starts]
+            hidden = self._scan(scope, x, initial_states, reverse, parameters[slot])
             if not self.return_sequence:
                 last = fn.narrow(hidden, TIME_AXIS, 0 if reverse else x.shape[TIME_AXIS] - 1, 1)
                 hidden = fn.reshape(last, (ROWS, self.units))
             results.append(hidden)
-        return fn.concat_last(results)
+        result = fn.concat_last(results)
+        scope.ledger.recurrences[result] = Recurrence(self, x, others, parameters)
+        return result
 
-    def _scan(
-        self, scope: Scope, x: Value, initial: list[Value], reverse: bool, suffix: str
-    ) -> Value:
-        """The hidden state after each input time."""
+    def _parameters(self, scope: Scope, x: Value, suffix: str) -> dict[str, Value]:
         width, limit = self.gate_count * self.units, self.units**-0.5
         initializer = self.initializer or Uniform(low=-limit, high=limit)
+        weights = {
+            name: scope.parameter(name + suffix, (inputs, width), initializer, "weight")
+            for name, inputs in (("weight", x.shape[-1]), ("recurrent_weight", self.units))
+        }
+        return weights | {
+            name: scope.parameter(name + suffix, (width,), ZEROS, "bias")
+            for name, is_used in (("bias", self.bias), ("recurrent_bias", self.recurrent_bias))
+            if is_used
+        }
 
-        def weight(name: str, inputs: int) -> Value:
-            return scope.parameter(name + suffix, (inputs, width), initializer, "weight")
-
-        def bias(name: str) -> Value:
-            return scope.parameter(name + suffix, (width,), ZEROS, "bias")
-
-        projected = fn.matmul(x, weight("weight", x.shape[-1]))
-        recurrent_weight = weight("recurrent_weight", self.units)
+    def _scan(
+        self,
+        scope: Scope,
+        x: Value,
+        initial: list[Value],
+        reverse: bool,
+        parameters: Mapping[str, Value],
+    ) -> Value:
+        """The hidden state after each input time."""
+        projected = fn.matmul(x, parameters["weight"])
         if self.bias:
-            projected += bias("bias")
-        feedback = Feedback(
-            recurrent_weight, bias("recurrent_bias") if self.recurrent_bias else None
-        )
+            projected += parameters["bias"]
+        feedback = Feedback(parameters["recurrent_weight"], parameters.get("recurrent_bias"))
 
         initial += [as_value(0)] * (self.state_count - len(initial))
         previous = [Delay((*x.shape[:2], self.units), (start,), reverse) for start in initial]
