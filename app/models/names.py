@@ -2,6 +2,7 @@
 
 import re
 
+from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -13,6 +14,12 @@ MAX_NAME_LENGTH = 100
 
 # A name is one segment of a URL's path, and a colon starts its version.
 _RESERVED = re.compile(r"[/:\x00-\x1f\x7f-\x9f]|^\.{0,2}$")
+
+
+class Contest(BaseModel, frozen=True, extra="forbid"):
+    """Serve the new version only if it scores better than the serving one."""
+
+    dataset: str = Field(description="The id of the dataset on which both are scored.")
 
 
 def is_name(text: str) -> bool:
@@ -43,11 +50,11 @@ def next_version(connection: Connection, name: str) -> int:
     return version
 
 
-def lock(connection: Connection, name: str) -> str | None:
-    """Lock the name until the transaction ends, and return the id of its serving model."""
+def serving_id(connection: Connection, name: str, *, lock: bool = False) -> str | None:
+    """With `lock`, the name stays locked until the transaction ends."""
     query = select(model_names.c.serving_id).where(model_names.c.name == name)
-    serving_id: str | None = connection.scalar(query.with_for_update())
-    return serving_id
+    model_id: str | None = connection.scalar(query.with_for_update() if lock else query)
+    return model_id
 
 
 def serve(connection: Connection, name: str, model_id: str) -> None:

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, Connection, RowMapping, delete, false, insert, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, delete, false, insert, select, update
 
 from app.database import blobs
 from app.database.connection import Now
@@ -35,24 +35,28 @@ def add(
     summary: ModelSummary,
     blob_id: str,
     *,
-    name: str | None,
-    promote: bool,
+    name: str | None = None,
+    promote: bool = False,
     job_id: str | None = None,
 ) -> ModelView:
-    """Publish a model. A name's first version serves at once, a later one only if promoted."""
     model_id = new_id("model")
     connection.execute(
         insert(models).values(
-            id=model_id,
-            name=name,
-            version=None if name is None else names.next_version(connection, name),
-            job_id=job_id,
-            summary=summary,
-            blob_id=blob_id,
-            created_at=Now(),
+            id=model_id, job_id=job_id, summary=summary, blob_id=blob_id, created_at=Now()
         )
     )
-    if name is not None and (promote or names.lock(connection, name) is None):
+    if name is None:
+        return get(connection, model_id)
+    return give_name(connection, model_id, name, promote)
+
+
+def give_name(connection: Connection, model_id: str, name: str, promote: bool) -> ModelView:
+    """A name's first version serves at once, a later one only if promoted."""
+    version = names.next_version(connection, name)
+    connection.execute(
+        update(models).where(models.c.id == model_id).values(name=name, version=version)
+    )
+    if promote or names.serving_id(connection, name, lock=True) is None:
         names.serve(connection, name, model_id)
     return get(connection, model_id)
 
@@ -83,7 +87,7 @@ def read_json(connection: Connection, reference: str) -> bytes:
 
 
 def set_serving(connection: Connection, name: str, version: int) -> ModelView:
-    names.lock(connection, name)
+    names.serving_id(connection, name, lock=True)
     model_id = resolve(connection, f"{name}:{version}")
     names.serve(connection, name, model_id)
     return get(connection, model_id)
@@ -92,7 +96,7 @@ def set_serving(connection: Connection, name: str, version: int) -> ModelView:
 def remove(connection: Connection, reference: str) -> None:
     row = _row(connection, reference)
     model_id, name = row["id"], row["name"]
-    if name is not None and names.lock(connection, name) == model_id:
+    if name is not None and names.serving_id(connection, name, lock=True) == model_id:
         siblings = select(models.c.id).where(models.c.name == name, models.c.id != model_id)
         if connection.scalar(siblings.limit(1)):
             raise Problem(

@@ -1,0 +1,106 @@
+"""Whether a job's model takes over its name: always, never, or if it wins a contest."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from app.database.connection import Database
+from app.datasets import store as datasets
+from app.evaluation.report import evaluate
+from app.features.schema import absent, find_name
+from app.jobs.inputs import referred_to_by
+from app.jobs.selection import hints_of
+from app.jobs.spec import JobSpec
+from app.limits import Limits
+from app.models import names, store
+from app.models.document import TrainedModel
+from app.models.names import Contest
+from app.problems import Notice, Problem
+from app.tables import Table
+
+# What decides, in order, and the sign that makes a larger figure the better one.
+_CRITERIA = {"classification": {"accuracy": 1, "log_loss": -1}, "regression": {"rmse": -1}}
+_TOO_LATE = "That one began to serve too late to be scored."
+
+
+@dataclass(frozen=True)
+class Verdict:
+    promote: bool
+    reason: str = ""  # told if the model does not serve
+    rival_id: str | None = None  # the serving model that was beaten
+
+
+def check_contest(connection: Connection, spec: JobSpec) -> None:
+    """Refuse a planned job whose contest could not be held once it has trained."""
+    if not isinstance(spec.promote, Contest):
+        return
+    if spec.name is None:
+        detail = "A model is promoted under its name. Give the job a `name`."
+        raise Problem("conflicting_fields", detail, field="promote")
+    with referred_to_by("promote.dataset"):
+        present = [column.name for column in datasets.get(connection, spec.promote.dataset).columns]
+        for name in _columns_of(spec):
+            if find_name(name, present) is None:
+                raise absent(name, present)
+
+
+def _columns_of(spec: JobSpec) -> list[str]:
+    targets = [spec.target] if isinstance(spec.target, str) else spec.target or []
+    if spec.forecast:
+        return [*targets, spec.forecast.time, *filter(None, [spec.forecast.series])]
+    return [*targets, *(spec.features or [])]
+
+
+def judge(database: Database, spec: JobSpec, model: TrainedModel, limits: Limits) -> Verdict:
+    """This may score two models, so call it outside a transaction."""
+    if not isinstance(spec.promote, Contest):
+        return Verdict(spec.promote is True)
+    try:
+        with database.read() as connection:
+            if (rival_id := names.serving_id(connection, str(spec.name))) is None:
+                return Verdict(False, _TOO_LATE)
+            rival_file = store.read_json(connection, rival_id)
+            table = datasets.load(connection, spec.promote.dataset)
+        rival = TrainedModel.from_json(rival_file, limits)
+        if _question(model) != _question(rival):
+            return Verdict(False, "The two have different targets or tasks.")
+        own, other = (_metrics(each, table, limits) for each in (model, rival))
+    except Problem as problem:
+        return Verdict(False, f"The two could not be scored. {problem.detail}")
+    for name, sign in _CRITERIA[model.file.task].items():
+        if own[name] is None or other[name] is None:
+            return Verdict(False, f"The {name} of one of them is not finite.")
+        if sign * own[name] > sign * other[name]:
+            return Verdict(True, _TOO_LATE, rival_id)
+        if own[name] != other[name]:
+            return Verdict(False, f"Its {name} is {own[name]:.6g}, against {other[name]:.6g}.")
+    return Verdict(False, "The two score the same.")
+
+
+def _question(model: TrainedModel) -> object:
+    """What two models must share for their scores to be comparable."""
+    summary = model.describe()
+    return summary.task, summary.target, summary.forecaster and summary.forecaster.horizon
+
+
+def _metrics(model: TrainedModel, table: Table, limits: Limits) -> dict[str, Any]:
+    return evaluate("", model, table.columns, hints_of(table), limits).metrics
+
+
+def publish(
+    connection: Connection, model_id: str, name: str | None, verdict: Verdict
+) -> list[Notice]:
+    """Make a stored model the name's next version, and warn if it does not serve."""
+    if name is None:
+        return []
+    is_current = verdict.rival_id in (None, names.serving_id(connection, name, lock=True))
+    model = store.give_name(connection, model_id, name, verdict.promote and is_current)
+    if model.serving:
+        return []
+    sentences = [
+        f"This is version {model.version} of {name!r}, and another version is serving.",
+        verdict.reason,
+        f"Ask for '{name}:{model.version}', or promote it with PUT /models/{{name}}/serving.",
+    ]
+    return [Notice(code="not_serving", detail=" ".join(filter(None, sentences)))]
