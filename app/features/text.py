@@ -92,19 +92,23 @@ def _ngrams(column: Scalars) -> tuple[Array, Array]:
     cells = pl.Series(labels, dtype=pl.String).gather(codes)
     by_row = cells.str.normalize("NFKC").str.to_lowercase().str.extract_all(_TOKEN)
     rows = np.repeat(np.arange(len(cells)), by_row.list.len().to_numpy())
-    tokens = by_row.explode().drop_nulls()
+    codes, labels = Scalars("", "text", text=by_row.explode().drop_nulls()).labels()
+    tokens = pl.Series(labels, dtype=pl.String)
     # With digits as 0, all telephone numbers are alike, as are all prices.
     shapes = tokens.str.replace_all(r"\d", "0")
     stems = "~" + shapes.str.head(_STEM)
-    words, forms = _hashes(tokens), _hashes(shapes)
-    pairs = (forms[:-1] * np.uint32(_PAIR_FACTOR) + forms[1:])[rows[:-1] == rows[1:]]
-    owners = np.concatenate([rows, rows, rows, rows[1:][rows[:-1] == rows[1:]]])
-    keys = np.unique(owners << 32 | np.concatenate([words, forms, _hashes(stems), pairs]))
+    words, forms, beginnings = (_hashes(each)[codes] for each in (tokens, shapes, stems))
+    follows = rows[:-1] == rows[1:]
+    pairs = (forms[:-1] * np.uint32(_PAIR_FACTOR) + forms[1:])[follows]
+    keys = np.concatenate([rows, rows, rows, rows[1:][follows]]) << 32
+    keys |= np.concatenate([words, forms, beginnings, pairs])
+    keys.sort()  # many times quicker than the hash table of np.unique
+    is_new = np.ones(len(keys), bool)
+    is_new[1:] = keys[1:] != keys[:-1]
+    keys = keys[is_new]
     return keys >> 32, keys & 0xFFFFFFFF
 
 
 def _hashes(tokens: pl.Series) -> Array:
     # Polars' own hash may change between its releases, and models must outlive those.
-    codes, distinct = Scalars("", "text", text=tokens).labels()
-    hashes: Array = np.array([zlib.crc32(token.encode()) for token in distinct], np.uint32)[codes]
-    return hashes
+    return np.array([zlib.crc32(token.encode()) for token in tokens.to_list()], np.uint32)
