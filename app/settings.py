@@ -1,7 +1,7 @@
 """Everything an operator can configure, read from `EPOCHAL_*` environment variables."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, RedisDsn, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -28,6 +28,7 @@ class Settings(BaseSettings, Limits):
     lease_seconds: Annotated[float, Field(ge=1, le=86_400)] = 30
     model_cache_bytes: PositiveInt = 512 * MEBIBYTE
     tf32: bool = False
+    log_format: Literal["text", "json"] | None = None
 
     @field_validator("database_url")
     @classmethod

@@ -1,6 +1,5 @@
 """How a long-running process starts and stops."""
 
-import logging
 import os
 import signal
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from app.background import StopFlag
+from app.cli.logs import start_logging
 from app.settings import ENV_PREFIX, CannotStart, Settings
 
 # How long a worker has to hand its job back. After that, the job waits for its lease to end.
@@ -22,13 +22,13 @@ STOP_GRACE_SECONDS = 5
 @contextmanager
 def service_process(data_dir: Path | None) -> Iterator[tuple[Settings, StopFlag]]:
     """Set up logging, and yield the settings and a flag that SIGTERM or Ctrl-C sets."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("alembic").setLevel(logging.WARNING)
     stopping = StopFlag()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stopping.set)
     try:
-        yield _read_settings(data_dir), stopping
+        settings = _read_settings(data_dir)
+        start_logging(settings)
+        yield settings, stopping
     except CannotStart as error:
         sys.exit(f"epochal: {error}")
 

@@ -1,6 +1,7 @@
 """`epochal serve`: the API, the reconciler and the supervised workers."""
 
 import logging
+import sys
 from types import FrameType
 
 import uvicorn
@@ -13,11 +14,14 @@ from app.database.startup import open_database
 from app.http.access import is_loopback
 from app.jobs.queue import JobQueue
 from app.jobs.reconciler import reconciling
+from app.metrics.requests import Meter
 from app.settings import CannotStart, Settings
 
 log = logging.getLogger(__name__)
 
 REQUEST_GRACE_SECONDS = 3
+# While a thread computes, the event loop waits this long for the GIL after each system call.
+THREAD_SWITCH_SECONDS = 0.0005
 
 
 class _Server(uvicorn.Server):
@@ -39,6 +43,7 @@ class _Server(uvicorn.Server):
 def run_server(settings: Settings, host: str, port: int, workers: int, stopping: StopFlag) -> None:
     if settings.api_key is None and not is_loopback(host):
         raise CannotStart(f"set EPOCHAL_API_KEY to listen on {host}, which others may reach")
+    sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     database = open_database(settings, upgrade=True)
     log.info("Data is kept in %s", database)
     with database.write() as connection:
@@ -46,10 +51,11 @@ def run_server(settings: Settings, host: str, port: int, workers: int, stopping:
     queue = JobQueue(settings.redis_url) if settings.redis_url else None
     with supervised_workers(settings, workers, stopping), reconciling(database, queue):
         config = uvicorn.Config(
-            create_app(settings, database, queue, stopping),
+            Meter(create_app(settings, database, queue, stopping)),
             host=host,
             port=port,
             ws="none",
+            proxy_headers=False,  # nothing reads the caller's address
             log_config=None,
             access_log=False,
             timeout_graceful_shutdown=REQUEST_GRACE_SECONDS,

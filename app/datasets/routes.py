@@ -1,7 +1,6 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from app.database import blobs
@@ -13,7 +12,7 @@ from app.http.openapi import FILE_CONTENT, request_body
 from app.http.requests import FileParameters, Upload, read_upload
 from app.ids import new_id
 from app.problems import Problem
-from app.tables import read_file
+from app.tables.isolation import read_to_store
 
 router = APIRouter(tags=["datasets"])
 
@@ -31,7 +30,7 @@ async def upload_dataset(
 ) -> DatasetView:
     """Store a table. The answer says how the file was read, and what each column holds."""
     upload = await read_upload(request, parameters.filename)
-    dataset = await run_in_threadpool(_store_upload, services, upload, parameters)
+    dataset = await services.compute(_store_upload, services, upload, parameters)
     response.headers["Location"] = f"/datasets/{dataset.id}"
     return dataset
 
@@ -59,15 +58,14 @@ def delete_dataset(id: str, services: Context) -> None:
 
 def _store_upload(services: Services, upload: Upload, parameters: UploadParameters) -> DatasetView:
     with upload.explained():
-        table = read_file(
+        summary, stored = read_to_store(
             upload.data, upload.filename, parameters.read_options(), services.settings
         )
-        summary = table.describe()
         if upload.lost_line_breaks and summary.reading.format == "csv":
             raise Problem("invalid_request", "The whole file is one line.")
     dataset_id = new_id("dataset")
     name = parameters.name or upload.filename or "unnamed"
     database = services.database
-    with blobs.staged(database, table.to_bytes()) as blob_id, database.write() as connection:
+    with blobs.staged(database, stored) as blob_id, database.write() as connection:
         store.add(connection, dataset_id, name, summary, blob_id)
         return store.get(connection, dataset_id)

@@ -40,12 +40,19 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def takes_a_file(scope: Scope) -> bool:
+    """Every other body is JSON, which takes many times its size once parsed."""
+    path = scope["path"]
+    return path in ("/datasets", "/models") or (path == "/predict" and bool(scope["query_string"]))
+
+
 class Gate:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self.app = app
         self._api_key = _as_bytes(settings.api_key)
         self._predict_key = _as_bytes(settings.predict_key)
         self._max_body_bytes = settings.max_body_bytes
+        self._max_json_bytes = settings.max_json_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -56,11 +63,11 @@ class Gate:
                 _require_local_caller(headers.get(b"host", b""), headers.get(b"origin"))
             else:
                 self._require_key(scope["path"], headers.get(b"authorization", b""))
-            self._check_size(int(headers.get(b"content-length", 0)))
+            self._check_size(scope, int(headers.get(b"content-length", 0)))
         except Problem as problem:
             return await problem_response(problem)(scope, receive, send)
         if b"transfer-encoding" in headers:
-            receive = self._counting(receive)
+            receive = self._counting(scope, receive)
         return await self.app(scope, receive, send)
 
     def _require_key(self, path: str, authorization: bytes) -> None:
@@ -75,7 +82,7 @@ class Gate:
             detail = "This key may only predict, at /predict or under /v2."
             raise Problem("predict_only", detail, status=403)
 
-    def _counting(self, receive: Receive) -> Receive:
+    def _counting(self, scope: Scope, receive: Receive) -> Receive:
         """A chunked body declares no length, so it is measured as it arrives."""
         received = 0
 
@@ -83,14 +90,20 @@ class Gate:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            self._check_size(received)
+            self._check_size(scope, received)
             return message
 
         return receive_and_count
 
-    def _check_size(self, size: int) -> None:
+    def _check_size(self, scope: Scope, size: int) -> None:
         if size > (limit := self._max_body_bytes):
             detail = f"The body is over the limit of {limit:,} bytes (EPOCHAL_MAX_BODY_BYTES)."
+            raise Problem("body_too_large", detail, status=413)
+        if size > (limit := self._max_json_bytes) and not takes_a_file(scope):
+            detail = (
+                f"The body is over the limit of {limit:,} bytes for JSON (EPOCHAL_MAX_JSON_BYTES). "
+                "Send so many rows as a file, to POST /datasets or POST /predict?model=NAME."
+            )
             raise Problem("body_too_large", detail, status=413)
 
 

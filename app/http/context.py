@@ -1,9 +1,11 @@
 """What a route has to work with."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Concatenate, ParamSpec, TypeVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Annotated, Concatenate, ParamSpec, TypeVar, TypeVarTuple
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection
@@ -14,7 +16,11 @@ from app.jobs.queue import JobQueue
 from app.predict.cache import ModelCache
 from app.settings import Settings
 
+# More at once would only share the GIL, and add up their memory.
+LONG_TASKS_AT_ONCE = 4
+
 Arguments = ParamSpec("Arguments")
+Inputs = TypeVarTuple("Inputs")
 Result = TypeVar("Result")
 
 
@@ -25,6 +31,13 @@ class Services:
     queue: JobQueue | None
     models: ModelCache
     stopping: StopFlag
+    _long_tasks: CapacityLimiter = field(
+        default_factory=partial(CapacityLimiter, LONG_TASKS_AT_ONCE)
+    )
+
+    async def compute(self, task: Callable[[*Inputs], Result], /, *args: *Inputs) -> Result:
+        """Run long work, such as reading a file. It queues apart, so quick calls find a thread."""
+        return await to_thread.run_sync(task, *args, limiter=self._long_tasks)
 
     async def read(
         self,

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from app.database.connection import OUTAGES
 from app.http.validation import invalid_field
+from app.limits import too_little_memory
 from app.problems import Cause, Problem
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,10 @@ def install_handlers(app: FastAPI) -> None:
     @app.exception_handler(ClientDisconnect)
     async def cut_short(_: Request, __: Exception) -> Response:
         return problem_response(Problem("bad_request", "The body was cut short.", status=400))
+
+    @app.exception_handler(MemoryError)
+    async def out_of_memory(_: Request, __: Exception) -> Response:
+        return problem_response(too_little_memory())
 
     async def database_down(_: Request, error: Exception) -> Response:
         log.error("the database is unavailable: %s", error)

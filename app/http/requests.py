@@ -4,19 +4,28 @@ Routes read their own bodies. FastAPI would parse them on the event loop, and on
 Content-Type, which a bare `curl -d` does not send.
 """
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 
 from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 from pydantic_core import from_json
 from starlette.datastructures import UploadFile
 
+from app.http.access import takes_a_file
+from app.http.context import Context
 from app.http.validation import Schema, unknown_field, validate
+from app.json_limits import check_json
 from app.problems import Problem
 from app.tables import ReadOptions
+
+FORM_PARTS = 10  # one is right; a few more are read in order to name the mistake
+QUICK_JSON_BYTES = 2**16
 
 
 class FileParameters(ReadOptions):
@@ -61,11 +70,14 @@ def parse_json(schema: type[Schema], body: bytes) -> Schema:
 async def read_upload(request: Request, filename: str | None = None) -> Upload:
     """The multipart field `file`, or else the body itself."""
     if media_type(request) != "multipart/form-data":
-        data = await request.body()
+        body = BytesIO()  # `request.body()` would copy it all at once, on the event loop
+        async for chunk in request.stream():
+            body.write(chunk)
+        data = body.getvalue()
         is_form = media_type(request) == "application/x-www-form-urlencoded"
-        is_one_line = b"\n" not in data and b"\r" not in data
-        return Upload(data, filename, lost_line_breaks=is_form and is_one_line)
-    async with request.form() as form:
+        is_one_line = is_form and b"\n" not in data and b"\r" not in data
+        return Upload(data, filename, lost_line_breaks=is_one_line)
+    async with request.form(max_files=FORM_PARTS, max_fields=FORM_PARTS) as form:
         files = form.getlist("file")
         if len(files) != 1 or not isinstance(file := files[0], UploadFile):
             detail = "Send one file in the field 'file', as `curl -F file=@FILE` does."
@@ -88,6 +100,20 @@ async def check_parameters(request: Request) -> None:
         for name in request.query_params:
             if name not in known:
                 raise unknown_field(name, name, known)
+
+
+async def check_json_body(request: Request, services: Context) -> None:
+    """Refuse JSON that is past a limit, before the route parses it."""
+    if request.method not in ("POST", "PUT") or takes_a_file(request.scope):
+        return
+    body = await request.body()
+    json_length = request.headers.get("inference-header-content-length", "")
+    if request.scope["path"].endswith("/infer") and re.fullmatch("[0-9]{1,10}", json_length):
+        body = body[: int(json_length)]  # binary tensors follow
+    if len(body) <= QUICK_JSON_BYTES:
+        check_json(body, services.settings)
+    else:
+        await run_in_threadpool(check_json, body, services.settings)
 
 
 def _refuse_nul(field: str, text: str) -> None:

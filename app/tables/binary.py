@@ -13,14 +13,14 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from app.limits import Limits
 from app.problems import Notice, Problem
-from app.tables.columns import Column, Scalars
+from app.tables.columns import Array, Column, Scalars
 from app.tables.layout import TOP_ROWS, Header, find_header, name_columns, no_rows
 from app.tables.spelling import quote, suggest
 from app.tables.values import as_text, from_array, from_steps, from_text, from_values
 
 _DAMAGE = (
     *(CalamineError, pl.exceptions.PolarsError, pl.exceptions.PanicException),
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, MemoryError),
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError),
 )
 
 
@@ -58,7 +58,13 @@ def read_npz(data: bytes, limits: Limits) -> list[Column]:
             )
     if not len(arrays[first]):
         raise no_rows()
-    return [from_array(name, array) for name, array in arrays.items()]
+    return [_from_array(name, array, limits) for name, array in arrays.items()]
+
+
+def _from_array(name: str, array: Array, limits: Limits) -> Column:
+    if array.ndim > 1:
+        limits.check_sequence(array.shape[1], name)
+    return from_array(name, array)
 
 
 def read_parquet(data: bytes, limits: Limits) -> list[Column]:
@@ -88,7 +94,7 @@ def _from_series(series: pl.Series, limits: Limits) -> Column:
         if isinstance(steps, Scalars) and steps.text is None:
             return from_steps(name, steps.numbers(), lengths, limits)
     if isinstance(dtype, pl.Array) and (array := series.to_numpy()).dtype.kind in "iuf":
-        return from_array(name, array)
+        return _from_array(name, array, limits)
     if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
         return from_values(name, series.to_list(), limits)
     quoted = dtype in (pl.String, pl.Categorical, pl.Enum)

@@ -8,6 +8,7 @@ from typing import Any
 import charset_normalizer
 import numpy as np
 
+from app.json_limits import check_json
 from app.limits import Limits
 from app.problems import Notice, Problem
 from app.tables import binary, dates
@@ -21,6 +22,7 @@ from app.tables.summary import summarize
 from app.tables.table import Table
 
 _ZIP, _PARQUET, _OLD_WORKBOOK = b"PK", b"PAR1", b"\xd0\xcf\x11\xe0"
+PACKED_FORMATS = (_ZIP + b"\3\4", _ZIP + b"\5\6", _PARQUET, _OLD_WORKBOOK)
 _OTHER_FORMATS = {
     b"\x1f\x8b": "gzip archive",
     b"\x93NUMPY": ".npy file (save it with numpy.savez)",
@@ -90,6 +92,7 @@ def read_cells(
     if not text.strip():
         raise no_rows()
     if _JSON_START.match(text) or suffix in _JSON_SUFFIXES:
+        check_json(text.encode(errors="replace"), limits)
         rows, kind = parse_json(text)
         return Cells(columns_of(rows, limits), Reading(format=kind, encoding=encoding))
     if suffix in (".parquet", ".npz") or "\0" in text[:4]:

@@ -55,7 +55,6 @@ def columns_of(rows: list[Any], limits: Limits) -> list[Column]:
             detail = f"Row {at + 1} is {quote(row)}. Each row must be an object of columns."
             raise Problem("invalid_row", detail, row=at + 1)
     columns = _columns(rows, "", limits)
-    limits.check_columns(len(columns))
     for name, count in Counter(column.name for column in columns).most_common(1):
         if count > 1:
             detail = f"{quote(name)} names both a column and a member of an object."
@@ -67,7 +66,7 @@ def _columns(rows: list[dict[str, Any]], prefix: str, limits: Limits) -> list[Co
     keys = dict.fromkeys(chain.from_iterable(rows))
     limits.check_columns(len(keys))
     limits.check_unpacked(8 * len(rows) * len(keys), "The data")
-    columns = []
+    columns: list[Column] = []
     for key in keys:
         cells = [row.get(key) for row in rows]
         column = from_values(prefix + key, cells, limits)
@@ -76,6 +75,8 @@ def _columns(rows: list[dict[str, Any]], prefix: str, limits: Limits) -> list[Co
             columns += _columns([cell or {} for cell in cells], f"{prefix}{key}.", limits)
         else:
             columns.append(column)
+        limits.check_columns(len(columns))
+        limits.check_unpacked(8 * len(rows) * len(columns), "The data")
     return columns
 
 

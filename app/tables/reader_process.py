@@ -1,0 +1,93 @@
+"""The process that reads files for `app.tables.isolation`, and how the two talk."""
+
+import os
+import resource
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from typing import IO
+
+from pydantic import BaseModel
+
+from app.limits import MEBIBYTE, Limits, too_little_memory
+from app.problems import Cause, Problem
+from app.tables import reading
+from app.tables.options import ReadOptions
+from app.tables.summary import TableSummary
+from app.tables.table import Table
+
+# A reader's memory beyond the limit: the interpreter, each thread's stack and heap, and copies of
+# the file on its way to becoming columns.
+BASE_BYTES, THREAD_BYTES, COPIES_OF_FILE = 768 * MEBIBYTE, 64 * MEBIBYTE, 16
+
+
+class Order(BaseModel):
+    filename: str | None
+    options: ReadOptions
+    limits: Limits
+    to_predict: bool
+
+
+class Outcome(BaseModel):
+    status: int = 200
+    cause: Cause | None = None
+
+
+def send(pipe: IO[bytes], *messages: bytes) -> None:
+    for message in messages:
+        pipe.write(len(message).to_bytes(8, "little"))
+        pipe.write(message)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> bytes:
+    size = int.from_bytes(prefix := pipe.read(8), "little")
+    if len(prefix) < 8 or len(message := pipe.read(size)) < size:
+        raise EOFError
+    return message
+
+
+def _serve() -> None:
+    """The reader's life. It keeps listening as it works, to end at once if the API does."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(EOFError):
+        while True:
+            order = Order.model_validate_json(receive(sys.stdin.buffer))
+            _cap_memory(sys.maxsize)
+            threading.Thread(target=_answer, args=(order, receive(sys.stdin.buffer))).start()
+    os._exit(0)
+
+
+def _answer(order: Order, data: bytes) -> None:
+    overhead = BASE_BYTES + THREAD_BYTES * (os.cpu_count() or 1) + COPIES_OF_FILE * len(data)
+    _cap_memory(order.limits.max_unpacked_bytes + overhead)
+    outcome, table = Outcome(), b""
+    try:
+        table = _read(order, data).to_bytes()
+    except (Problem, MemoryError) as error:
+        problem = error if isinstance(error, Problem) else too_little_memory()
+        outcome = Outcome(status=problem.status, cause=Cause.model_validate(problem))
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    with suppress(BrokenPipeError):
+        send(sys.stdout.buffer, outcome.model_dump_json().encode(), table)
+
+
+def _read(order: Order, data: bytes) -> Table:
+    if not order.to_predict:
+        return reading.read_file(data, order.filename, order.options, order.limits)
+    cells = reading.read_cells(data, order.filename, order.options, order.limits, to_predict=True)
+    notes = TableSummary(rows=0, columns=[], warnings=cells.warnings, reading=cells.reading)
+    return Table({column.name: column for column in cells.columns}, notes)
+
+
+def _cap_memory(size: int) -> None:
+    _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    ceiling = sys.maxsize if hard == resource.RLIM_INFINITY else hard
+    resource.setrlimit(resource.RLIMIT_DATA, (min(size, ceiling), hard))
+
+
+if __name__ == "__main__":
+    _serve()
