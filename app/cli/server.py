@@ -57,6 +57,7 @@ def run_server(settings: Settings, host: str, port: int, workers: int, stopping:
             ws="none",
             proxy_headers=False,  # nothing reads the caller's address
             log_config=None,
+            server_header=False,
             access_log=False,
             timeout_graceful_shutdown=REQUEST_GRACE_SECONDS,
         )

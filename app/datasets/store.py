@@ -49,6 +49,7 @@ def remove(connection: Connection, dataset_id: str) -> None:
     # The lock holds back a job that is being submitted until the check below is made.
     row = _row(connection, dataset_id, lock=True)
     uses_it = (jobs.c.dataset_id == dataset_id) | (jobs.c.validation_id == dataset_id)
+    uses_it |= jobs.c.spec["promote"]["dataset"].as_string() == dataset_id
     require_unused(connection, dataset_id, uses_it)
     connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
     blobs.discard(connection, row["blob_id"])

@@ -10,7 +10,10 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from io import BytesIO
 from typing import TypeVar
+
+from pydantic_core import from_json
 
 from app.limits import MEBIBYTE, Limits, too_little_memory
 from app.problems import Problem
@@ -37,7 +40,7 @@ def read_to_store(
     ):
         return table.summary, table.to_bytes()
     order = Order(filename=filename, options=options, limits=limits, to_predict=False)
-    stored = _read_elsewhere(order, data)
+    _, stored = _read_elsewhere(order, data)
     return Table.from_bytes(stored).summary, stored
 
 
@@ -49,7 +52,11 @@ def read_to_predict(
     ):
         return cells
     order = Order(filename=filename, options=options, limits=limits, to_predict=True)
-    table = Table.from_bytes(_read_elsewhere(order, data))
+    outcome, answer = _read_elsewhere(order, data)
+    if outcome.of_rows:
+        rows = [row for line in BytesIO(answer) for row in from_json(line)]
+        return Cells([], outcome.of_rows, rows=rows)
+    table = Table.from_bytes(answer)
     return Cells(list(table.columns.values()), table.summary.reading, table.summary.warnings)
 
 
@@ -66,7 +73,7 @@ def _read_here(data: bytes, limits: Limits, read: Callable[[Limits], Result]) ->
         return None
 
 
-def _read_elsewhere(order: Order, data: bytes) -> bytes:
+def _read_elsewhere(order: Order, data: bytes) -> tuple[Outcome, bytes]:
     reader = _take_reader()
     assert reader.stdin
     assert reader.stdout
@@ -83,7 +90,7 @@ def _read_elsewhere(order: Order, data: bytes) -> bytes:
         _idle_readers.append(reader)
     if outcome.cause:
         raise Problem(**dict(outcome.cause), status=outcome.status)
-    return table
+    return outcome, table
 
 
 def _take_reader() -> subprocess.Popen[bytes]:

@@ -9,17 +9,19 @@ from contextlib import suppress
 from typing import IO
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from app.limits import MEBIBYTE, Limits, too_little_memory
 from app.problems import Cause, Problem
 from app.tables import reading
-from app.tables.options import ReadOptions
+from app.tables.options import Reading, ReadOptions
 from app.tables.summary import TableSummary
 from app.tables.table import Table
 
 # A reader's memory beyond the limit: the interpreter, each thread's stack and heap, and copies of
 # the file on its way to becoming columns.
 BASE_BYTES, THREAD_BYTES, COPIES_OF_FILE = 768 * MEBIBYTE, 64 * MEBIBYTE, 16
+ROWS_A_LINE = 500  # the API parses a line at a time, and lets other threads run in between
 
 
 class Order(BaseModel):
@@ -32,6 +34,7 @@ class Order(BaseModel):
 class Outcome(BaseModel):
     status: int = 200
     cause: Cause | None = None
+    of_rows: Reading | None = None  # set if lines of JSON rows follow, and not a table
 
 
 def send(pipe: IO[bytes], *messages: bytes) -> None:
@@ -62,12 +65,11 @@ def _serve() -> None:
 def _answer(order: Order, data: bytes) -> None:
     overhead = BASE_BYTES + THREAD_BYTES * (os.cpu_count() or 1) + COPIES_OF_FILE * len(data)
     _cap_memory(order.limits.max_unpacked_bytes + overhead)
-    outcome, table = Outcome(), b""
     try:
-        table = _read(order, data).to_bytes()
+        outcome, table = _read(order, data)
     except (Problem, MemoryError) as error:
         problem = error if isinstance(error, Problem) else too_little_memory()
-        outcome = Outcome(status=problem.status, cause=Cause.model_validate(problem))
+        outcome, table = Outcome(status=problem.status, cause=Cause.model_validate(problem)), b""
     except BaseException:
         traceback.print_exc()
         os._exit(1)
@@ -75,12 +77,16 @@ def _answer(order: Order, data: bytes) -> None:
         send(sys.stdout.buffer, outcome.model_dump_json().encode(), table)
 
 
-def _read(order: Order, data: bytes) -> Table:
+def _read(order: Order, data: bytes) -> tuple[Outcome, bytes]:
+    arguments = data, order.filename, order.options, order.limits
     if not order.to_predict:
-        return reading.read_file(data, order.filename, order.options, order.limits)
-    cells = reading.read_cells(data, order.filename, order.options, order.limits, to_predict=True)
+        return Outcome(), reading.read_file(*arguments).to_bytes()
+    cells = reading.read_cells(*arguments, to_predict=True)
+    if (rows := cells.rows) is not None:
+        batches = (rows[at : at + ROWS_A_LINE] for at in range(0, len(rows), ROWS_A_LINE))
+        return Outcome(of_rows=cells.reading), b"\n".join(map(to_json, batches))
     notes = TableSummary(rows=0, columns=[], warnings=cells.warnings, reading=cells.reading)
-    return Table({column.name: column for column in cells.columns}, notes)
+    return Outcome(), Table({column.name: column for column in cells.columns}, notes).to_bytes()
 
 
 def _cap_memory(size: int) -> None:

@@ -41,6 +41,7 @@ class Cells:
     columns: list[Column]
     reading: Reading
     warnings: list[Notice] = field(default_factory=list)
+    rows: list[Any] | None = None  # of a JSON file to predict for, in place of columns
 
 
 def read_file(data: bytes, filename: str | None, options: ReadOptions, limits: Limits) -> Table:
