@@ -11,12 +11,14 @@ from sqlalchemy import (
     Column,
     Double,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
     Table,
     Text,
     UniqueConstraint,
+    text,
 )
 
 # SQLite can only alter a constraint that has a name.
@@ -81,11 +83,17 @@ model_names = Table(
     Column("serving_id", ForeignKey("models.id", ondelete="SET NULL"), index=True),
 )
 
+
+def _index_where_set(table: str, column: str) -> Index:
+    is_set = text(f"{column} IS NOT NULL")
+    return Index(f"ix_{table}_{column}", column, sqlite_where=is_set, postgresql_where=is_set)
+
+
 jobs = Table(
     "jobs",
     metadata,
     Column("id", Text, primary_key=True),
-    Column("status", Text, nullable=False, index=True),
+    Column("status", Text, nullable=False),
     Column("spec", JSON, nullable=False),
     Column("column_uses", JSON, nullable=False),
     Column("warnings", JSON, nullable=False),
@@ -107,6 +115,13 @@ jobs = Table(
     Column("created_at", Double, nullable=False),
     Column("started_at", Double),
     Column("finished_at", Double),
+    # A fold of the job `parent_id`, counted from 1, or a trial of the sweep `sweep_id`.
+    Column("fold", Integer),
+    Column("parent_id", Text),
+    Column("sweep_id", Text),
+    _index_where_set("jobs", "parent_id"),
+    _index_where_set("jobs", "sweep_id"),
+    Index(None, "status", "id"),
     CheckConstraint(
         "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", name="known_status"
     ),
@@ -130,6 +145,39 @@ checkpoints = Table(
     Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
     Column("run", Integer, primary_key=True),
     Column("blob_id", ForeignKey("blobs.id"), nullable=False, index=True),
+)
+
+sweeps = Table(
+    "sweeps",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("status", Text, nullable=False, index=True),
+    Column("spec", JSON, nullable=False),
+    Column("warnings", JSON, nullable=False),
+    Column("dataset_id", ForeignKey("datasets.id", ondelete="SET NULL"), index=True),
+    Column("validation_id", ForeignKey("datasets.id", ondelete="SET NULL"), index=True),
+    Column("base_model_id", ForeignKey("models.id", ondelete="SET NULL"), index=True),
+    Column("idempotency_key", Text, unique=True),
+    Column("request_digest", Text),
+    Column("error", JSON(none_as_null=True)),
+    Column("created_at", Double, nullable=False),
+    Column("finished_at", Double),
+)
+
+# `outcome` is null until the trial has ended. The columns after it are then copied from its job.
+trials = Table(
+    "trials",
+    metadata,
+    Column("sweep_id", ForeignKey("sweeps.id", ondelete="CASCADE"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("point", JSON, nullable=False),
+    Column("job_id", ForeignKey("jobs.id", ondelete="SET NULL"), index=True),
+    Column("loss_scale", Text),
+    Column("marks", JSON, nullable=False),
+    Column("outcome", Text),
+    Column("score", Double),
+    Column("model_id", ForeignKey("models.id", ondelete="SET NULL"), index=True),
+    Column("error", JSON(none_as_null=True)),
 )
 
 workers = Table(

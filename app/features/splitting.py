@@ -1,4 +1,6 @@
-"""Choosing the validation rows. The same rows and seed give the same choice in every release."""
+"""Choosing the rows to hold out. The same rows and seed give the same choice in every release."""
+
+import heapq
 
 import numpy as np
 
@@ -29,16 +31,37 @@ def stratified(strata: Array, share: float, seed: int, keep_each: bool) -> Array
     return _sparing_each(strata, is_held) if keep_each else is_held
 
 
-def folds(strata: Array, share: float, seed: int, keep_each: bool, count: int) -> list[Array]:
+def member_masks(
+    strata: Array, share: float, seed: int, keep_each: bool, count: int
+) -> list[Array]:
     """Mark `share` of the rows `count` times, as `stratified` does, with the least overlap."""
     rows = len(strata)
     noise = _uniform(2 * rows, seed)
-    # Each run of `count` sorted rows is dealt to the folds, beginning with a random one.
+    # Each run of `count` sorted rows is dealt to the members, beginning with a random one.
     ranks = np.lexsort((noise[:rows], strata)).argsort()
     dealt = ranks + (noise[rows:][ranks // count] * count).astype(np.intp)
     within = (ranks // count + 0.5) * _GOLDEN % 1
-    marks = [(dealt - fold) % count + within < share * count for fold in range(count)]
+    marks = [(dealt - member) % count + within < share * count for member in range(count)]
     return [_sparing_each(strata, own) for own in marks] if keep_each else marks
+
+
+def folds(strata: Array, seed: int, count: int) -> Array:
+    """Each row's fold, from 0. The folds' sizes differ by at most one, also within each class."""
+    order = np.lexsort((_uniform(len(strata), seed), strata))
+    dealt: Array = order.argsort() % count
+    return dealt
+
+
+def folds_by_group(groups: Array, classes: Array, seed: int, count: int) -> Array:
+    """Each row's fold. Whole groups go to the emptiest fold, class by class, the largest first."""
+    _, first, codes, sizes = np.unique(groups, True, True, True)
+    order = np.lexsort((_uniform(len(sizes), seed), -sizes, classes[first]))
+    fold_of_group = np.empty(len(sizes), np.intp)
+    loads = [(0, fold) for fold in range(count)]
+    for group, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
+        load, fold_of_group[group] = loads[0]
+        heapq.heapreplace(loads, (load + size, loads[0][1]))
+    return fold_of_group[codes]
 
 
 def _sparing_each(strata: Array, is_held: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from app.brainjs import jobs as brainjs
 from app.brainjs.samples import as_samples
@@ -13,7 +13,14 @@ from app.jobs import recipe, wiring
 from app.jobs.continuation import inherit_columns, inherit_training
 from app.jobs.doubts import doubts, steep_schedule
 from app.jobs.objective import Objective, choose_objective, last_activation
-from app.jobs.rows import Rows, bind_with_targets, class_weights, folds_of, hold_out
+from app.jobs.rows import (
+    Rows,
+    bind_with_targets,
+    class_weights,
+    fold_of_rows,
+    hold_out,
+    member_masks,
+)
 from app.jobs.selection import ColumnUse, Selection, hints_of, select
 from app.jobs.spec import JobSpec, TrainingSpec
 from app.jobs.stepwise import with_sequences
@@ -21,7 +28,7 @@ from app.limits import Limits
 from app.models.document import TrainedModel
 from app.problems import Notice, Problem
 from app.tables import Table
-from app.tables.columns import Array
+from app.tables.columns import Array, Column
 from gpu_engine import DefinitionError, Network, Summary, estimate_memory
 
 
@@ -36,9 +43,21 @@ class Plan:
     summary: Summary
     training_rows: Rows
     validation_rows: Rows | None
-    folds: list[Array] | None  # in its place: the training rows that each member holds out
+    member_masks: list[Array] | None  # in its place: the training rows that each member holds out
+    test_rows: Rows | None  # of a fold: nothing else in the plan was fitted to them
     class_weights: Array | None
     windows: Windows | None = None  # of a forecast, whose rows these then are
+
+    @property
+    def folds(self) -> list[Array] | None:
+        return self.member_masks
+
+
+class _Split(NamedTuple):
+    training: Rows
+    validation: Rows | None = None
+    member_masks: list[Array] | None = None
+    test: Rows | None = None
 
 
 def plan_job(
@@ -58,14 +77,22 @@ def plan_job(
     rows, features = plan.training_rows, [column.name for column in plan.preprocessing.columns]
     found = steep_schedule(training, len(rows))
     if not (plan.spec.brainjs or plan.windows):
-        found += doubts(plan.objective, features, rows, plan.validation_rows, bool(plan.folds))
+        has_masks = bool(plan.member_masks)
+        found += doubts(plan.objective, features, rows, plan.validation_rows, has_masks)
     return replace(plan, warnings=plan.warnings + found)
 
 
 def prepare(
-    spec: JobSpec, table: Table, validation: Table | None, base: TrainedModel | None
+    spec: JobSpec,
+    table: Table,
+    validation: Table | None,
+    base: TrainedModel | None,
+    fold: int | None = None,
 ) -> Plan:
-    """Plan without regard to limits, as a worker does with a job that was accepted."""
+    """Plan without regard to limits, as a worker does with a job that was accepted.
+
+    With `fold`, the rows that this fold tests are set aside before anything is fitted.
+    """
     if base and (spec.forecast or base.file.forecaster):
         detail = "A forecast cannot go on from a model. Train a new one on the longer series."
         raise Problem("conflicting_fields", detail, field="from_model")
@@ -91,15 +118,12 @@ def prepare(
     if spec.brainjs:
         columns = as_samples(columns, selection.features, objective.targets)
     rows = Rows.with_targets(columns, objective, warnings)
-    held_out = _validation_setting(spec.training, len(rows), warnings)
+    held_out = _validation_setting(spec, len(rows), warnings)
     chosen = recipe.Recipe.of(spec, selection, objective, len(rows), held_out)
-    seed, validation_rows, folds = spec.training.seed, None, None
-    if not isinstance(held_out, str) and held_out:
-        if chosen.members > 1 and not selection.split_by:
-            folds = folds_of(rows, objective, held_out, seed, chosen.members)
-        else:
-            split_by = selection.columns[selection.split_by] if selection.split_by else None
-            rows, validation_rows = hold_out(rows, objective, held_out, split_by, seed)
+    split_by = selection.columns[selection.split_by] if selection.split_by else None
+    share = 0 if isinstance(held_out, str) else held_out
+    split = _split(spec, rows, objective, share, split_by, chosen.members, fold)
+    rows, validation_rows = split.training, split.validation
 
     if base is None:
         network = (spec.network or chosen.network()).with_outputs(objective.outputs)
@@ -138,14 +162,49 @@ def prepare(
         summary=summary,
         training_rows=rows,
         validation_rows=validation_rows,
-        folds=folds,
+        member_masks=split.member_masks,
+        test_rows=split.test,
         class_weights=class_weights(training, objective, rows),
     )
 
 
-def _validation_setting(training: TrainingSpec, rows: int, warnings: list[Notice]) -> float | str:
+def _split(
+    spec: JobSpec,
+    rows: Rows,
+    objective: Objective,
+    share: float,
+    split_by: Column | None,
+    members: int,
+    fold: int | None,
+) -> _Split:
+    shared_seed = 0 if spec.brainjs else spec.training.split_seed  # its seed is for the weights
+    seed = spec.training.seed if shared_seed is None else shared_seed
+
+    def validated(rows: Rows) -> _Split:
+        if not share:
+            return _Split(rows)
+        if members > 1 and split_by is None and shared_seed is None:
+            return _Split(rows, member_masks=member_masks(rows, objective, share, seed, members))
+        return _Split(*hold_out(rows, objective, share, split_by, seed))
+
+    if spec.folds is None:
+        return validated(rows)
+    folds = fold_of_rows(rows, objective, spec.folds, split_by, seed)
+    if fold is not None:
+        return validated(rows.where(folds != fold))._replace(test=rows.where(folds == fold))
+    for each in range(1, spec.folds + 1):  # so that no fold finds this out only when it runs
+        try:
+            validated(rows.where(folds != each))
+        except Problem as problem:
+            problem.detail = f"Without the rows that fold {each} tests: {problem.detail}"
+            raise
+    return validated(rows)
+
+
+def _validation_setting(spec: JobSpec, rows: int, warnings: list[Notice]) -> float | str:
+    training = spec.training
     setting = training.validation
-    if training.split_by and (setting == 0 or isinstance(setting, str)):
+    if training.split_by and not spec.folds and (setting == 0 or isinstance(setting, str)):
         detail = "`split_by` says how to hold rows out, so `validation` must be a share above 0."
         raise Problem("conflicting_fields", detail, field="training.split_by")
     if setting is not None:
@@ -153,7 +212,8 @@ def _validation_setting(training: TrainingSpec, rows: int, warnings: list[Notice
     if rows >= recipe.FEWEST_ROWS_TO_VALIDATE or training.split_by:
         return recipe.VALIDATION_SHARE
     detail = f"All {rows} rows are needed for training, so none is left to measure the model on."
-    warnings.append(Notice(code="no_validation", detail=detail))
+    if not spec.folds:
+        warnings.append(Notice(code="no_validation", detail=detail))
     return 0.0
 
 

@@ -1,21 +1,22 @@
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
+from sqlalchemy import Connection
 
 from app.brainjs.options import BrainjsOptions
-from app.database.pages import Page, PageRequest
+from app.database.pages import Page
 from app.http.context import Context, Services
 from app.http.openapi import json_content, request_body
 from app.http.requests import parse_json
 from app.jobs import curve, store, submission, transitions
 from app.jobs.curve import Curve
 from app.jobs.spec import JobSpec
-from app.jobs.store import JobView
+from app.jobs.store import JobFilter, JobView
 from app.jobs.transitions import UNFINISHED, Status
 from app.problems import Problem
 
@@ -26,10 +27,16 @@ QUICK_POLL_SECONDS, SLOW_POLL_SECONDS = 0.03, 0.25
 EVENT_POLL_SECONDS = 0.2
 DEFAULT_MAX_POINTS = 2000
 
+Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the end")]
+IdempotencyKey = Annotated[
+    str | None, Header(description="A repeat with the same key returns what the first one made")
+]
+
 _XOR = [{"input": [a, b], "output": [a ^ b]} for a in (0, 1) for b in (0, 1)]
 JOB_BODY = json_content(
     JobSpec,
     shortest={"dataset": "ID FROM POST /datasets", "target": "species"},
+    folds={"dataset": "ID FROM POST /datasets", "target": "species", "folds": 5},
     brainjs={"data": _XOR, "brainjs": {"hiddenLayers": [4]}},
     inline={
         "name": "xor",
@@ -47,18 +54,9 @@ JOB_BODY = json_content(
 )
 
 
-class JobFilter(PageRequest):
-    status: Status | None = None
-
-
 @router.post("/jobs", status_code=202, openapi_extra=request_body(JOB_BODY))
 async def submit_job(
-    request: Request,
-    response: Response,
-    services: Context,
-    idempotency_key: Annotated[
-        str | None, Header(description="A repeat with the same key returns the same job")
-    ] = None,
+    request: Request, response: Response, services: Context, idempotency_key: IdempotencyKey = None
 ) -> JobView:
     """Queue a training job. Whatever can be known to fail is refused at once, with a 422."""
     job = await run_in_threadpool(_submit, services, await request.body(), idempotency_key)
@@ -69,27 +67,30 @@ async def submit_job(
 @router.get("/jobs")
 async def list_jobs(page: Annotated[JobFilter, Query()], services: Context) -> Page[JobView]:
     """Jobs, newest first."""
-    return await services.read(store.page, page, page.status)
+    return await services.read(store.page, page)
 
 
 @router.get("/jobs/{id}")
-async def get_job(
-    id: str,
-    request: Request,
-    services: Context,
-    wait: Annotated[
-        float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job to end")
-    ] = 0,
-) -> JobView:
+async def get_job(id: str, request: Request, services: Context, wait: Wait = 0) -> JobView:
     """The job's status, progress and, once it has ended, its metrics or error."""
+    await wait_for_end(id, store.seconds_left, wait, request, services)
+    return await services.read(store.get, id)
+
+
+async def wait_for_end(
+    id: str,
+    seconds_left: Callable[[Connection, str], float | None],
+    wait: float,
+    request: Request,
+    services: Services,
+) -> None:
     deadline = time.monotonic() + wait
     while (allowed := deadline - time.monotonic()) > 0:
-        left = await services.read(store.seconds_left, id)
+        left = await services.read(seconds_left, id)
         if left is None or services.stopping.is_set or await request.is_disconnected():
             break
         # Each look takes a core from the workers for a moment, so look often only near the end.
         await asyncio.sleep(min(allowed, SLOW_POLL_SECONDS if left > 0.5 else QUICK_POLL_SECONDS))
-    return await services.read(store.get, id)
 
 
 async def _existing_job(id: str, services: Context) -> str:
@@ -145,15 +146,18 @@ async def follow_job(
 
 @router.post("/jobs/{id}/cancel")
 def cancel_job(id: str, services: Context) -> JobView:
-    """Stop the job. It keeps its curve and publishes no model. One that has ended is unchanged."""
+    """Stop the job. It keeps its curve and publishes no model. One that has ended is unchanged.
+
+    A job and its folds are cancelled together, whichever is named.
+    """
     with services.database.write() as connection:
-        transitions.cancel(connection, id)
+        transitions.cancel(connection, store.get(connection, id).parent_id or id)
         return store.get(connection, id)
 
 
 @router.delete("/jobs/{id}", status_code=204)
 def delete_job(id: str, services: Context) -> None:
-    """Delete a job that has ended, with its curve. Its model and dataset stay."""
+    """Delete a job that has ended, with its curve and folds. Its model and dataset stay."""
     with services.database.write() as connection:
         store.remove(connection, id)
 
@@ -163,6 +167,8 @@ def _submit(services: Services, body: bytes, idempotency_key: str | None) -> Job
     job_id = submission.submit(services.database, spec, services.settings, idempotency_key)
     with services.database.read() as connection:
         job = store.get(connection, job_id)
-    if services.queue and job.status is Status.QUEUED:
-        services.queue.offer(job_id, job.spec["device"])
+        folds = store.page(connection, JobFilter(parent=job_id)).items if spec.folds else []
+    for first in reversed(folds or [job]):
+        if services.queue and first.status is Status.QUEUED:
+            services.queue.offer(first.id, first.spec["device"])
     return job

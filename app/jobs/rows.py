@@ -158,17 +158,55 @@ def _strata(rows: Rows, objective: Objective) -> tuple[Array, bool]:
     return rows.truths[0][:, 0] if rows.lengths is None else rows.lengths, False
 
 
-def folds_of(rows: Rows, objective: Objective, share: float, seed: int, count: int) -> list[Array]:
+def member_masks(
+    rows: Rows, objective: Objective, share: float, seed: int, count: int
+) -> list[Array]:
     """For each member of an ensemble, which of the rows it holds out."""
     strata, are_classes = _strata(rows, objective)
-    folds = splitting.folds(strata, share, seed, are_classes, count)
-    if any(held.all() or not held.any() for held in folds):
+    masks = splitting.member_masks(strata, share, seed, are_classes, count)
+    if any(held.all() or not held.any() for held in masks):
         detail = (
             f"There are too few rows ({len(rows)}) for each of {count} members to hold out a share "
             f"of {share}. Set `training.members` to 1."
         )
         raise Problem("cannot_split", detail, field="training.validation")
-    return folds
+    return masks
+
+
+def fold_of_rows(
+    rows: Rows, objective: Objective, count: int, split_by: Column | None, seed: int
+) -> Array:
+    """For each row, the fold that tests it, from 1."""
+    strata, are_classes = _strata(rows, objective)
+    if split_by is None:
+        units, folds = "rows", splitting.folds(strata, seed, count)
+    else:
+        column = _splitting_column(split_by, rows)
+        if column.type == "datetime":
+            detail = (
+                f"{quote(column.name)} holds dates, and a fold would train on later rows than it "
+                "tests. Leave `folds` out, or split by a column of groups."
+            )
+            raise Problem("cannot_split", detail, field="folds", column=column.name)
+        classes = strata if are_classes else np.zeros(len(rows))
+        units = f"groups in {quote(column.name)}"
+        folds = splitting.folds_by_group(_groups(column), classes, seed, count)
+    if (filled := folds.max() + 1) < count:
+        detail = f"There are too few {units} ({filled}) for {count} folds."
+        raise Problem("cannot_split", detail, field="folds")
+    return folds + 1
+
+
+def _splitting_column(split_by: Column, rows: Rows) -> Scalars:
+    if not isinstance(split_by, Scalars):
+        detail = f"`split_by` needs groups or dates, and {quote(split_by.name)} holds neither."
+        raise Problem("cannot_split", detail, field="training.split_by", column=split_by.name)
+    return split_by.take(rows.indices)
+
+
+def _groups(column: Scalars) -> Array:
+    levels = find_levels(column)
+    return LevelIndex(sorted(levels.labels), levels.match_case).look_up(column)
 
 
 def hold_out(
@@ -181,16 +219,11 @@ def hold_out(
         field, cause = "training.validation", f"There are too few rows ({len(rows)})"
     else:
         field, cause = "training.split_by", f"{quote(split_by.name)} has only one value"
-        if not isinstance(split_by, Scalars):
-            detail = f"`split_by` needs groups or dates, and {quote(split_by.name)} holds neither."
-            raise Problem("cannot_split", detail, field=field, column=split_by.name)
-        column = split_by.take(rows.indices)
+        column = _splitting_column(split_by, rows)
         if column.type == "datetime":
             held = splitting.by_time(column.numbers(), share)
         else:
-            levels = find_levels(column)
-            groups = LevelIndex(sorted(levels.labels), levels.match_case).look_up(column)
-            held = splitting.by_group(groups, share, seed)
+            held = splitting.by_group(_groups(column), share, seed)
     if not held.any():
         detail = f"{cause}, so none can be held out. Set `training.validation` to 0."
         raise Problem("cannot_split", detail, field=field)

@@ -13,11 +13,13 @@ from pydantic import (
 
 from app.brainjs.options import BrainjsOptions
 from app.features.targets import Task
+from app.models.names import Contest
 from app.problems import Problem
 from app.tables import ColumnType
 from gpu_engine import Loss, Network, Training
 
 MAX_MEMBERS = 32
+MAX_FOLDS = 100
 
 Preprocess = Literal["auto", "none"]
 Share = Annotated[float, Strict(), Field(ge=0, lt=1)]
@@ -33,6 +35,13 @@ class TrainingSpec(Training):
     )
     split_by: str | None = Field(
         None, description="A column whose groups are kept whole, or whose latest dates validate."
+    )
+    split_seed: int | None = Field(
+        None,
+        ge=0,
+        lt=2**32,
+        exclude_if=lambda seed: seed is None,
+        description="Decides the held-out rows in place of `seed`. All members then share them.",
     )
     class_weight: Literal["balanced"] | dict[str, Weight] | None = Field(
         None, description="`balanced`, or each class's weight in the loss (default 1)."
@@ -89,8 +98,15 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
         None, description="Train as brain.js does, in place of `network` and `training`."
     )
     forecast: ForecastSpec | None = Field(None, description="Learn to continue the target.")
+    folds: int | None = Field(
+        None, ge=2, le=MAX_FOLDS, description="Also cross-validate, in so many folds."
+    )
     from_model: str | None = Field(None, description="A model to go on training.")
-    promote: bool = Field(False, description="Serve this version even if the name has another.")
+    promote: bool | Contest = Field(
+        False,
+        description="Serve this version even if the name has another. With a `dataset`: only if it "
+        "scores better there.",
+    )
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
     @property
@@ -110,7 +126,18 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
         if self.bins and (self.brainjs or self.preprocess == "none"):
             detail = "This job takes its numbers as they are, so it can have no `bins`."
             raise Problem("conflicting_fields", detail, field="bins")
+        if self.folds and (cause := self._why_no_folds()):
+            raise Problem("conflicting_fields", f"{cause}. Leave `folds` out.", field="folds")
         return self
+
+    def _why_no_folds(self) -> str | None:
+        if self.forecast:
+            return "A forecast is tested on the end of each series, never on rows from its past"
+        if self.from_model is not None:
+            return "The model in `from_model` may have learnt the rows that a fold tests"
+        if self.dataset is not None and self.training.validation == self.dataset:
+            return "`training.validation` is the job's own dataset, so it holds each fold's rows"
+        return None
 
     @model_serializer(mode="wrap")
     def _as_request(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:

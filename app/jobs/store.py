@@ -4,10 +4,10 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, RowMapping, delete, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, case, delete, func, or_, select
 
 from app.database.pages import Page, PageRequest, read_page
-from app.database.schema import jobs
+from app.database.schema import jobs, sweeps
 from app.fleet import store as fleet
 from app.ids import is_id
 from app.jobs.selection import ColumnUse
@@ -20,6 +20,14 @@ class JobProgress(BaseModel):
     epochs: int
     samples_per_s: float | None = None
     eta_s: float | None = None
+    folds: int | None = Field(None, description="How many folds run before the job's own epochs")
+    folds_done: int | None = None
+
+
+class JobFilter(PageRequest):
+    status: Status | None = None
+    parent: str | None = Field(None, description="List this job's folds, which are else left out")
+    sweep: str | None = Field(None, description="List only this sweep's trials")
 
 
 class JobView(BaseModel):
@@ -35,20 +43,40 @@ class JobView(BaseModel):
     warnings: list[Notice]
     columns: list[ColumnUse] = Field(description="What each column is used for")
     spec: dict[str, Any] = Field(description="The request, fully resolved: post it to repeat it")
+    parent_id: str | None = Field(description="The job of which this is a fold")
+    fold: int | None = Field(description="Which of its folds, from 1")
+    sweep_id: str | None = Field(description="The sweep of which this is a trial")
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
 
 
+_folds = jobs.alias("folds")
+_is_own_fold = _folds.c.parent_id == jobs.c.id
+_FIRST_FOLD_START = select(func.min(_folds.c.started_at)).where(_is_own_fold).scalar_subquery()
+_FOLDS_DONE = select(func.count()).where(_is_own_fold, _folds.c.status == Status.SUCCEEDED)
+# A job is queued in the table while its folds run, but to its user it is running.
+SHOWN_STATUS = case(
+    ((jobs.c.status == Status.QUEUED) & _FIRST_FOLD_START.is_not(None), Status.RUNNING.value),
+    else_=jobs.c.status,
+)
+_VIEWS = select(
+    jobs,
+    SHOWN_STATUS.label("shown_status"),
+    func.coalesce(_FIRST_FOLD_START, jobs.c.started_at).label("shown_start"),
+    _FOLDS_DONE.scalar_subquery().label("folds_done"),
+)
+
+
 def get(connection: Connection, job_id: str) -> JobView:
-    row = connection.execute(select(jobs).where(_has_id(job_id))).mappings().first()
+    row = connection.execute(_VIEWS.where(_has_id(job_id))).mappings().first()
     if row is None:
         raise _not_found(job_id)
     return _view(row, fleet.accepted_devices(connection))
 
 
 def status(connection: Connection, job_id: str) -> Status:
-    found = connection.scalar(select(jobs.c.status).where(_has_id(job_id)))
+    found = connection.scalar(select(SHOWN_STATUS).where(_has_id(job_id)))
     if found is None:
         raise _not_found(job_id)
     return Status(found)
@@ -62,24 +90,55 @@ def seconds_left(connection: Connection, job_id: str) -> float | None:
     return (row.progress.get("eta_s") or 0) if row.status in UNFINISHED else None
 
 
-def page(connection: Connection, request: PageRequest, only: Status | None) -> Page[JobView]:
+def count_queued(connection: Connection) -> int:
+    queued = select(func.count()).where(jobs.c.status == Status.QUEUED)
+    return connection.execute(queued).scalar_one()
+
+
+def page(connection: Connection, request: JobFilter) -> Page[JobView]:
     accepted = fleet.accepted_devices(connection)
-    query = select(jobs) if only is None else select(jobs).where(jobs.c.status == only)
+    query = _VIEWS.where(jobs.c.parent_id == request.parent)
+    if request.sweep is not None:
+        query = query.where(jobs.c.sweep_id == request.sweep)
+    if request.status in UNFINISHED:
+        query = query.where(jobs.c.status.in_(UNFINISHED), SHOWN_STATUS.in_([request.status]))
+    elif request.status:
+        query = query.where(jobs.c.status == request.status)
     return read_page(connection, query, request, lambda row: _view(row, accepted))
 
 
 def remove(connection: Connection, job_id: str) -> None:
-    if (current := status(connection, job_id)) in UNFINISHED:
-        detail = f"The job is {current}. Cancel it first, with POST /jobs/{job_id}/cancel."
+    job = get(connection, job_id)
+    if job.status in UNFINISHED:
+        detail = f"The job is {job.status}. Cancel it first, with POST /jobs/{job_id}/cancel."
         raise Problem("job_unfinished", detail, status=409)
-    connection.execute(delete(jobs).where(jobs.c.id == job_id))
+    if job.parent_id:
+        detail = f"This is a fold of {job.parent_id}, and is deleted with that job."
+        raise Problem("in_use", detail, status=409)
+    _require_no_sweep(connection, job_id, sweeps.c.id == job.sweep_id)
+    remove_with_folds(connection, jobs.c.id == job_id)
+
+
+def remove_with_folds(connection: Connection, which: ColumnElement[bool]) -> None:
+    parents = select(jobs.c.id).where(which).correlate(None)
+    connection.execute(delete(jobs).where(jobs.c.parent_id.in_(parents)))
+    connection.execute(delete(jobs).where(which))
 
 
 def require_unused(connection: Connection, input_id: str, uses_it: ColumnElement[bool]) -> None:
-    """Refuse to go on if an unfinished job needs that dataset or model."""
-    users = select(jobs.c.id).where(uses_it, jobs.c.status.in_(UNFINISHED))
+    """Refuse to go on if an unfinished job or sweep needs that dataset or model."""
+    users = select(jobs.c.id).where(uses_it, jobs.c.status.in_(UNFINISHED)).order_by(jobs.c.id)
     if job_id := connection.scalar(users.limit(1)):
         detail = f"{input_id} is in use by {job_id}. Wait for that job to end, or cancel it."
+        raise Problem("in_use", detail, status=409)
+    inputs = (sweeps.c.dataset_id, sweeps.c.validation_id, sweeps.c.base_model_id)
+    _require_no_sweep(connection, input_id, or_(*(column == input_id for column in inputs)))
+
+
+def _require_no_sweep(connection: Connection, needed_id: str, needs: ColumnElement[bool]) -> None:
+    users = select(sweeps.c.id).where(needs, sweeps.c.status.in_(UNFINISHED))
+    if sweep_id := connection.scalar(users.limit(1)):
+        detail = f"{needed_id} is in use by {sweep_id}. Wait for that sweep to end, or cancel it."
         raise Problem("in_use", detail, status=409)
 
 
@@ -90,8 +149,11 @@ def _has_id(job_id: str) -> ColumnElement[bool]:
 
 
 def _view(row: RowMapping, accepted_devices: set[str]) -> JobView:
-    job = JobView.model_validate({**row, "columns": row["column_uses"]})
-    if job.status is Status.QUEUED and row["requested_device"] not in accepted_devices:
+    shown = {"status": row["shown_status"], "started_at": row["shown_start"]}
+    job = JobView.model_validate({**row, **shown, "columns": row["column_uses"]})
+    if job.parent_id is None and (folds := job.spec.get("folds")):
+        job.progress.folds, job.progress.folds_done = folds, row["folds_done"]
+    if row["status"] == Status.QUEUED and row["requested_device"] not in accepted_devices:
         needed = "worker with a GPU" if row["requested_device"] == "cuda" else "worker"
         detail = f"No {needed} is alive. The job waits until one starts: `epochal worker`."
         job.warnings.append(Notice(code="no_worker", detail=detail))

@@ -1,8 +1,12 @@
 """From a request to a queued job. Whatever can be known before training is refused here."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from hashlib import sha256
+from typing import Any
 
+import sqlalchemy
+from pydantic import BaseModel
 from sqlalchemy import Connection, insert, select
 from sqlalchemy.exc import IntegrityError
 
@@ -11,29 +15,53 @@ from app.database.connection import Database, Now
 from app.database.schema import jobs
 from app.datasets import store as datasets
 from app.ids import new_id
-from app.jobs import inputs
+from app.jobs import inputs, store
 from app.jobs.planning import Plan, plan_job
 from app.jobs.spec import JobSpec
 from app.jobs.store import JobProgress
 from app.jobs.transitions import Status
 from app.limits import Limits
+from app.models import promotion
 from app.models.names import check_name
 from app.problems import Problem
 from app.tables import Table, read_rows
 
+Columns = dict[str, Any]
+
 
 def submit(database: Database, spec: JobSpec, limits: Limits, idempotency_key: str | None) -> str:
     """Commit a queued job and return its id, or the id of the job that this key already made."""
+    identity = identify(spec, idempotency_key)
+
+    def add(connection: Connection, plan: Plan) -> str:
+        return add_job(connection, plan.spec, plan_columns(plan), **identity)
+
+    return accept(database, spec, limits, jobs, identity, add)
+
+
+def identify(request: BaseModel, idempotency_key: str | None) -> Columns:
+    """The columns by which a repeat of this request is known."""
     if not idempotency_key:
-        return _create(database, spec, limits, {})
-    identity = {
+        return {}
+    return {
         "idempotency_key": _digest(idempotency_key),
-        "request_digest": _digest(spec.model_dump_json(exclude_unset=True)),
+        "request_digest": _digest(request.model_dump_json(exclude_unset=True)),
     }
-    return _find_earlier(database, identity) or _create(database, spec, limits, identity)
 
 
-def _create(database: Database, spec: JobSpec, limits: Limits, identity: dict[str, str]) -> str:
+def accept(
+    database: Database,
+    spec: JobSpec,
+    limits: Limits,
+    table: sqlalchemy.Table,
+    identity: Columns,
+    add: Callable[[Connection, Plan], str],
+) -> str:
+    """Plan the job, and commit its inline rows with the row of `table` that `add` makes of it."""
+    if earlier := _find_earlier(database, table, identity):
+        return earlier
+    with database.read() as connection:
+        limits.check_queue(store.count_queued(connection) + 1 + (spec.folds or 0))
     check_name(spec.name)
     inline = None if spec.data is None else read_rows(spec.data, limits)
     if inline is not None:
@@ -45,11 +73,11 @@ def _create(database: Database, spec: JobSpec, limits: Limits, identity: dict[st
         with staging as blob_id, database.write() as connection:
             if spec.dataset and summary and blob_id:
                 datasets.add(connection, spec.dataset, "inline data", summary, blob_id)
-            return _insert(connection, plan, identity)
+            return add(connection, plan)
     except IntegrityError:
         # Either a request with the same key got in first, or an input has just been deleted.
-        if identity and (job_id := _find_earlier(database, identity)):
-            return job_id
+        if earlier := _find_earlier(database, table, identity):
+            return earlier
         _plan(database, spec, inline, limits)  # names the input that is gone
         raise
 
@@ -57,37 +85,63 @@ def _create(database: Database, spec: JobSpec, limits: Limits, identity: dict[st
 def _plan(database: Database, spec: JobSpec, inline: Table | None, limits: Limits) -> Plan:
     with database.read() as connection:
         loaded = inputs.load(connection, spec, limits, inline)
-    return plan_job(*loaded, limits)
+    plan = plan_job(*loaded, limits)
+    with database.read() as connection:
+        promotion.check_contest(connection, plan.spec)
+    return plan
 
 
-def _insert(connection: Connection, plan: Plan, identity: dict[str, str]) -> str:
-    job_id = new_id("job")
-    spec = plan.spec
-    connection.execute(
-        insert(jobs).values(
-            id=job_id,
-            status=Status.QUEUED,
-            spec=spec,
-            column_uses=plan.columns,
-            warnings=plan.warnings,
-            dataset_id=spec.dataset,
-            validation_id=inputs.validation_id(spec.training),
-            base_model_id=spec.from_model,
-            requested_device=spec.device,
-            attempt=0,
-            progress=JobProgress(epochs=spec.training.epochs * spec.training.members),
-            created_at=Now(),
-            **identity,
-        )
+def plan_columns(plan: Plan) -> Columns:
+    training = plan.spec.training
+    return {
+        "spec": plan.spec,
+        "column_uses": plan.columns,
+        "warnings": plan.warnings,
+        "progress": JobProgress(epochs=training.epochs * training.members),
+    }
+
+
+def input_columns(spec: JobSpec) -> Columns:
+    return {
+        "dataset_id": spec.dataset,
+        "validation_id": inputs.validation_id(spec.training),
+        "base_model_id": spec.from_model,
+    }
+
+
+def add_job(connection: Connection, spec: JobSpec, planned: Columns | None, **own: Any) -> str:
+    """Queue a job and its folds. One that is not `planned` is planned by the worker that takes it.
+
+    The columns in `own` are not passed on to the folds.
+    """
+    planned = planned or {
+        "spec": spec.model_dump(mode="json", exclude_unset=True) | {"device": spec.device},
+        "column_uses": [],
+        "warnings": [],
+        "progress": JobProgress(epochs=0),
+    }
+    queued = insert(jobs).values(
+        status=Status.QUEUED,
+        requested_device=spec.device,
+        attempt=0,
+        created_at=Now(),
+        **planned,
+        **input_columns(spec),
     )
+    job_id = new_id("job")
+    connection.execute(queued.values(id=job_id, **own))
+    for fold in range(1, (spec.folds or 0) + 1):
+        connection.execute(queued.values(id=new_id("job"), parent_id=job_id, fold=fold))
     return job_id
 
 
-def _find_earlier(database: Database, identity: dict[str, str]) -> str | None:
+def _find_earlier(database: Database, table: sqlalchemy.Table, identity: Columns) -> str | None:
+    if not identity:
+        return None
     with database.read() as connection:
         earlier = connection.execute(
-            select(jobs.c.id, jobs.c.request_digest).where(
-                jobs.c.idempotency_key == identity["idempotency_key"]
+            select(table.c.id, table.c.request_digest).where(
+                table.c.idempotency_key == identity["idempotency_key"]
             )
         ).first()
     if earlier is None:

@@ -10,10 +10,12 @@ PETS = read(pets())
 THREE = {"target": "kind", "training": {"members": 3, "epochs": 4}}
 
 
-def test_the_default_is_five_folds_with_bins_and_a_job_of_ones_own_is_plain():
+def test_the_default_is_five_members_with_bins_and_a_job_of_ones_own_is_plain():
     tuned = plan(PETS, target="kind")
-    assert np.sum(tuned.folds, axis=0).tolist() == [1] * 120
-    assert {tuple(np.bincount(tuned.training_rows.truths[0][f])) for f in tuned.folds} == {(8,) * 3}
+    assert np.sum(tuned.member_masks, axis=0).tolist() == [1] * 120
+    assert {tuple(np.bincount(tuned.training_rows.truths[0][f])) for f in tuned.member_masks} == {
+        (8,) * 3
+    }
     assert (tuned.spec.training.calibrate, tuned.spec.bins) == (True, 6)
     for own in [{"network": dense(4)}, {"training": {"epochs": 5}}]:
         spec = plan(PETS, target="kind", **own).spec
