@@ -65,6 +65,7 @@ def plan_job(
 ) -> Plan:
     plan = prepare(spec, table, validation, base)
     columns = plan.training_rows.columns
+    limits.check_layers(len(plan.summary.layers))
     limits.check_parameters(plan.summary.parameters * plan.spec.training.members)
     limits.check_unpacked(plan.preprocessing.encoded_bytes(columns), "Once encoded, the data")
     shapes = plan.preprocessing.largest_shapes(columns)

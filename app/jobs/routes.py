@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from sqlalchemy import Connection
 
@@ -59,7 +58,7 @@ async def submit_job(
     request: Request, response: Response, services: Context, idempotency_key: IdempotencyKey = None
 ) -> JobView:
     """Queue a training job. Whatever can be known to fail is refused at once, with a 422."""
-    job = await run_in_threadpool(_submit, services, await request.body(), idempotency_key)
+    job = await services.compute(_submit, services, await request.body(), idempotency_key)
     response.headers["Location"] = f"/jobs/{job.id}"
     return job
 
