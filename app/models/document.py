@@ -2,6 +2,7 @@
 
 import math
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeVar
 
@@ -97,6 +98,7 @@ class ModelSummary(BaseModel):
 class TrainedModel:
     file: ModelFile
     members: list[Model]  # alike but for their weights
+    compiled: Callable[[Examples], Array] | None = None  # the members' mean output, for serving
 
     @property
     def network(self) -> Model:
@@ -160,11 +162,13 @@ class TrainedModel:
         With `per_step` there is an entry for each step, all rows end to end.
         """
         try:
-            outputs = sum(member.predict(examples) for member in self.members[1:])
-            outputs += self.network.predict(examples)
+            outputs = (self.compiled or self._mean_output)(examples)
         except DefinitionError as error:  # an index outside an embedding's vocabulary
             raise Problem("out_of_range", str(error)) from error
-        return self.decode(np.asarray(outputs / len(self.members)), examples)
+        return self.decode(outputs, examples)
+
+    def _mean_output(self, examples: Examples) -> Array:
+        return np.asarray(sum(each.predict(examples) for each in self.members) / len(self.members))
 
     def decode(self, outputs: Array, examples: Examples) -> list[Array]:
         file = self.file

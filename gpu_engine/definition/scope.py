@@ -78,6 +78,16 @@ class Recurrence(NamedTuple):
     """For each direction."""
 
 
+class Pooling(NamedTuple):
+    """A pooling layer as a whole, likewise."""
+
+    fold: Literal["maximum", "mean"]
+    x: Value
+    size: tuple[int, int]
+    stride: tuple[int, int]
+    margins: Sequence[tuple[int, int]]
+
+
 @dataclass
 class Ledger:
     """All that lowering a network finds out, besides its output."""
@@ -91,6 +101,7 @@ class Ledger:
 
     activated: dict[Value, Activated] = field(default_factory=dict)
     recurrences: dict[Value, Recurrence] = field(default_factory=dict)
+    poolings: dict[Value, Pooling] = field(default_factory=dict)
     biased: dict[Value, tuple[Value, Value]] = field(default_factory=dict)
     """For each sum of a product and a bias: the two."""
 

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag
 from gpu_engine.definition.activations import Activation, name_of, relu
 from gpu_engine.definition.base import OMIT_IF_NONE, Count
 from gpu_engine.definition.layers.base import AffineLayer, Layer
-from gpu_engine.definition.scope import Scope
+from gpu_engine.definition.scope import Pooling, Scope
 from gpu_engine.graph import functions as fn
 from gpu_engine.graph.values import ROWS, Value
 
@@ -93,6 +93,14 @@ class _Pool2d(Layer):
             raise scope.refusal("needs less padding than its size")
         return _patches(scope, x, self.size, self.stride or self.size, self.padding, fill)
 
+    def noted(
+        self, scope: Scope, fold: Literal["maximum", "mean"], x: Value, result: Value
+    ) -> Value:
+        stride = self.stride or self.size
+        margins = _margins(x, self.size, stride, self.padding)[1:3]
+        scope.ledger.poolings[result] = Pooling(fold, x, self.size, stride, margins)
+        return result
+
 
 def _pooled(patches: Value) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The shape with each window folded to one cell, and the same as an image."""
@@ -117,7 +125,7 @@ class MaxPool2d(_Pool2d):
         pooled = fn.max_to(patches, folded)
         if is_rectified:
             pooled = relu(pooled if bias is None else pooled + bias)
-        return fn.reshape(pooled, image)
+        return self.noted(scope, "maximum", x, fn.reshape(pooled, image))
 
 
 class AvgPool2d(_Pool2d):
@@ -135,4 +143,4 @@ class AvgPool2d(_Pool2d):
             starts = np.arange(folded[axis]) * stride[axis - 1] - margins[axis][0]
             cells = np.minimum(starts + self.size[axis - 1], x.shape[axis]) - np.maximum(starts, 0)
             mean *= fn.table((1 / cells).reshape(-1, *[1] * (5 - axis)))
-        return fn.reshape(mean, image)
+        return self.noted(scope, "mean", x, fn.reshape(mean, image))
