@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from app.cli.client.commands import commands
+
 main = typer.Typer(
     help="Train neural networks and serve them. Settings are EPOCHAL_* environment variables.",
     add_completion=False,
@@ -13,6 +15,7 @@ main = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+main.add_typer(commands)
 
 DataDir = Annotated[
     Path | None,

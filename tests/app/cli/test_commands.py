@@ -29,7 +29,7 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "serve" in result.stdout
     assert "typer" in imported
-    assert not imported & {"fastapi", "numpy", "polars", "pydantic", "sqlalchemy"}
+    assert not imported & {"fastapi", "httpx", "numpy", "polars", "pydantic", "rich", "sqlalchemy"}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,227 @@
+"""What the client commands take. Each imports its work when it runs, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from app.cli.client.options import (
+    DEFAULT_URL,
+    AsJson,
+    DateFormat,
+    Decimal,
+    Encoding,
+    Job,
+    Limit,
+    Model,
+    Name,
+    Output,
+    Promote,
+    Sheet,
+    Url,
+    file_argument,
+    reading_options,
+)
+
+commands = typer.Typer()
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+ExportFormat = Literal["json", "brainjs", "onnx", "javascript"]
+
+
+@commands.command()
+def train(
+    file: Annotated[Path | None, file_argument("The table to learn from")] = None,
+    target: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="What to predict. Can be repeated.")
+    ] = None,
+    name: Name = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Leave it out. Can be repeated.")
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        typer.Option(help="[default: from the target]"),
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Forecast the target along this column.")
+    ] = None,
+    horizon: Annotated[
+        int | None, typer.Option(metavar="STEPS", help="How many steps to forecast.")
+    ] = None,
+    series: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="It tells several series apart.")
+    ] = None,
+    folds: Annotated[int | None, typer.Option(metavar="K", help="Cross-validate as well.")] = None,
+    from_model: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Go on training this model.")
+    ] = None,
+    promote: Promote = False,
+    spec: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True,
+            dir_okay=False,
+            metavar="FILE",
+            help="A job as JSON, with any field of POST /jobs. Options are laid over it.",
+        ),
+    ] = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Print the job's id, and do not wait for it.")
+    ] = False,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+) -> None:
+    """Upload a table, train a model on it and show how good it is."""
+    from app.cli.client import jobs, service, training
+
+    fields = {
+        "target": target[0] if target and len(target) == 1 else target,
+        "name": name,
+        "ignore": ignore,
+        "task": task,
+        "forecast": {"time": time, "horizon": horizon, "series": series},
+        "folds": folds,
+        "from_model": from_model,
+        "promote": promote or None,
+    }
+    reading = reading_options(decimal, date_format, encoding, sheet)
+    with service.connected(url, as_json) as client:
+        job = training.submit(client, training.job_request(spec, fields, file), file, reading)
+        if detach:
+            jobs.leave(client, job, as_json)
+        else:
+            jobs.follow(client, job, as_json, file, reading)
+
+
+@commands.command()
+def predict(
+    model: Model,
+    file: Annotated[Path, file_argument("The rows to answer for")],
+    output: Output = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+) -> None:
+    """Print a model's answers for the rows of a file, as CSV."""
+    from app.cli.client import downloads, service
+
+    reading = reading_options(decimal, date_format, encoding, sheet)
+    with service.connected(url, as_json) as client:
+        downloads.predict(client, model, file, reading, output, as_json)
+
+
+@commands.command()
+def evaluate(
+    model: Model,
+    file: Annotated[Path, file_argument("Rows that have their targets")],
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+) -> None:
+    """Score a model on a file."""
+    from app.cli.client import models, service
+
+    reading = reading_options(decimal, date_format, encoding, sheet)
+    with service.connected(url, as_json) as client:
+        models.evaluate(client, model, file, reading, as_json)
+
+
+@commands.command("jobs")
+def list_jobs(
+    status: Annotated[Status | None, typer.Option(help="Only these.")] = None,
+    limit: Limit = 20,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+) -> None:
+    """List jobs, newest first."""
+    from app.cli.client import jobs, service
+
+    with service.connected(url, as_json) as client:
+        jobs.show_list(client, status, limit, as_json)
+
+
+@commands.command()
+def follow(job: Job, as_json: AsJson = False, url: Url = DEFAULT_URL) -> None:
+    """Watch a job until it ends, and show its result."""
+    from app.cli.client import jobs, service
+
+    with service.connected(url, as_json) as client:
+        jobs.follow(client, client.call("GET", service.path_of("jobs", job)), as_json)
+
+
+@commands.command()
+def cancel(job: Job, as_json: AsJson = False, url: Url = DEFAULT_URL) -> None:
+    """Stop a job."""
+    from app.cli.client import jobs, service
+
+    with service.connected(url, as_json) as client:
+        jobs.cancel(client, job, as_json)
+
+
+@commands.command("models")
+def list_models(
+    name: Annotated[str | None, typer.Option(help="Only this name's versions.")] = None,
+    limit: Limit = 20,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+) -> None:
+    """List models, newest first."""
+    from app.cli.client import models, service
+
+    with service.connected(url, as_json) as client:
+        models.show_list(client, name, limit, as_json)
+
+
+@commands.command("promote")
+def promote_model(model: Model, as_json: AsJson = False, url: Url = DEFAULT_URL) -> None:
+    """Make a version the one that its name serves, or roll back."""
+    from app.cli.client import models, service
+
+    with service.connected(url, as_json) as client:
+        models.promote(client, model, as_json)
+
+
+@commands.command()
+def export(
+    model: Model,
+    format: Annotated[
+        ExportFormat | None, typer.Option(help="[default: by the ending of --output, else json]")
+    ] = None,
+    output: Output = None,
+    url: Url = DEFAULT_URL,
+) -> None:
+    """Write a model as JSON, ONNX or JavaScript."""
+    from app.cli.client import downloads, service
+
+    with service.connected(url) as client:
+        downloads.export(client, model, format, output)
+
+
+@commands.command("import")
+def import_model(
+    file: Annotated[Path, file_argument("A model as Epochal's or brain.js's JSON")],
+    name: Name = None,
+    promote: Promote = False,
+    as_written: Annotated[
+        bool, typer.Option("--as-written", help="Keep leaky-relu from brain.js's GPU class.")
+    ] = False,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+) -> None:
+    """Store a model that Epochal or brain.js has exported."""
+    from app.cli.client import models, service
+
+    options = {"name": name, "promote": promote, "as_written": as_written}
+    with service.connected(url, as_json) as client:
+        models.store(client, file, options, as_json)

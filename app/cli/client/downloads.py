@@ -1,0 +1,53 @@
+"""Answers that are files: predictions and exported models. They pass through in pieces."""
+
+import shutil
+import sys
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import httpx
+
+from app.cli.client import terminal
+from app.cli.client.failure import Exit, Failure, Json
+from app.cli.client.options import STANDARD_STREAM
+from app.cli.client.service import Service, file_query, path_of, sending
+
+FORMAT_OF_ENDING = {".onnx": "onnx", ".js": "javascript", ".mjs": "javascript"}
+
+
+def predict(
+    service: Service, model: str, file: Path, reading: Json, output: Path | None, as_json: bool
+) -> None:
+    if output and output.is_file() and file.is_file() and output.samefile(file):
+        raise Failure(Exit.USAGE, "The answers would replace the rows. Choose another --output.")
+    query = {"model": model, **file_query(file, reading)}
+    with sending(file) as body:
+        body["headers"]["Accept"] = "application/json" if as_json else "text/csv"
+        with service.stream("POST", "/predict", query, **body) as response:
+            _write(response, output)
+    if codes := response.headers.get("Epochal-Warnings"):
+        terminal.say(f"{codes}. With --json, the answer has the details.", "warning:", "yellow")
+
+
+def export(service: Service, model: str, format: str | None, output: Path | None) -> None:
+    format = format or FORMAT_OF_ENDING.get(output.suffix.lower() if output else "", "json")
+    if output is None and sys.stdout.isatty():
+        raise Failure(Exit.USAGE, "Name the file to write with --output, or pipe the model on.")
+    with service.stream("GET", path_of("models", model, "export"), {"format": format}) as response:
+        _write(response, output)
+
+
+def _write(response: httpx.Response, output: Path | None) -> None:
+    if output and output != STANDARD_STREAM:
+        # The file is opened only once all has come, so that a broken download leaves it as it was.
+        with TemporaryFile() as whole:
+            whole.writelines(response.iter_bytes())
+            whole.seek(0)
+            with output.open("wb") as target:
+                shutil.copyfileobj(whole, target)
+        terminal.say(f"Wrote {output}")
+    elif sys.stdout.isatty():
+        sys.stdout.writelines(f"{terminal.visible(line)}\n" for line in response.iter_lines())
+    else:
+        sys.stdout.buffer.writelines(response.iter_bytes())
+        sys.stdout.buffer.flush()

@@ -1,0 +1,79 @@
+"""Listing, scoring, promoting and importing models."""
+
+from pathlib import Path
+
+from app.cli.client import reports, terminal
+from app.cli.client.failure import Exit, Failure, Json
+from app.cli.client.service import Service, path_of, sending
+
+MOST_LABELS_IN_MATRIX = 20
+MOST_FEATURES = 10
+
+
+def show_list(service: Service, name: str | None, limit: int, as_json: bool) -> None:
+    def row(model: Json) -> list[object]:
+        return [
+            model["id"],
+            model["name"] and reports.reference(model),
+            "yes" if model["serving"] else "no",
+            model["task"],
+            reports.headline(model["metrics"]),
+            reports.local_time(model["created_at"]),
+        ]
+
+    page = service.newest("/models", limit, name=name)
+    if as_json:
+        terminal.show_json(page)
+    else:
+        reports.show_page(page, ["model", "name", "serving", "task", "result", "created"], row)
+
+
+def evaluate(service: Service, reference: str, file: Path, reading: Json, as_json: bool) -> None:
+    model = service.call("GET", path_of("models", reference))
+    dataset_id = service.upload(file, reading)["id"]
+    try:
+        path = path_of("models", model["id"], "evaluate")
+        evaluation = service.call("POST", path, json={"dataset": dataset_id})
+    finally:
+        service.call("DELETE", path_of("datasets", dataset_id))
+    terminal.warn(evaluation["warnings"])
+    if as_json:
+        terminal.show_json(evaluation)
+        return
+    terminal.show(f"{reports.reference(model)} on {evaluation['rows']:,} rows:", "bold")
+    reports.show_metrics(evaluation["metrics"], is_forecast=bool(model["forecaster"]))
+    matrix = evaluation["confusion_matrix"]
+    if matrix and len(labels := matrix["labels"]) <= MOST_LABELS_IN_MATRIX:
+        terminal.show()
+        rows = ([label, *counts] for label, counts in zip(labels, matrix["counts"], strict=True))
+        terminal.show_table(["actual \\ predicted", *labels], rows)
+    if len(features := evaluation["feature_importance"] or []) > 1:
+        terminal.show()
+        largest = ([each["column"], each["importance"]] for each in features[:MOST_FEATURES])
+        terminal.show_table(["column", "importance"], largest)
+
+
+def promote(service: Service, reference: str, as_json: bool) -> None:
+    model = service.call("GET", path_of("models", reference))
+    if model["name"] is None:
+        raise Failure(Exit.REFUSED, "This model has no name, so it is only asked for by its id.")
+    if reference == model["name"]:
+        message = f"Say which version is to serve, as in {reports.reference(model)!r}."
+        raise Failure(Exit.USAGE, message)
+    path = path_of("models", model["name"], "serving")
+    model = service.call("PUT", path, json={"version": model["version"]})
+    if as_json:
+        terminal.show_json(model)
+    else:
+        terminal.show(f"{reports.reference(model)} is serving")
+
+
+def store(service: Service, file: Path, options: Json, as_json: bool) -> None:
+    with sending(file) as body:
+        model = service.call("POST", "/models", options, **body)
+    terminal.warn(model["warnings"])
+    if as_json:
+        terminal.show_json(model)
+    else:
+        terminal.show(reports.reference(model))
+        reports.say_if_not_serving(service, model)

@@ -1,0 +1,57 @@
+"""Arguments and options that several commands share."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from app.cli.client.failure import Json
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+STANDARD_STREAM = Path("-")
+
+
+def default_url() -> str:
+    return os.getenv("EPOCHAL_URL") or DEFAULT_URL
+
+
+def file_argument(description: str) -> typer.models.ArgumentInfo:
+    argument: typer.models.ArgumentInfo = typer.Argument(
+        metavar="FILE",
+        exists=True,
+        dir_okay=False,
+        allow_dash=True,
+        help=f"{description}, or - for standard input.",
+    )
+    return argument
+
+
+def reading_options(
+    decimal: str | None, date_format: str | None, encoding: str | None, sheet: str | None
+) -> Json:
+    return {"decimal": decimal, "date_format": date_format, "encoding": encoding, "sheet": sheet}
+
+
+Url = Annotated[
+    str, typer.Option("--url", metavar="URL", envvar="EPOCHAL_URL", help="The service.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the service's answer as JSON.")]
+Limit = Annotated[int, typer.Option(min=1, help="How many to list.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")
+]
+Promote = Annotated[
+    bool, typer.Option("--promote", help="Serve this version even if the name has another.")
+]
+Name = Annotated[str | None, typer.Option(help="The model becomes this name's next version.")]
+Model = Annotated[
+    str,
+    typer.Argument(metavar="MODEL", help="An id, a name (its serving version) or name:version."),
+]
+Job = Annotated[str, typer.Argument(metavar="JOB", help="A job's id.")]
+
+Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The file's decimal mark.")]
+DateFormat = Annotated[str | None, typer.Option(help="The file's dates, as in %d/%m/%Y.")]
+Encoding = Annotated[str | None, typer.Option(help="The file's encoding, such as cp1250.")]
+Sheet = Annotated[str | None, typer.Option(help="The workbook's sheet.")]
