@@ -1,9 +1,11 @@
 """When not to trust a model: signs in a job's rows, and in its metrics."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from app.features.targets import Classes
 from app.jobs.objective import Objective
@@ -125,24 +127,23 @@ def _unexplained(truth: Array) -> float:
 
 def _duplicates(features: list[str], rows: Rows, validation: Rows | None) -> list[Notice]:
     """Rows that recur more often than their columns' values would meet by chance."""
-    generator = np.random.default_rng(0)
-    sets = [rows, validation] if validation else [rows]
-    real = np.zeros(sum(map(len, sets)), np.int64)
-    by_chance = real.copy()
-    for name in features:
-        hashes = np.concatenate([_hashes(own.columns[name])[own.indices] for own in sets])
-        real = _mixed(real + hashes)
-        by_chance = _mixed(by_chance + generator.permutation(hashes))
-
-    def share(hashes: Array) -> float:
-        if validation:
-            return float(np.isin(hashes[len(rows) :], hashes[: len(rows)]).mean())
-        counts = np.unique(hashes, return_counts=True)[1]
-        return float(counts[counts > 1].sum() / len(hashes))
-
-    if (found := share(real)) < _MANY_DUPLICATES + (share(by_chance) if len(features) > 1 else 0):
-        return []
     if len(features) == 1 and rows.columns[features[0]].type not in ("array", "keyed", "text"):
+        return []
+    sets = [rows, validation] if validation else [rows]
+
+    def share(arrange: Callable[[Array], Array]) -> float:
+        joined = np.zeros(sum(map(len, sets)), np.int64)
+        for name in features:
+            hashes = np.concatenate([_hashes(own.columns[name])[own.indices] for own in sets])
+            joined = _mixed(joined + arrange(hashes))
+        seen, held = pl.Series(joined[: len(rows)]), pl.Series(joined[len(rows) :])
+        recurs = held.is_in(seen.implode()) if validation else seen.is_duplicated()
+        return float(recurs.to_numpy().mean())
+
+    if (found := share(np.asarray)) < _MANY_DUPLICATES:
+        return []
+    by_chance = share(np.random.default_rng(0).permutation) if len(features) > 1 else 0
+    if found < _MANY_DUPLICATES + by_chance:
         return []
     detail = (
         f"{found:.0%} of the validation rows have the same features as a training row, so the "
@@ -159,11 +160,9 @@ def _mixed(hashes: Array) -> Array:
 
 def _hashes(column: Column) -> Array:
     if isinstance(column, Scalars):
-        if column.values is not None and column.type not in ("category", "text"):
-            return _mixed(column.values.astype(np.float64).view(np.int64))
-        codes, labels = column.labels()
-        hashes: Array = np.array([hash(label) for label in labels])[codes]
-        return hashes
+        if column.text is not None and column.type in ("category", "text"):
+            return column.text.hash().to_numpy().view(np.int64)
+        return _mixed(column.numbers().astype(np.float64).view(np.int64))
     if isinstance(column, Arrays) and column.lengths is not None:
         parts = np.split(column.values, starts(column.lengths)[1:])
     else:

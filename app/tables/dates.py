@@ -28,6 +28,8 @@ DIGITS_ONLY = "%Y%m%d"
 _FIRST_SERIAL, _SERIAL_OF_1970, _LAST_SERIAL = 10_000, 25_569, 80_000  # 1927 to 2119
 LOOKS_LIKE_A_DATE = r"^(?:\d{1,4}[-/. ]\w{1,9}|\p{L}{3,9} \d)"
 
+# What most programs write. It is read without being taken apart.
+_ISO_SECONDS = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9]$"
 _PARTS = (
     r"(?i)^(?<date>.+?)(?:(?:T|,? +)(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)"
     r"(?::(?<second>[0-5]\d(?:\.\d+)?))? ?(?<half>[AP]M)?"
@@ -59,6 +61,16 @@ def possible_formats(text: pl.Series) -> list[str]:
 
 def read_dates(text: pl.Series, date_format: str) -> pl.Series:
     """Read `date_format` or ISO dates, each with or without a time of day. Others become null."""
+    if date_format == ISO and text.str.contains(_ISO_SECONDS).all():
+        uniform = pl.lit(text).str.replace(" ", "T", literal=True)
+        return pl.select(_seconds(uniform, f"{ISO}T%H:%M:%S")).to_series()
+    distinct = text.drop_nulls().unique()
+    if not 0 < len(distinct) < len(text) / 2:
+        return _read_each(text, date_format)
+    return text.replace_strict(distinct, _read_each(distinct, date_format), return_dtype=pl.Float64)
+
+
+def _read_each(text: pl.Series, date_format: str) -> pl.Series:
     parts = text.str.extract_groups(_PARTS).struct.unnest()
     date = pl.col("date")
     readings = [

@@ -16,11 +16,12 @@ from app.limits import Limits
 from app.problems import Problem
 from app.tables.columns import Array, Column, Scalars
 from app.tables.layout import TOP_ROWS, Header, find_header, name_columns
+from app.tables.spelling import PADDING
 from app.tables.values import trimmed
 
 _DELIMITERS = "\t;,|"  # of two that fit equally well, the rarer in ordinary text wins
 _SEP_LINE = re.compile(r'"?sep=([\t -~])"?[,;\t]*\n', re.IGNORECASE)
-_TOP_CHARACTERS = 2**20
+_TOP_CHARACTERS, _BLOCK_BYTES = 2**20, 2**18
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
 
 csv.field_size_limit(2**31 - 1)
@@ -39,7 +40,7 @@ def read_delimited(text: str, limits: Limits) -> tuple[list[Column], Header, str
         delimiter = "\t"
         data, ends, fields, header = _survey(text, delimiter, limits)
     start = header.first_data_row
-    body = data[ends[start - 1] + 1 :] if start else data
+    body = memoryview(data)[ends[start - 1] + 1 if start else 0 :]
 
     # One field more than the header has may be a stray delimiter at the end of the row.
     names = name_columns(header.names, len(header.names) + 1)
@@ -50,8 +51,11 @@ def read_delimited(text: str, limits: Limits) -> tuple[list[Column], Header, str
         separator=delimiter,
         infer_schema=False,
         truncate_ragged_lines=True,
-    )[1:].select(trimmed(pl.all()))
-    _check_widths(fields[start:], frame.select(pl.all().is_not_null()).to_numpy().T, header)
+        null_values="",
+    )[1:]
+    if b'"' in data or any(pad in text for pad in PADDING if pad not in ("\n", delimiter)):
+        frame = frame.select(trimmed(pl.all()))
+    _check_widths(fields[start:], frame, header)
     pairs = zip(names[:-1], frame, strict=False)
     columns: list[Column] = [Scalars(name, "text", text=cells) for name, cells in pairs]
     ends_in_quote = np.frombuffer(data, np.uint8)[ends - 1] == _QUOTE  # as a lone gap is written
@@ -116,22 +120,34 @@ def _requote(text: str, delimiter: str) -> bytes:
 def _measure_rows(data: bytes, delimiter: str) -> tuple[Array, Array]:
     """Return where each row ends, and how many fields it has."""
     octets = np.frombuffer(data, np.uint8)
-    is_end, is_delimiter = octets == _NEWLINE, octets == ord(delimiter)
-    if b'"' in data:
-        outside = ~np.logical_xor.accumulate(octets == _QUOTE)
-        is_end &= outside
-        is_delimiter &= outside
-    ends = np.flatnonzero(is_end)
-    delimiters_before = np.searchsorted(np.flatnonzero(is_delimiter), ends)
-    return ends, np.diff(delimiters_before, prepend=0) + 1
+    ends, counts = [], []  # `counts`: the fields up to each end
+    fields, is_quoted = 0, False
+    for start in range(0, len(octets), _BLOCK_BYTES):
+        block = octets[start : start + _BLOCK_BYTES]
+        is_border = (block == _NEWLINE) | (block == ord(delimiter))
+        if (is_quote := block == _QUOTE).any() or is_quoted:
+            inside = np.logical_xor.accumulate(is_quote) ^ is_quoted
+            is_border &= ~inside
+            is_quoted = inside[-1]
+        borders = np.flatnonzero(is_border)
+        last_fields = np.flatnonzero(block[borders] == _NEWLINE)
+        ends.append(start + borders[last_fields])
+        counts.append(fields + last_fields + 1)
+        fields += len(borders)
+    return np.concatenate(ends), np.diff(np.concatenate(counts), prepend=0)
 
 
-def _check_widths(fields: Array, filled: Array, header: Header) -> None:
+def _check_widths(fields: Array, frame: pl.DataFrame, header: Header) -> None:
     """Refuse rows with too few or too many fields, whose values may be in the wrong columns."""
     width = len(header.names)
     named = max((at + 1 for at, name in enumerate(header.names) if name), default=width)
-    has_values = np.logical_or.reduce(filled)
-    ragged = has_values & ((fields < named) | (fields > width + 1) | filled[-1])
+    has_values = np.zeros(len(frame), bool)
+    for cells in frame:
+        has_values |= cells.is_not_null().to_numpy()
+        if has_values.all():
+            break
+    has_extra = frame.to_series(-1).is_not_null().to_numpy()
+    ragged = has_values & ((fields < named) | (fields > width + 1) | has_extra)
     # Unless most rows end in a stray delimiter, an empty extra field is a last cell pushed along.
     is_long = has_values & (fields > width)
     if is_long.sum() <= has_values.sum() / 2:

@@ -1,5 +1,6 @@
 """Giving columns their types: by guessing from the cells, or as a job or a model asks."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,10 +13,12 @@ from app.tables import dates
 from app.tables.columns import Array, Column, ColumnType, Scalars
 from app.tables.numbers import read_numbers
 from app.tables.options import PLAIN, Decimal, Notation, ReadOptions
-from app.tables.spelling import MISSING_VALUES, TRUTH, label_key, quote
+from app.tables.plain import CODE, guess_plain, read_plain
+from app.tables.spelling import MISSING_PATTERN, TRUTH, label_key, quote
 from app.tables.values import LARGEST, unreadable
 
 _SAMPLE = 200
+_DIGIT = re.compile(r"\d")
 _WANTED = {"number": "a finite number", "datetime": "a date", "boolean": "true or false"}
 
 
@@ -63,65 +66,69 @@ def read_together(readers: Sequence[Callable[[Hints], Column]], hints: Hints) ->
 
 
 def guess_types(columns: list[Column], hints: Hints) -> tuple[list[Column], list[Notice]]:
+    written = [
+        column
+        for column in columns
+        if isinstance(column, Scalars) and column.text is not None and column.values is None
+        if not _has_given_format(column.text, hints)
+    ]
+    plain = guess_plain(written, hints.options.decimal)
     warnings: list[Notice] = []
-    readers = [partial(_guess, column, warnings=warnings) for column in columns]
+    readers = [partial(_guess, plain.get(c.name, c), warnings=warnings) for c in columns]
     return read_together(readers, hints), warnings
 
 
 def _guess(column: Column, hints: Hints, warnings: list[Notice]) -> Column:
-    if not isinstance(column, Scalars) or column.text is None:
+    if not isinstance(column, Scalars) or column.text is None or column.type == "number":
         return column
-    if _are_bare_numbers(column.text, hints):
-        return _as_numbers(column, column.text, hints, None)
     text = _without_gaps(column.text)
     cells = text.drop_nulls()
     if cells.is_empty():
         return replace(column, type="number", values=np.full(len(text), np.nan))
-    sample = cells.gather_every(max(1, len(cells) // _SAMPLE))
-    if sample.str.contains(r"\d").sum() > len(sample) / 2:
+    sample = _sample(cells)
+    examples = sample.to_list()
+    if sum(map(bool, map(_DIGIT.search, examples))) > len(sample) / 2:
         typed = _as_values(column, text, sample, hints)
         failed = np.empty(0) if typed is None else _failed(typed, text)
         if typed is not None and (not len(failed) or _are_slips(len(failed), text)):
             warnings += [_slips_notice(typed, text, failed)] if len(failed) else []
             return typed
-    if _is_truth(sample) and _is_truth(cells):
+    if _is_truth(examples) and _is_truth(cells.unique()):
         return _as_booleans(column)
-    words = sample.str.count_matches(r"\s+").to_numpy().mean() + 1
+    words = sum(len(cell.split()) for cell in examples) / len(examples)
     is_prose = words >= 4 and cells.n_unique() > max(len(cells) / 2, 10)
     return replace(column, type="text" if is_prose else "category")
 
 
-def _are_bare_numbers(text: pl.Series, hints: Hints) -> bool:
-    """Tell the commonest kind of column in few queries, for tables have thousands of them."""
-    if hints.options != ReadOptions():
+def _sample(cells: pl.Series) -> pl.Series:
+    return cells.gather_every(max(1, len(cells) // _SAMPLE))
+
+
+def _has_given_format(text: pl.Series, hints: Hints) -> bool:
+    """Whether most cells are dates in the user's `date_format`, which may look like numbers."""
+    if not (date_format := hints.options.date_format):
         return False
-    numbers = text.cast(pl.Float64, strict=False).to_numpy()
-    return np.count_nonzero(np.abs(numbers) <= LARGEST) == text.count() and not _has_codes(text)
-
-
-def _has_codes(text: pl.Series) -> bool:
-    """A leading zero marks a code, and so do more digits than a float can hold."""
-    return bool(text.str.contains(r"^(?:0\d+|\d{16,})$").any())
+    sample = _sample(_without_gaps(text).drop_nulls())
+    return dates.read_dates(sample, date_format).count() > len(sample) / 2
 
 
 def _as_values(column: Scalars, text: pl.Series, sample: pl.Series, hints: Hints) -> Scalars | None:
     """The column as dates or as numbers, if most of a sample can be read so."""
-    own_format = hints.options.date_format
-    if own_format and dates.read_dates(sample, own_format).count() > len(sample) / 2:
+    if _has_given_format(sample, hints):
         return _as_dates(column, text, hints, PLAIN)
     numeric = sample.cast(pl.Float64, strict=False).count()
     if numeric < len(sample):
         readings = read_numbers(sample)
         numeric = max(readings.point.count(), readings.comma.count())
     if numeric > len(sample) / 2:
-        return None if _has_codes(text) else _as_numbers(column, text, hints, None)
+        return None if text.str.contains(CODE).any() else _as_numbers(column, text, hints, None)
     if sample.str.contains(dates.LOOKS_LIKE_A_DATE).sum() > len(sample) / 2:
         return _as_dates(column, text, hints, PLAIN)
     return None
 
 
-def _is_truth(cells: pl.Series) -> bool:
-    words = set(cells.str.to_lowercase().unique().head(len(TRUTH) + 1))
+def _is_truth(cells: Iterable[str]) -> bool:
+    words = set(map(str.lower, cells))
     return words <= TRUTH.keys() and (
         {TRUTH[word] for word in words} == {0, 1} or words <= {"true", "false"}
     )
@@ -165,6 +172,9 @@ def retype(column: Column, wanted: ColumnType, hints: Hints, known: Notation | N
         return replace(column, type=wanted)
     if wanted == "datetime" and (seconds := dates.from_serials(column)) is not None:
         return replace(column, type=wanted, values=seconds, notation=PLAIN)
+    is_written = wanted == "number" and column.values is None
+    if is_written and (plain := read_plain(column, hints.options.decimal)) is not None:
+        return plain
     if column.text is None:
         codes, labels = column.labels()
         column = replace(column, text=pl.Series(labels).gather(codes))
@@ -182,9 +192,8 @@ def retype(column: Column, wanted: ColumnType, hints: Hints, known: Notation | N
 
 
 def _without_gaps(text: pl.Series) -> pl.Series:
-    cell = pl.first()
-    is_gap = cell.str.to_lowercase().is_in(list(MISSING_VALUES))
-    return text.to_frame().select(pl.when(~is_gap).then(cell)).to_series()
+    is_gap = text.str.contains(MISSING_PATTERN)
+    return text.set(is_gap.fill_null(False), None) if is_gap.any() else text
 
 
 def _failed(column: Scalars, text: pl.Series) -> Array:
@@ -202,45 +211,12 @@ def _as_numbers(column: Scalars, text: pl.Series, hints: Hints, known: Notation 
     native = column.values if column.type in ("text", "category") else None
     if native is not None:
         text = text.set(pl.Series(~np.isnan(native)), None)
-    values, notation = _read_plain_numbers(text, hints) or _read_written_numbers(
-        column.name, text, hints, known
-    )
+    values, notation = _read_written_numbers(column.name, text, hints, known)
     numbers = values.to_numpy(writable=True)
     if native is not None:
         numbers = np.where(np.isnan(native), numbers, native)
     numbers[np.abs(numbers) > LARGEST] = np.nan
-    typed = replace(column, type="number", values=numbers, notation=notation)
-    return typed if column.quoted else _without_needless_text(typed)
-
-
-def _read_plain_numbers(text: pl.Series, hints: Hints) -> tuple[pl.Series, Notation] | None:
-    """The quick way, for the usual column: bare numbers whose points cannot mark thousands."""
-    values = text.cast(pl.Float64, strict=False)
-    if values.count() < text.count():
-        return None
-    pointed = text.filter(text.str.contains(".", literal=True))
-    if pointed.is_empty():
-        return values, PLAIN
-    may_group = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
-    if hints.options.decimal == "," or all(
-        cells.str.contains(may_group).all() for cells in (pointed.head(_SAMPLE), pointed)
-    ):
-        return None
-    return values, Notation(decimal=".")
-
-
-def _without_needless_text(column: Scalars) -> Scalars:
-    """Drop text that the numbers print back to, and keep small whole numbers in two bytes."""
-    assert column.text is not None
-    printed = pl.lit(pl.Series(column.numbers(), nan_to_null=True)).cast(pl.String)
-    written = pl.lit(column.text)
-    is_same = printed.str.strip_suffix(".0").eq_missing(written.str.strip_suffix(".0"))
-    if not pl.select(is_same.all()).item():
-        return column
-    numbers = column.numbers()
-    if (np.abs(numbers) < 2**15).all() and (numbers % 1 == 0).all():
-        numbers = numbers.astype(np.int16)
-    return replace(column, values=numbers, text=None)
+    return replace(column, type="number", values=numbers, notation=notation)
 
 
 def _read_written_numbers(

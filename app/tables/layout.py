@@ -140,6 +140,8 @@ def _filled(column: Column) -> Array:
         return ~column.gaps()
     if column.text is None:
         return ~np.isnan(column.numbers())
+    if not column.text.has_nulls():  # which spares a wide table a query for each column
+        return np.ones(len(column), bool)
     return column.text.is_not_null().to_numpy()
 
 

@@ -17,6 +17,7 @@ MISSING_VALUES = MISSING_LABELS | {
     *("none", "nil", "nat", "n.a.", "missing", "\\n"),
     *(".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 }
+MISSING_PATTERN = f"(?i)^(?:{'|'.join(map(re.escape, sorted(MISSING_VALUES)))})$"
 PADDING = " \t\r\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 
 _WHOLE_WITH_POINT = re.compile(r"-?\d+\.0+")
