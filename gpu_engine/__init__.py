@@ -5,6 +5,7 @@ from gpu_engine.backends.cores import usable_cores
 from gpu_engine.backends.cuda.device import GpuInfo, GpuLost, GpuOutOfMemory, find_gpus
 from gpu_engine.backends.interface import Backend
 from gpu_engine.backends.selection import DeviceUnavailable, Placement, select_backend
+from gpu_engine.checkpoint import Checkpoint, StopReason, UnreadableCheckpoint
 from gpu_engine.definition.activations import ActivationSettings
 from gpu_engine.definition.base import Definition, DefinitionError, Shape
 from gpu_engine.definition.layers.base import Layer
@@ -32,7 +33,7 @@ from gpu_engine.differentiation import Gradients, differentiate
 from gpu_engine.examples import Examples
 from gpu_engine.model import Model, ModelDocument
 from gpu_engine.sizing import Summary, estimate_memory, summarize
-from gpu_engine.trainer import CurvePoint, Diverged, Outcome, Progress, StopReason, train
+from gpu_engine.trainer import CurvePoint, Diverged, Outcome, Progress, train
 from gpu_engine.webnn import gru, gru_cell
 
 __all__ = [
@@ -46,6 +47,7 @@ __all__ = [
     "Backend",
     "BatchNorm",
     "BrainjsMomentum",
+    "Checkpoint",
     "Concat",
     "Conv2d",
     "Cosine",
@@ -91,6 +93,7 @@ __all__ = [
     "StopReason",
     "Summary",
     "Training",
+    "UnreadableCheckpoint",
     "differentiate",
     "estimate_memory",
     "find_gpus",

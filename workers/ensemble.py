@@ -10,7 +10,7 @@ from app.jobs.objective import CLASSIFICATION_LOSSES
 from app.jobs.spec import TrainingSpec
 from app.problems import Notice
 from app.tables.columns import Array
-from gpu_engine import Backend, Examples, Model, Outcome, Progress, train
+from gpu_engine import Backend, CurvePoint, Examples, Model, Outcome, Progress
 
 _SEED_STRIDE = 0x9E3779B9  # so that jobs with neighbouring seeds share no member
 _EXPLODED = 10  # times the first epoch's loss
@@ -63,6 +63,7 @@ def train_members(
     validation: Examples | list[Array] | None,
     backend: Backend | None,
     on_progress: Callable[[Progress], None],
+    train: Callable[..., Outcome],
 ) -> Ensemble:
     """`validation` is the same rows for all, or for each member a mask of the `examples`."""
     outcomes: list[Outcome] = []
@@ -76,9 +77,13 @@ def train_members(
         seconds = waiting * len(own) / progress.samples_per_s
         if timeout_s:
             seconds = min(seconds, timeout_s * waiting / training.epochs)
+        member = len(outcomes) + 1 if len(starts) > 1 else None
         on_progress(
             progress._replace(
-                points=[point._replace(epoch=done + point.epoch) for point in progress.points],
+                points=[
+                    CurvePoint(done + point.epoch, point.loss, point.val_loss, member)
+                    for point in progress.points
+                ],
                 epoch=done + progress.epoch,
                 epochs=done + progress.epochs + waiting,
                 eta_s=progress.eta_s + seconds,

@@ -18,7 +18,7 @@ from app.models.document import ModelFile, TrainedModel
 from app.problems import Notice, Problem
 from app.tables import Table
 from app.tables.columns import Array
-from gpu_engine import Backend, Examples, Model, Progress
+from gpu_engine import Backend, Examples, Model, Outcome, Progress, train
 from workers.ensemble import seed_of, train_members
 
 _CHECKED_ROWS = 64
@@ -39,13 +39,14 @@ def fit(
     base: TrainedModel | None,
     backend: Backend | None,
     on_progress: Callable[[Progress], None],
+    train: Callable[..., Outcome] = train,
 ) -> Fitted:
     plan = prepare(spec, table, validation, base)
     training, objective = plan.spec.training, plan.objective
     examples = _examples(plan, plan.training_rows)
     held_out = None if plan.validation_rows is None else _examples(plan, plan.validation_rows)
     ensemble = train_members(
-        _starts(plan, base), training, examples, plan.folds or held_out, backend, on_progress
+        _starts(plan, base), training, examples, plan.folds or held_out, backend, on_progress, train
     )
     outcomes = ensemble.outcomes
     members = [outcome.model for outcome in outcomes]

@@ -3,9 +3,12 @@
 import logging
 import os
 import socket
+import sys
+from contextlib import suppress
 from typing import Literal
 
 from app.background import StopFlag, repeating
+from app.database.connection import OUTAGES
 from app.database.startup import open_database
 from app.fleet import store as fleet
 from app.fleet.store import Worker
@@ -41,13 +44,18 @@ def work(
         _take_jobs(runner)
     if runner.gpu_fault:
         raise runner.gpu_fault
+    if runner.is_stuck:
+        if stopping.is_set:
+            os._exit(0)  # an ordinary exit would wait for the training thread
+        log.warning("restarting, to be rid of a job that is no longer this worker's")
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
 def _take_jobs(runner: Runner) -> None:
     settings, database, worker = runner.settings, runner.database, runner.worker
 
     def announce() -> None:
-        with database.write() as connection:
+        with database.write(durable=False) as connection:
             fleet.announce(connection, worker, settings.lease_seconds)
 
     select_backend("cpu")  # loads the compiler now, so that the first job need not wait for it
@@ -62,6 +70,6 @@ def _take_jobs(runner: Runner) -> None:
             listen_to_redis(runner, JobQueue(url))  # its own client: RQ changes the timeouts
         else:
             poll_sql(runner)
-    with database.write() as connection:
+    with suppress(*OUTAGES), database.write() as connection:  # the row expires by itself, too
         fleet.withdraw(connection, worker)
     database.close()

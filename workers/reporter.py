@@ -1,20 +1,29 @@
 """Keeps a running job's lease, and writes its progress and curve."""
 
-from collections.abc import Iterator
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
 
 from sqlalchemy import Connection
 
 from app.background import StopFlag, repeating
-from app.database.connection import Database
+from app.database.connection import OUTAGES, Database
 from app.jobs import curve, transitions
 from app.jobs.store import JobProgress
 from app.jobs.transitions import Lease, LeaseLost
 from app.problems import Notice
 from gpu_engine import CurvePoint, Placement, Progress
 
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
 # A cancelled job is noticed at the next report. This is also a quarter of the shortest lease.
 REPORT_SECONDS = 0.25
+RETRY_SECONDS = 1
 
 
 class WorkerStopping(Exception):
@@ -26,15 +35,17 @@ class Reporter:
 
     def __init__(self, database: Database, lease: Lease, stopping: StopFlag) -> None:
         self._database = database
-        self._lease = lease
+        self.lease = lease
         self._stopping = stopping
         self._lost = False
+        self._writing = threading.Lock()
+        self._has_own_curve = False
         self._unwritten: list[CurvePoint] = []
         self._columns: dict[str, object] = {}
         self.warnings: list[Notice] = []
 
     def reporting(self) -> AbstractContextManager[None]:
-        return repeating(f"report on {self._lease.job_id}", self._report, REPORT_SECONDS)
+        return repeating(f"report on {self.lease.job_id}", self._report, REPORT_SECONDS)
 
     def on_placement(self, placement: Placement) -> None:
         self._columns = {**self._columns, "device": placement.device}
@@ -50,20 +61,44 @@ class Reporter:
         self._unwritten.extend(progress.points)
         shown = JobProgress.model_validate(progress, from_attributes=True)
         self._columns = {**self._columns, "progress": shown}
-        if self._lost:
-            raise LeaseLost(self._lease)
-        if self._stopping.is_set:
-            raise WorkerStopping
+        self.raise_if_interrupted()
+
+    @property
+    def is_interrupted(self) -> bool:
+        return self._lost or self._stopping.is_set
+
+    def raise_if_interrupted(self) -> None:
+        if self.is_interrupted:
+            raise LeaseLost(self.lease) if self._lost else WorkerStopping
+
+    def outlast(self, action: Callable[[], T]) -> T:
+        """Repeat `action` for as long as the database fails it, and the job is ours to run."""
+        is_logged = False
+        while True:
+            try:
+                return action()
+            except OUTAGES as error:
+                if not is_logged:
+                    log.warning("%s: waiting for the database: %s", self.lease.job_id, error)
+                is_logged = True
+            self.raise_if_interrupted()
+            time.sleep(RETRY_SECONDS)
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
+    def transaction(self, *, durable: bool = False) -> Iterator[Connection]:
         """A transaction that is past the fence, and holds all that was reported so far."""
-        columns, points = self._columns, self._unwritten.copy()
-        with self._database.write() as connection:
-            transitions.renew(connection, self._lease, **columns)
-            curve.append(connection, self._lease.job_id, points)
-            yield connection
-        del self._unwritten[: len(points)]
+        with self._writing:
+            columns, points = self._columns, self._unwritten.copy()
+            with self._database.write(durable=durable) as connection:
+                transitions.renew(connection, self.lease, **columns)
+                if points:
+                    # Every attempt reports its curve whole, the part before its checkpoint too.
+                    if not self._has_own_curve:
+                        curve.clear(connection, self.lease.job_id)
+                    curve.append(connection, self.lease.job_id, points)
+                yield connection
+            self._has_own_curve |= bool(points)
+            del self._unwritten[: len(points)]
 
     def _report(self) -> None:
         try:

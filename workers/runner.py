@@ -1,20 +1,20 @@
 """Runs one job, from its claim to its last write. The SQL poller and the RQ worker both call it."""
 
 import logging
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
+from dataclasses import dataclass, field
 
 from app.background import StopFlag
-from app.database import blobs
 from app.database.connection import OUTAGES, Database
 from app.fleet.store import Worker
 from app.jobs import inputs, transitions
 from app.jobs import store as jobs
 from app.jobs.spec import JobSpec
 from app.jobs.transitions import Lease, LeaseLost
-from app.models import store as models
-from app.models.store import ModelView
-from app.problems import Notice, Problem
+from app.models import promotion
+from app.problems import Problem
 from app.settings import Settings
 from gpu_engine import (
     DeviceUnavailable,
@@ -24,10 +24,17 @@ from gpu_engine import (
     GpuOutOfMemory,
     select_backend,
 )
-from workers.fitting import Fitted, fit
+from workers.checkpointing import Checkpointer
+from workers.fitting import fit
+from workers.publishing import Trained, publish
 from workers.reporter import Reporter, WorkerStopping
 
 log = logging.getLogger(__name__)
+
+WATCH_SECONDS = 0.1
+# Together these two fit in the time that a supervisor gives a worker to stop.
+STUCK_SECONDS = 2
+LAST_CHECKPOINT_SECONDS = 2.5
 
 
 @dataclass
@@ -38,11 +45,22 @@ class Runner:
     gpu: GpuInfo | None
     stopping: StopFlag
     gpu_fault: GpuLost | None = None
+    is_stuck: bool = False
+    """A job that is no longer ours still computes, and only the end of the process can stop it."""
+
+    # Not the main thread, which could not take a signal during a native call.
+    _training_thread: ThreadPoolExecutor = field(
+        default_factory=lambda: ThreadPoolExecutor(1, "training")
+    )
+
+    @property
+    def takes_jobs(self) -> bool:
+        return not (self.stopping.is_set or self.gpu_fault or self.is_stuck)
 
     def run(self, job_id: str) -> None:
         """Train the job if it is still to be had. Calling this twice for one job is harmless."""
         try:
-            with self.database.write() as connection:
+            with self.database.write(durable=False) as connection:
                 lease = transitions.claim(
                     connection, job_id, self.worker, self.settings.lease_seconds
                 )
@@ -51,65 +69,55 @@ class Runner:
                 self._attempt(lease)
         except LeaseLost:
             log.info("%s: cancelled, or taken over by another worker", job_id)
-        except OUTAGES as error:
-            log.error("%s: left for a later attempt, as the database failed: %s", job_id, error)
+        except (WorkerStopping, *OUTAGES) as error:
+            log.error("%s: left for a later attempt, as the database failed: %r", job_id, error)
 
     def _attempt(self, lease: Lease) -> None:
         reporter = Reporter(self.database, lease, self.stopping)
+        checkpointer = Checkpointer(self.database, reporter)
+
+        def end(transition: Callable[..., None], *cause: Problem) -> None:
+            def write() -> None:
+                with reporter.transaction(durable=True) as connection:
+                    transition(connection, lease, *cause)
+
+            reporter.outlast(write)
+
+        with reporter.reporting():
+            try:
+                trained = self._watched(lambda: self._train(reporter, checkpointer), reporter)
+                publish(self.database, reporter, trained)
+            except LeaseLost:
+                raise
+            except WorkerStopping:
+                checkpointer.flush(LAST_CHECKPOINT_SECONDS)
+                end(transitions.release)
+                log.info("%s: handed back", lease.job_id)
+            except GpuLost as error:
+                log.error("%s: the GPU failed", lease.job_id, exc_info=True)
+                self.gpu_fault = error
+                end(transitions.retry_or_fail, _as_problem(error))
+            except Exception as error:
+                problem = _as_problem(error)
+                is_bug = problem.code == "internal_error"
+                log.warning("%s: failed: %s", lease.job_id, problem.detail, exc_info=is_bug)
+                end(transitions.fail, problem)
+
+    def _watched(self, work: Callable[[], Trained], reporter: Reporter) -> Trained:
+        """Training stops itself at its next report. Other work is given up on if it takes long."""
+        result = self._training_thread.submit(copy_context().run, work)
+        while not wait([result], WATCH_SECONDS).done:
+            if reporter.is_interrupted and not wait([result], STUCK_SECONDS).done:
+                self.is_stuck = True
+                reporter.raise_if_interrupted()
         try:
-            self._train_and_publish(lease, reporter)
-        except (LeaseLost, *OUTAGES):
-            raise
-        except WorkerStopping:
-            with reporter.transaction() as connection:
-                transitions.release(connection, lease)
-            log.info("%s: handed back", lease.job_id)
-        except GpuLost as error:
-            log.error("%s: the GPU failed", lease.job_id, exc_info=True)
-            self.gpu_fault = error
-            self.stopping.set()
-            with reporter.transaction() as connection:
-                transitions.retry_or_fail(connection, lease, _as_problem(error))
-        except Exception as error:
-            problem = _as_problem(error)
-            is_bug = problem.code == "internal_error"
-            log.warning("%s: failed: %s", lease.job_id, problem.detail, exc_info=is_bug)
-            with reporter.transaction() as connection:
-                transitions.fail(connection, lease, problem)
+            return result.result()
+        finally:
+            del result  # an error would refer to itself through it, and keep the job's memory
 
-    def _train_and_publish(self, lease: Lease, reporter: Reporter) -> None:
-        with ExitStack() as staging:
-            with reporter.reporting():
-                with self.database.read() as connection:
-                    job = jobs.get(connection, lease.job_id)
-                # An earlier attempt's GPU says nothing about this one's.
-                reporter.warn([each for each in job.warnings if each.code != "gpu_fallback"])
-                spec = JobSpec.model_validate(job.spec)
-                fitted = self._fit(spec, reporter)
-                summary = fitted.model.describe()
-                blob_id = staging.enter_context(blobs.staged(self.database, fitted.model.to_json()))
-            # One transaction: there is a model exactly if the job succeeded.
-            with reporter.transaction() as connection:
-                model = models.add(
-                    connection,
-                    summary,
-                    blob_id,
-                    name=spec.name,
-                    promote=spec.promote,
-                    job_id=job.id,
-                )
-                warnings = [*reporter.warnings, *fitted.warnings, *_serving_warnings(model)]
-                transitions.succeed(
-                    connection,
-                    lease,
-                    model_id=model.id,
-                    metrics=fitted.metrics,
-                    stop_reason=fitted.stop_reason,
-                    warnings=list(dict.fromkeys(warnings)),
-                )
-        log.info("%s: succeeded with %s", job.id, model.id)
-
-    def _fit(self, spec: JobSpec, reporter: Reporter) -> Fitted:
+    def _train(self, reporter: Reporter, checkpointer: Checkpointer) -> Trained:
+        loaded = reporter.outlast(lambda: self._load(reporter))
+        spec = loaded.spec
         backend = select_backend(
             spec.device if self.gpu else "cpu",
             self.worker.threads,
@@ -117,19 +125,18 @@ class Runner:
             tf32=self.settings.tf32,
             on_placement=reporter.on_placement,
         )
+        fitted = fit(*loaded, backend, reporter.on_progress, checkpointer.train)
+        verdict = reporter.outlast(
+            lambda: promotion.judge(self.database, spec, fitted.model, self.settings)
+        )
+        return Trained(fitted, fitted.model.to_json(), spec.name, verdict)
+
+    def _load(self, reporter: Reporter) -> inputs.Inputs:
         with self.database.read() as connection:
-            loaded = inputs.load(connection, spec, self.settings)
-        return fit(*loaded, backend, reporter.on_progress)
-
-
-def _serving_warnings(model: ModelView) -> list[Notice]:
-    if model.name is None or model.serving:
-        return []
-    detail = (
-        f"This is version {model.version} of {model.name!r}, and another version is serving. "
-        f"Ask for '{model.name}:{model.version}', or promote it with PUT /models/{{name}}/serving."
-    )
-    return [Notice(code="not_serving", detail=detail)]
+            job = jobs.get(connection, reporter.lease.job_id)
+            # An earlier attempt's GPU says nothing about this one's.
+            reporter.warn([each for each in job.warnings if each.code != "gpu_fallback"])
+            return inputs.load(connection, JobSpec.model_validate(job.spec), self.settings)
 
 
 def _as_problem(error: Exception) -> Problem:

@@ -23,7 +23,7 @@ RETRY_SECONDS = 1
 
 def poll_sql(runner: Runner) -> None:
     last_busy = time.monotonic()
-    while not runner.stopping.is_set:
+    while runner.takes_jobs:
         job_id = None
         # The reconciler's thread logs an outage.
         with suppress(*OUTAGES), runner.database.read() as connection:
@@ -38,7 +38,7 @@ def poll_sql(runner: Runner) -> None:
 
 def listen_to_redis(runner: Runner, queue: JobQueue) -> None:
     """RQ's worker gives up on most errors, so a new one is started until we are told to stop."""
-    while not runner.stopping.is_set:
+    while runner.takes_jobs:
         try:
             _RqWorker(runner, queue).work(logging_level="WARNING")
         except RedisError as error:
@@ -69,7 +69,7 @@ class _RqWorker(SimpleWorker):
 
     def heartbeat(self, *args: object, **kwargs: object) -> None:
         """RQ calls this around every wait, which makes it the place to leave its loop."""
-        if self._runner.stopping.is_set:
+        if not self._runner.takes_jobs:
             raise StopRequested
         super().heartbeat()
 

@@ -1,12 +1,13 @@
 """Large values as rows of a few megabytes: both databases cap a single value near 1 GB."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from io import BytesIO
 
 from sqlalchemy import Connection, delete, exists, insert, select
 
-from app.database.connection import Database, Now
+from app.database.connection import OUTAGES, Database, Now
 from app.database.schema import blob_chunks, blobs, metadata
 from app.ids import new_id
 from app.limits import MEBIBYTE
@@ -23,24 +24,32 @@ _UNOWNED = [
 
 
 @contextmanager
-def staged(database: Database, data: bytes) -> Iterator[str]:
+def staged(
+    database: Database,
+    data: bytes,
+    job_id: str | None = None,
+    fenced: Callable[[], AbstractContextManager[Connection]] | None = None,
+) -> Iterator[str]:
     """Store `data` and yield its id. The blob stays only if the block commits a row that owns it.
 
     Each chunk has its own transaction, so a large upload never keeps workers from SQLite's lock.
+    A worker names its job and gives its `fenced` transactions, so that nothing outlasts the job.
     """
+    write = fenced or partial(database.write, durable=False)
     blob_id = new_id("blob")
-    with database.write() as connection:
-        connection.execute(insert(blobs).values(id=blob_id, created_at=Now()))
+    with write() as connection:
+        connection.execute(insert(blobs).values(id=blob_id, created_at=Now(), job_id=job_id))
     try:
         for position, start in enumerate(range(0, len(data), CHUNK_BYTES)):
             chunk = data[start : start + CHUNK_BYTES]
-            with database.write() as connection:
+            with write() as connection:
                 connection.execute(
                     insert(blob_chunks).values(blob_id=blob_id, position=position, data=chunk)
                 )
         yield blob_id
     finally:
-        with database.write() as connection:
+        # An outage here must not turn what the block has committed into an error.
+        with suppress(*OUTAGES), database.write(durable=False) as connection:
             discard(connection, blob_id)
 
 
@@ -60,6 +69,10 @@ def read(connection: Connection, blob_id: str) -> bytes:
 def discard(connection: Connection, blob_id: str) -> None:
     """Delete the blob, unless a row owns it."""
     connection.execute(delete(blobs).where(blobs.c.id == blob_id, *_UNOWNED))
+
+
+def discard_of_job(connection: Connection, job_id: str) -> None:
+    connection.execute(delete(blobs).where(blobs.c.job_id == job_id, *_UNOWNED))
 
 
 def discard_abandoned(connection: Connection) -> None:

@@ -43,7 +43,10 @@ class Database:
             event.listen(self.engine, "begin", _begin_sqlite)
         else:
             event.listen(self.engine, "begin", _begin_postgres)
-        self._writer = self.engine.execution_options(writes=True)
+        self._writers = {
+            durable: self.engine.execution_options(writes=True, durable=durable)
+            for durable in (True, False)
+        }
 
     def __str__(self) -> str:
         """Where the database is, with no password."""
@@ -54,9 +57,13 @@ class Database:
     def read(self) -> AbstractContextManager[Connection]:
         return self.engine.connect()
 
-    def write(self) -> AbstractContextManager[Connection]:
-        """A transaction. Keep it short: on SQLite it holds the only write lock."""
-        return self._writer.begin()
+    def write(self, *, durable: bool = True) -> AbstractContextManager[Connection]:
+        """A transaction. Keep it short: on SQLite it holds the only write lock.
+
+        One that is not `durable` does not wait for SQLite's disk. A power loss can then undo it,
+        but only with all that came after it, and only until the next durable one.
+        """
+        return self._writers[durable].begin()
 
     def close(self) -> None:
         self.engine.dispose()
@@ -69,13 +76,17 @@ def _serialize(value: object) -> str:
 
 def _configure_sqlite(connection: SqliteConnection, _record: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
-    connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone leaves data in the drive
 
 
 def _begin_sqlite(connection: Connection) -> None:
+    options = connection.get_execution_options()
+    if not options.get("writes"):
+        connection.exec_driver_sql("BEGIN")
+        return
+    connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if options['durable'] else 'NORMAL'}")
     # A writer takes the lock before its first read. Asking for it later fails without waiting.
-    writes = connection.get_execution_options().get("writes")
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+    connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
 def _begin_postgres(connection: Connection) -> None:

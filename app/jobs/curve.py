@@ -18,6 +18,9 @@ class Point(BaseModel):
     epoch: int
     loss: float
     val_loss: float | None
+    member: int | None = Field(
+        None, description="In an ensemble, from 1", exclude_if=lambda member: member is None
+    )
 
 
 class BrainjsStatus(BaseModel):
@@ -68,7 +71,7 @@ def read(
     series: Series = {name: [] for name in Point.model_fields}
     for batch in batches:
         for name, values in series.items():
-            values.extend(batch[name])
+            values.extend(batch.get(name) or [None] * len(batch["epoch"]))
     epochs, losses = np.array(series["epoch"], int), series["loss"]
 
     def every(period: int) -> list[int]:

@@ -1,5 +1,6 @@
 """Puts right what a crash left behind. Every API and worker process runs it."""
 
+import time
 from contextlib import AbstractContextManager
 
 from sqlalchemy import select
@@ -11,18 +12,39 @@ from app.jobs import transitions
 from app.jobs.queue import JobQueue
 
 PERIOD_SECONDS = 1
+# An outage of the database ends every lease. This is the live workers' time to renew theirs.
+GRACE_SECONDS = 2
 
 
 def reconciling(database: Database, queue: JobQueue | None) -> AbstractContextManager[None]:
-    return repeating("reconcile jobs", lambda: reconcile(database, queue), PERIOD_SECONDS)
+    leases = LeaseWatch(database)
+
+    def chore() -> None:
+        leases.expire_overdue()
+        reconcile(database, queue)
+
+    return repeating("reconcile jobs", chore, PERIOD_SECONDS)
+
+
+class LeaseWatch:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._overdue_since: dict[str, float] = {}
+
+    def expire_overdue(self) -> None:
+        earlier, self._overdue_since = self._overdue_since, {}  # an outage begins the grace anew
+        with self._database.read() as connection:
+            if not transitions.has_expired_leases(connection):
+                return
+        with self._database.write(durable=False) as connection:
+            overdue, now = transitions.find_overdue(connection), time.monotonic()
+            since = {job_id: earlier.get(job_id, now) for job_id in overdue}
+            if lost := [job_id for job_id in since if now - since[job_id] >= GRACE_SECONDS]:
+                transitions.expire_leases(connection, lost)
+        self._overdue_since = since
 
 
 def reconcile(database: Database, queue: JobQueue | None) -> None:
-    with database.read() as connection:
-        any_expired = transitions.has_expired_leases(connection)
-    if any_expired:
-        with database.write() as connection:
-            transitions.expire_leases(connection)
     if queue:
         with database.read() as connection:
             queued = connection.execute(

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select, update
+from sqlalchemy import ColumnElement, Connection, and_, select, update
 
 from app.database.connection import Now
 from app.database.schema import jobs
 from app.fleet.store import Worker
-from app.jobs import curve
+from app.jobs import checkpoints
 from app.problems import Cause, Notice, Problem
 
 MAX_ATTEMPTS = 3
@@ -36,6 +36,7 @@ class Lease:
 
     job_id: str
     attempt: int
+    worker_id: str
     seconds: float
 
 
@@ -63,10 +64,7 @@ def claim(connection: Connection, job_id: str, worker: Worker, seconds: float) -
         )
         .returning(jobs.c.attempt)
     )
-    if attempt is None:
-        return None
-    curve.clear(connection, job_id)  # every attempt trains from the first epoch
-    return Lease(job_id, attempt, seconds)
+    return None if attempt is None else Lease(job_id, attempt, worker.id, seconds)
 
 
 def renew(connection: Connection, lease: Lease, **columns: Any) -> None:
@@ -75,10 +73,7 @@ def renew(connection: Connection, lease: Lease, **columns: Any) -> None:
 
 
 def release(connection: Connection, lease: Lease) -> None:
-    """running -> queued, for a worker that was asked to stop. The attempt is not counted.
-
-    The next claim reuses its number, so the caller must not write with this lease again.
-    """
+    """running -> queued, for a worker that was asked to stop. The attempt is not counted."""
     _update_leased(connection, lease, attempt=lease.attempt - 1, **_requeued())
 
 
@@ -114,41 +109,51 @@ def fail(connection: Connection, lease: Lease, problem: Problem) -> None:
 
 def cancel(connection: Connection, job_id: str) -> None:
     """queued | running -> cancelled. The worker finds out when its next write is refused."""
-    connection.execute(
-        update(jobs)
-        .where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))
-        .values(_ended(Status.CANCELLED))
-    )
+    is_unfinished = jobs.c.status.in_(UNFINISHED)
+    _update(connection, (jobs.c.id == job_id) & is_unfinished, _ended(Status.CANCELLED))
 
 
 def has_expired_leases(connection: Connection) -> bool:
     return connection.scalar(select(jobs.c.id).where(_expired()).limit(1)) is not None
 
 
-def expire_leases(connection: Connection) -> None:
+def find_overdue(connection: Connection) -> list[str]:
+    """The jobs whose lease has ended. This writes, to prove that their workers could have, too."""
+    touched = update(jobs).where(_expired()).values(lease_expires_at=Now() - 1)
+    return list(connection.scalars(touched.returning(jobs.c.id)))
+
+
+def expire_leases(connection: Connection, job_ids: list[str]) -> None:
     """running -> queued for jobs whose worker fell silent, or -> failed after the last attempt."""
     lost = Problem(
         "worker_lost",
         f"The worker died or froze in each of {MAX_ATTEMPTS} attempts at this job. "
         "The usual cause is that the system ended it for lack of memory: see the worker's log.",
     )
-    was_last = jobs.c.attempt >= MAX_ATTEMPTS
-    connection.execute(update(jobs).where(_expired(), was_last).values(_failed(lost)))
-    connection.execute(update(jobs).where(_expired(), ~was_last).values(_requeued()))
+    overdue, was_last = _expired() & jobs.c.id.in_(job_ids), jobs.c.attempt >= MAX_ATTEMPTS
+    _update(connection, overdue & was_last, _failed(lost))
+    _update(connection, overdue & ~was_last, _requeued())
 
 
 def _update_leased(connection: Connection, lease: Lease, **columns: Any) -> None:
-    result = connection.execute(
-        update(jobs)
-        .where(
-            jobs.c.id == lease.job_id,
-            jobs.c.status == Status.RUNNING,
-            jobs.c.attempt == lease.attempt,
-        )
-        .values(columns)
+    is_held = and_(
+        jobs.c.id == lease.job_id,
+        jobs.c.status == Status.RUNNING,
+        jobs.c.attempt == lease.attempt,
+        jobs.c.worker_id == lease.worker_id,  # a job that was handed back reuses its attempt
     )
-    if result.rowcount == 0:
+    if not _update(connection, is_held, columns):
         raise LeaseLost(lease)
+
+
+def _update(connection: Connection, which: ColumnElement[bool], columns: dict[str, Any]) -> bool:
+    """Whether any job was changed. One that ends loses its checkpoints in the same transaction."""
+    changed = connection.scalars(update(jobs).where(which).values(columns).returning(jobs.c.id))
+    job_ids = changed.all()
+    if "finished_at" in columns:
+        for job_id in job_ids:
+            checkpoints.clear(connection, job_id)
+    return bool(job_ids)
 
 
 def _claimable(worker: Worker) -> ColumnElement[bool]:

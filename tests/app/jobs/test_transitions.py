@@ -34,7 +34,7 @@ def queue_job(connection, device="auto"):
 
 def lose_worker(connection):
     connection.execute(update(jobs).where(jobs.c.status == "running").values(lease_expires_at=0))
-    transitions.expire_leases(connection)
+    transitions.expire_leases(connection, transitions.find_overdue(connection))
 
 
 def points(first, last):
@@ -97,7 +97,7 @@ def test_a_live_lease_does_not_expire(connection):
     job_id = queue_job(connection)
     transitions.claim(connection, job_id, CPU, 30)
 
-    transitions.expire_leases(connection)
+    transitions.expire_leases(connection, [job_id])
 
     assert store.status(connection, job_id) == "running"
 

@@ -1,0 +1,117 @@
+"""Where a training run stands, and its stored form. docs/reliability.md describes the format."""
+
+import zlib
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from gpu_engine.definition.training import Training
+from gpu_engine.examples import Examples
+from gpu_engine.graph.values import Array
+from gpu_engine.model import Model
+
+StopReason = Literal["epochs", "patience", "error_threshold", "timeout"]
+
+_SAMPLED_ROWS = 64
+
+
+class UnreadableCheckpoint(ValueError):
+    """It is damaged, or in a format that this release does not know."""
+
+
+class _Header(BaseModel):
+    format: Literal[1]
+    signature: int
+    best_epoch: int
+    seconds: float
+    stop_reason: StopReason | None
+    # The names are users' text, so they stay out of the archive's file names.
+    state: list[str]
+    best_state: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """The step, and with it the schedule, shuffle and dropout, follows from the losses' lengths."""
+
+    signature: int
+    state: dict[str, Array]
+    """Weights and optimizer state by name. Empty once the run has stopped."""
+
+    best_state: dict[str, Array]
+    """As of `best_epoch`. Without validation it is empty until the run stops."""
+
+    best_epoch: int
+    losses: Array
+    val_losses: Array
+    row_losses: Array
+    """Of the rows that the unfinished epoch has visited. A running sum would round otherwise."""
+
+    seconds: float
+    stop_reason: StopReason | None
+
+    def to_bytes(self) -> bytes:
+        header = _Header(
+            format=1,
+            signature=self.signature,
+            best_epoch=self.best_epoch,
+            seconds=self.seconds,
+            stop_reason=self.stop_reason,
+            state=list(self.state),
+            best_state=list(self.best_state),
+        )
+        arrays = {
+            "header": np.frombuffer(header.model_dump_json().encode(), np.uint8),
+            "losses": self.losses,
+            "val_losses": self.val_losses,
+            "row_losses": self.row_losses,
+        }
+        for part, tensors in (("state", self.state), ("best_state", self.best_state)):
+            arrays |= {f"{part}.{at}": tensor for at, tensor in enumerate(tensors.values())}
+        file = BytesIO()
+        np.savez(file, allow_pickle=False, **arrays)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        try:
+            with np.load(BytesIO(data), allow_pickle=False) as arrays:
+                if damaged := arrays.zip.testzip():
+                    raise ValueError(f"{damaged} fails its checksum")
+                header = _Header.model_validate_json(arrays["header"].tobytes())
+
+                def tensors(part: str, names: list[str]) -> dict[str, Array]:
+                    return {name: arrays[f"{part}.{at}"] for at, name in enumerate(names)}
+
+                return cls(
+                    header.signature,
+                    tensors("state", header.state),
+                    tensors("best_state", header.best_state),
+                    header.best_epoch,
+                    arrays["losses"],
+                    arrays["val_losses"],
+                    arrays["row_losses"],
+                    header.seconds,
+                    header.stop_reason,
+                )
+        except Exception as error:  # zipfile and NumPy raise a dozen kinds for damaged input
+            raise UnreadableCheckpoint(repr(error)) from error
+
+
+def signature(
+    model: Model, training: Training, examples: Examples, validation: Examples | None
+) -> int:
+    """Tells a run from one that another release would make of the same job, with other features."""
+    shapes = sorted((name, tensor.shape) for name, tensor in model.parameters.items())
+    options = training.optimizer.type, training.epochs, training.batch_size, training.seed
+    checksum = zlib.crc32(repr((shapes, options)).encode())
+    for rows in filter(None, (examples, validation)):
+        checksum = zlib.crc32(str(len(rows)).encode(), checksum)
+        for array in (*rows.inputs.values(), rows.targets):
+            if array is not None:
+                sample = array[:: 1 + len(rows) // _SAMPLED_ROWS]
+                checksum = zlib.crc32(sample.astype("<f4").tobytes(), checksum)
+    return checksum

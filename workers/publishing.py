@@ -1,0 +1,68 @@
+"""Storing a job's model, however long the database takes to accept it."""
+
+import logging
+from typing import NamedTuple
+
+from app.database import blobs
+from app.database.connection import OUTAGES, Database
+from app.jobs import checkpoints, transitions
+from app.models import promotion
+from app.models import store as models
+from app.problems import Problem
+from workers.fitting import Fitted
+from workers.reporter import RETRY_SECONDS, Reporter
+
+log = logging.getLogger(__name__)
+
+
+class Trained(NamedTuple):
+    fitted: Fitted
+    document: bytes
+    name: str | None
+    verdict: promotion.Verdict
+
+
+def publish(database: Database, reporter: Reporter, trained: Trained) -> None:
+    """An outage is waited out. A database that takes small writes but never the model is full."""
+    lease = reporter.lease
+    refusals = 0
+
+    def store_or_count_refusal() -> None:
+        nonlocal refusals
+        try:
+            _store(database, reporter, trained)
+        except OUTAGES as error:
+            with reporter.transaction() as connection:  # in an outage this fails too
+                if refusals:
+                    checkpoints.clear(connection, lease.job_id)  # to make room
+            refusals += 1
+            if refusals * RETRY_SECONDS <= lease.seconds:
+                raise
+            detail = (
+                f"The database refused to store the model, of {len(trained.document):,} bytes. "
+                "The usual cause is a full disk: make room, and post the job's `spec` again."
+            )
+            raise Problem("storage_full", detail) from error
+
+    reporter.outlast(store_or_count_refusal)
+
+
+def _store(database: Database, reporter: Reporter, trained: Trained) -> None:
+    lease, fitted = reporter.lease, trained.fitted
+    summary = fitted.model.describe()
+    with (
+        blobs.staged(database, trained.document, lease.job_id, reporter.transaction) as blob_id,
+        # One transaction: there is a model exactly if the job succeeded.
+        reporter.transaction(durable=True) as connection,
+    ):
+        model = models.add(connection, summary, blob_id, job_id=lease.job_id)
+        not_serving = promotion.publish(connection, model.id, trained.name, trained.verdict)
+        transitions.succeed(
+            connection,
+            lease,
+            model_id=model.id,
+            metrics=fitted.metrics,
+            stop_reason=fitted.stop_reason,
+            warnings=list(dict.fromkeys([*reporter.warnings, *fitted.warnings, *not_serving])),
+        )
+    log.info("%s: succeeded with %s", lease.job_id, model.id)
