@@ -11,6 +11,11 @@ from gpu_engine.compiler.phases import Phases
 GAP = LINE
 """Floats left free after each place. They stagger equal buffers in the cache."""
 
+# A load waits for any recent store to the same place in another page. A weight and its optimizer
+# state are walked side by side, so each starts a third of a page after the last.
+_PAGE = 1024
+_STAGGER = 21 * LINE
+
 
 @dataclass
 class Arena:
@@ -73,7 +78,10 @@ class _Space:
 
 
 def _footprint(buffer: Buffer) -> int:
-    return round_up(buffer.size, LINE) + GAP
+    size = round_up(buffer.size, LINE) + GAP
+    if buffer.kind == "state" and size >= _PAGE:
+        size += (_STAGGER - size) % _PAGE
+    return size
 
 
 def _scratch(task: Task) -> list[Buffer]:

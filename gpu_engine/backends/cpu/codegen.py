@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from gpu_engine.backends.cpu.body import Body
 from gpu_engine.backends.cpu.elementwise import write_elementwise
 from gpu_engine.backends.cpu.ir import INT, POINTER, VOID, Function, Module, Register, Variable
-from gpu_engine.backends.cpu.matmul import write_matmul
-from gpu_engine.backends.cpu.nest import Nest, Step
+from gpu_engine.backends.cpu.matmul import write_matmul, write_outer_product
+from gpu_engine.backends.cpu.nest import Nest, Span, Step
 from gpu_engine.backends.cpu.reduction import write_reduction
-from gpu_engine.backends.cpu.runtime import denormals_flushed, write_barrier
+from gpu_engine.backends.cpu.runtime import denormals_flushed, prefetch_rows, write_barrier
 from gpu_engine.backends.cpu.target import Target
 from gpu_engine.compiler.kernels import Kernel, Loop, Task
 from gpu_engine.compiler.memory import Buffer
@@ -48,6 +48,7 @@ class _ModuleWriter:
         arena, arrays, order, arrivals = (function.parameter(POINTER) for _ in range(4))
         start, stop, first_step, seed, threads, thread = (function.parameter(INT) for _ in range(6))
         whole = {b: arrays.at(i, POINTER).load(POINTER) for i, b in enumerate(routine.arrays)}
+        inputs = {buffer: array for buffer, array in whole.items() if buffer.kind == "input"}
         goal = Variable(function.register(INT, 0))
 
         with denormals_flushed(function, self.target):
@@ -67,6 +68,10 @@ class _ModuleWriter:
                         )
                 caller = _Caller(self, function, pointers, routine.batch_size, team_size)
                 for phase in routine.phases:
+                    if phase is routine.phases[-1]:
+                        ahead = function.minimum(stop - first - rows, routine.batch_size)
+                        own, end = (ahead * part // threads for part in (thread, thread + 1))
+                        prefetch_rows(order, Span(first + rows + own, end - own), inputs)
                     for task in phase:
                         caller.run(task, step)
                     if team_size > 1:
@@ -85,6 +90,8 @@ class _ModuleWriter:
         body = Body(function, kernel, self.target.lanes, pointers, step)
         nest = Nest(function, kernel.shape + kernel.depth, step)
         match kernel.core:
+            case MatMul() if not kernel.depth:
+                write_outer_product(body, nest)
             case MatMul():
                 write_matmul(body, nest, self.target, batch_size, threads)
             case Reduce():

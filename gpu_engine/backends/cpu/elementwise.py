@@ -1,5 +1,7 @@
 """Kernels with nothing to fold: plain maps, and copies that transpose."""
 
+from collections.abc import Iterator
+
 from gpu_engine.backends.cpu.body import Body, Cursor
 from gpu_engine.backends.cpu.ir import Register
 from gpu_engine.backends.cpu.nest import Nest, vectors_in
@@ -12,10 +14,16 @@ def write_elementwise(body: Body, nest: Nest) -> None:
     if (source_axis := _transposed_axis(body.kernel)) is not None:
         _write_transpose(body, nest, source_axis, last)
         return
+    for cursor in each_vector(body, nest):
+        body.finish(cursor)
+
+
+def each_vector(body: Body, nest: Nest, unroll: int = 1) -> Iterator[Cursor]:
+    last = len(nest.extents) - 1
     nest.share_out(body.kernel.independent_axes, {last: body.lanes})
     for point in nest.points(range(last), {}):
-        for span in nest.exact_spans(last, body.lanes):
-            body.finish(Cursor.along(last, span, point))
+        for span in nest.exact_spans(last, body.lanes, unroll=unroll):
+            yield Cursor.along(last, span, point)
 
 
 def _transposed_axis(kernel: Kernel) -> int | None:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from gpu_engine.backends.cpu.body import Body, Cursor
+from gpu_engine.backends.cpu.elementwise import each_vector
 from gpu_engine.backends.cpu.ir import FLOAT, Index, Register, Variable
 from gpu_engine.backends.cpu.nest import Nest, Point, Span, vectors_in
 from gpu_engine.backends.cpu.target import Target
@@ -11,6 +12,14 @@ from gpu_engine.backends.cpu.tiling import Tile, choose_tile
 from gpu_engine.graph.values import ROWS, sized
 
 _CACHED_FLOATS = 8192  # a right factor up to this size stays in the first-level cache
+_SHORT_ROW = 4  # vectors, which are spelt out rather than looped over
+
+
+def write_outer_product(body: Body, nest: Nest) -> None:
+    """With one term in each sum, as in a weight gradient from one row, a tile gains nothing."""
+    left, right = body.kernel.factors
+    for cursor in each_vector(body, nest, _SHORT_ROW):
+        body.finish(cursor, body.load(left, cursor) * body.load(right, cursor))
 
 
 def write_matmul(body: Body, nest: Nest, target: Target, batch_size: int, threads: int) -> None:

@@ -62,7 +62,7 @@ class Nest:
         for index in self.function.loop(start, stop, size):
             yield Span(index, size if is_even else self.function.minimum(stop - index, size))
 
-    def exact_spans(self, axis: int, size: int) -> Iterator[Span]:
+    def exact_spans(self, axis: int, size: int, *, unroll: int = 1) -> Iterator[Span]:
         """The same, but where the extent is fixed a short last block gets code of its own."""
         extent = self.extents[axis]
         if extent == ROWS:
@@ -71,7 +71,8 @@ class Nest:
         start, stop = self._bounds(axis, size)
         whole = extent - extent % size
         if whole:
-            for index in self.function.loop(start, self.function.minimum(stop, whole), size):
+            end = self.function.minimum(stop, whole)
+            for index in self.function.loop(start, end, size, unroll=unroll):
                 yield Span(index, size)
         if whole < extent:
             if isinstance(stop, int):

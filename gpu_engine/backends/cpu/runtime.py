@@ -1,14 +1,18 @@
 """Generated code that is not arithmetic: the threads' barrier, and the floating-point mode."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from gpu_engine.backends.cpu.ir import INT, INT32, VOID, Function, Register, Variable
+from gpu_engine.backends.cpu.nest import Span
 from gpu_engine.backends.cpu.target import Target
+from gpu_engine.compiler.memory import LINE, Buffer
 
 _SPINS = 500
 _YIELDS = 2000
 _NAP_MICROSECONDS = 50
+_NEAREST_CACHE = 3
+_PREFETCHED_FLOATS = 8 * LINE  # of a long row, the processor fetches the rest by itself
 _X86_FLUSH_BITS = 0x8040
 _ARM_FLUSH_BIT = 1 << 24
 
@@ -31,6 +35,19 @@ def write_barrier(function: Function, target: Target, arrivals: Register, goal: 
             function.call(INT32, "sched_yield")
         with function.when(turns > _SPINS + _YIELDS):
             function.call(INT32, "usleep", function.register(INT32, _NAP_MICROSECONDS))
+
+
+def prefetch_rows(order: Register, rows: Span, arrays: Mapping[Buffer, Register]) -> None:
+    """Shuffled rows follow no pattern that the processor could see, so they are asked for early."""
+    function = order.function
+    for_reading = [function.register(INT32, flag) for flag in (0, _NEAREST_CACHE, 1)]
+    for position in function.loop(rows.start, rows.start + rows.length):
+        row = order.at(position, INT).load(INT)
+        for buffer, array in arrays.items():
+            head = min(buffer.size, _PREFETCHED_FLOATS)
+            for offset in sorted({*range(0, head, LINE), head - 1}):
+                address = array.at(row * buffer.size).at(offset)
+                function.call(VOID, "llvm.prefetch.p0", address, *for_reading)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from gpu_engine.backends.cpu.ir import Register
+from gpu_engine.backends.cpu.ir import INT32, Register, Type
 from gpu_engine.graph.values import Operation
 
 _MANTISSA_BITS = 23
@@ -12,10 +12,25 @@ _EXPONENT_BIAS = 127
 _ROUNDER = 1.5 * 2**_MANTISSA_BITS  # adding it leaves the nearest integer in the lowest bits
 _LN2_HEAD = 355 / 512  # has so few bits that its products with exponents are exact
 _ROOT_HALF_BITS = 0x3F3504F3
+_AVX512_LANES = 16
+_OWN_ROOTS = 0b1011110000  # LLVM's classes for zeros, denormals (flushed to zero) and +infinity
 
 
 def maximum(a: Register, b: Register) -> Register:
     return b.is_nan().select(b, (a < b).select(b, a))
+
+
+def sqrt(x: Register) -> Register:
+    """The divider also takes roots, and Adam keeps it busy: AVX-512 can refine a guess instead."""
+    if x.type.lanes != _AVX512_LANES:
+        return x.intrinsic("sqrt")
+    function = x.function
+    every_lane = function.register(Type("i16"), -1)
+    inverse = function.call(x.type, "llvm.x86.avx512.rsqrt14.ps.512", x, x, every_lane)
+    guess = x * inverse
+    root = guess + (x - guess * guess) * (inverse * 0.5)
+    name, classes = f"llvm.is.fpclass.{x.type.suffix}", function.register(INT32, _OWN_ROOTS)
+    return function.call(x.type.of("i1"), name, x, classes).select(x, root)
 
 
 def exp(x: Register) -> Register:
@@ -75,7 +90,7 @@ OPERATIONS: dict[Operation, Callable[..., Register]] = {
     "equal": lambda a, b: a.equals(b).select(a.like(1), 0),
     "where": lambda condition, chosen, otherwise: condition.equals(0).select(otherwise, chosen),
     "copy": lambda x: x,
-    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "sqrt": sqrt,
     "exp": exp,
     "log": log,
     "tanh": tanh,
