@@ -41,6 +41,9 @@ class Kernel:
     needs: set["Kernel"] = field(default_factory=set)
     """The kernels that must run first."""
 
+    by_columns: bool = False
+    """Whether threads divide the last axis of `shape`, whichever they would choose otherwise."""
+
     @property
     def reads(self) -> list[Access]:
         direct = [*self.factors, *self.loads.values()]
@@ -60,6 +63,8 @@ class Kernel:
     def sharing(self) -> Sharing:
         if any(store.access.lookup for store in self.stores):
             return "none"  # two rows may hold the same index
+        if self.by_columns:
+            return "parts"
         if ROWS in self.shape and self.shape.index(ROWS) in self.independent_axes:
             return "rows"
         return "parts" if element_count(self.shape) > 1 else "none"

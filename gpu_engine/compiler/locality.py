@@ -21,6 +21,11 @@ _DEEP = 2048
 _CHUNK = 128
 """Terms in a partial sum, from which on storing it costs little."""
 
+_OUTWEIGHING = 0.5
+"""Weights for each activation, from which on it is cheaper to pass activations between cores."""
+
+_WIDE = 64
+
 
 def sink_into_scans(kernels: list[Kernel]) -> None:
     """Make a sequence that only a scan reads, such as its input projection, step by step."""
@@ -64,6 +69,25 @@ def split_deep_sums(kernels: list[Kernel], batch_size: int) -> list[Kernel]:
         elif element_count(kernel.depth, batch_size) > _DEEP and per_part >= _CHUNK // 4:
             added += _sum_in_chunks(kernel, per_part)
     return kernels + added
+
+
+def share_by_columns(kernels: list[Kernel], batch_size: int) -> None:
+    """Where weights outweigh a batch's activations, let each thread keep some of every layer.
+
+    Threads that divide the batch must all read all weights, fresh from other cores' caches.
+    """
+    on_batch = [k for k in kernels if isinstance(k.core, MatMul) and ROWS in k.shape]
+    weights = sum(element_count(k.depth) * k.shape[-1] for k in on_batch)
+    activations = sum(
+        element_count(k.shape, batch_size) * (k.scan.steps if k.scan else 1) for k in on_batch
+    )
+    if weights <= _OUTWEIGHING * activations:
+        return
+    for kernel in kernels:
+        is_layer = len(kernel.shape) == 2 and kernel.shape[-1] >= _WIDE and not kernel.scan
+        is_plain = not any(a.lookup for a in kernel.accesses) and kernel.independent_axes == [0, 1]
+        on_weights = isinstance(kernel.core, MatMul) or ROWS not in kernel.shape
+        kernel.by_columns = is_layer and is_plain and on_weights
 
 
 def _users(kernels: list[Kernel]) -> dict[Buffer, list[Kernel]]:

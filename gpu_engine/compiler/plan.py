@@ -64,6 +64,7 @@ def plan(programs: Mapping[str, Program], *, for_caches: bool = False) -> Plan:
         if for_caches:
             locality.keep_one_step(kernels)
             kernels = locality.split_deep_sums(kernels, program.batch_size)
+            locality.share_by_columns(kernels, program.batch_size)
         routines[name] = Routine(program.batch_size, into_phases(kernels))
     lasting = [access.buffer for _, access in states.values()]
     lasting += [b for routine in routines.values() for b in routine.buffers if b.kind == "table"]

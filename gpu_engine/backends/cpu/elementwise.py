@@ -20,7 +20,7 @@ def write_elementwise(body: Body, nest: Nest) -> None:
 
 def each_vector(body: Body, nest: Nest, unroll: int = 1) -> Iterator[Cursor]:
     last = len(nest.extents) - 1
-    nest.share_out(body.kernel.independent_axes, {last: body.lanes})
+    nest.share_out(body.kernel, {last: body.lanes})
     for point in nest.points(range(last), {}):
         for span in nest.exact_spans(last, body.lanes, unroll=unroll):
             yield Cursor.along(last, span, point)
@@ -39,7 +39,7 @@ def _write_transpose(body: Body, nest: Nest, source_axis: int, last: int) -> Non
     """Square blocks: read as vectors along one axis, written as vectors along the other."""
     value, destination, _ = body.kernel.stores[0]
     source, lanes = body.kernel.loads[value], body.lanes
-    nest.share_out(body.kernel.independent_axes, {source_axis: lanes, last: lanes})
+    nest.share_out(body.kernel, {source_axis: lanes, last: lanes})
     for point in nest.points([axis for axis in range(last) if axis != source_axis], {}):
         for down in nest.exact_spans(source_axis, lanes):
             for across in nest.exact_spans(last, lanes):

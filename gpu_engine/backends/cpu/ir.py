@@ -133,6 +133,11 @@ class Register:
     def store(self, value: Register) -> None:
         self.function.emit(VOID, f"store {value}, {self}, align 4")
 
+    def prefetch(self) -> None:
+        """For a pointer, valid or not: start to bring its line into the nearest cache."""
+        for_reading, nearest, as_data = (self.function.register(INT32, flag) for flag in (0, 3, 1))
+        self.function.call(VOID, "llvm.prefetch.p0", self, for_reading, nearest, as_data)
+
     @property
     def _is_float(self) -> bool:
         return self.type.element == "float"

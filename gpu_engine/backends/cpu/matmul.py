@@ -1,5 +1,6 @@
 """Matrix products: a tile of sums in registers, then the fused expression on each of them."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -31,13 +32,17 @@ def write_matmul(body: Body, nest: Nest, target: Target, batch_size: int, thread
     row_axes = [axis for axis in range(column_axis) if right.strides[axis] == 0]
     row_axis = row_axes.pop() if row_axes else None
     rows = 1 if row_axis is None else extents[row_axis]
-    is_batch = row_axis is not None and kernel.shape[row_axis] == ROWS
+    by_panels = kernel.by_columns and row_axis is not None and threads > 1
+    is_batch = row_axis is not None and kernel.shape[row_axis] == ROWS and not by_panels
     tile = choose_tile(rows, math.ceil(rows / threads) if is_batch else rows, extents[-1], target)
     width = tile.vectors * body.lanes
-    block_sizes = {column_axis: width} | ({} if row_axis is None else {row_axis: tile.rows})
-    nest.share_out(kernel.independent_axes, block_sizes)
-
     writer = _TileWriter(body, nest, tile, row_axis, rows)
+    if by_panels:
+        writer.write_own_panels()
+        return
+
+    block_sizes = {column_axis: width} | ({} if row_axis is None else {row_axis: tile.rows})
+    nest.share_out(kernel, block_sizes)
     column_axes = [axis for axis in range(column_axis) if right.strides[axis]]
     right_size = math.prod(sized(kernel.depth, batch_size)) * extents[-1]
     # A large right factor is read a panel at a time, and each panel serves all rows.
@@ -57,12 +62,22 @@ class _TileWriter:
     row_axis: int | None
     row_capacity: int
 
+    def write_own_panels(self) -> None:
+        nest, lanes, height = self.nest, self.body.lanes, self.tile.rows
+        for columns in nest.exact_spans(1, self.tile.vectors * lanes):
+            vectors = vectors_in(columns, lanes)
+            panel = Span(columns.start // lanes, len(vectors))
+            own = nest.rows_in_panel(height, panel, math.ceil(nest.extents[1] / lanes))
+            for span in nest.spans(0, height, own):
+                self.write({}, span, vectors)
+
     def write(self, point: Point, rows: Span, vectors: list[Span]) -> None:
         body, function = self.body, self.body.function
         # A short last tile moves back over rows that exist, and keeps only the sums that it needs.
         is_whole = rows.length == self.tile.rows
         last_start = self.row_capacity - self.tile.rows
         first = rows.start if is_whole else function.minimum(rows.start, last_start)
+        self._prefetch_state(point, rows, vectors)
         sums = self._multiply(self._at_row(point, first), vectors)
 
         # Through the stack, so that the fused expression is emitted for one row and not for each.
@@ -75,6 +90,16 @@ class _TileWriter:
             for slot, span in enumerate(vectors):
                 cursor = self._cursor(self._at_row(point, rows.start + row), span)
                 body.finish(cursor, line.at(slot, body.vector).load(body.vector))
+
+    def _prefetch_state(self, point: Point, rows: Span, vectors: list[Span]) -> None:
+        """Large weights and their optimizer state arrive while their gradient is being summed."""
+        body = self.body
+        targets = [store.access for store in body.kernel.stores]
+        large = [a for a in targets if a.buffer.kind == "state" and a.buffer.size > _CACHED_FLOATS]
+        for row in body.function.loop(0, rows.length if large else 0):
+            for access, span in itertools.product(large, vectors):
+                cursor = self._cursor(self._at_row(point, rows.start + row), span)
+                body.address(access, cursor.point).prefetch()
 
     def _multiply(self, corner: Point, vectors: list[Span]) -> list[Register]:
         """The tile's sums, row by row."""

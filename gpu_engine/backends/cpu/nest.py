@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpu_engine.backends.cpu.ir import INT, Function, Index
+from gpu_engine.compiler.kernels import Kernel
 from gpu_engine.compiler.memory import ceil_div
 from gpu_engine.graph.values import ROWS, Extents
 
 Point = Mapping[int, Index]
 """An index along some of a kernel's axes; the others are at 0."""
+
+Bounds = tuple[Index, Index]
 
 
 class Step(NamedTuple):
@@ -39,8 +42,9 @@ class Nest:
     shared_axis: int | None = None
     """The axis that the threads divide among them."""
 
-    def share_out(self, axes: Sequence[int], block_sizes: Mapping[int, int]) -> None:
-        """Divide the batch if it is among the axes, or else the one with the most blocks."""
+    def share_out(self, kernel: Kernel, block_sizes: Mapping[int, int]) -> None:
+        """Divide the batch if the kernel allows it, or else the axis with the most blocks."""
+        axes = kernel.independent_axes[-1:] if kernel.by_columns else kernel.independent_axes
 
         def blocks(axis: int) -> float:
             extent = self.extents[axis]
@@ -55,9 +59,9 @@ class Nest:
         for index in self.function.loop(*self._bounds(axes[0], 1), unroll=unroll):
             yield from self.points(axes[1:], {**outer, axes[0]: index}, unroll=unroll)
 
-    def spans(self, axis: int, size: int) -> Iterator[Span]:
+    def spans(self, axis: int, size: int, within: Bounds | None = None) -> Iterator[Span]:
         """Blocks along an axis, in one loop: the last block may turn out shorter."""
-        start, stop = self._bounds(axis, size)
+        start, stop = within or self._bounds(axis, size)
         is_even = self.extents[axis] != ROWS and self.extents[axis] % size == 0
         for index in self.function.loop(start, stop, size):
             yield Span(index, size if is_even else self.function.minimum(stop - index, size))
@@ -81,7 +85,22 @@ class Nest:
                 with self.function.when(stop > whole):
                     yield Span(whole, extent - whole)
 
-    def _bounds(self, axis: int, size: int) -> tuple[Index, Index]:
+    def rows_in_panel(self, height: int, panel: Span, vectors: int) -> Bounds:
+        """This thread's rows in one panel of a matrix that is `vectors` wide, as `panel` counts.
+
+        Tiles are dealt out panel by panel, so a thread has whole panels but for its first and last.
+        """
+        function, thread = self.function, self.step.thread
+        rows = function.register(INT, self._bounds(0, 1)[1])
+        tiles = (rows + (height - 1)) // height
+
+        def first_row(part: Index) -> Index:
+            ahead = tiles * vectors * part // self.step.threads - tiles * panel.start
+            return function.minimum((ahead > 0).select(ahead, 0) // panel.length * height, rows)
+
+        return first_row(thread), first_row(thread + 1)
+
+    def _bounds(self, axis: int, size: int) -> Bounds:
         extent, thread, threads = self.extents[axis], self.step.thread, self.step.threads
         total = self.step.rows if extent == ROWS else extent
         if axis != self.shared_axis or isinstance(threads, int):

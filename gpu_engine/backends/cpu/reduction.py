@@ -41,7 +41,7 @@ class _Reduction:
         """Each lane folds one element of the result."""
         body, nest, last = self.body, self.nest, self.last
         width = body.lanes * (1 if nest.extents[last] == ROWS else _VECTORS_SIDE_BY_SIDE)
-        nest.share_out(body.kernel.independent_axes, {last: width})
+        nest.share_out(body.kernel, {last: width})
         for outer in nest.points(range(last), {}):
             for block in nest.exact_spans(last, width):
                 totals = [
@@ -58,7 +58,7 @@ class _Reduction:
     def along_vectors(self) -> None:
         """All lanes fold one element; a vector of such results is then finished together."""
         body, nest, last = self.body, self.nest, self.last
-        nest.share_out(body.kernel.independent_axes, {last: body.lanes})
+        nest.share_out(body.kernel, {last: body.lanes})
         results = body.function.stack(body.vector)
         results.store(self._identity)
         for outer in nest.points(range(last), {}):

@@ -11,7 +11,6 @@ from gpu_engine.compiler.memory import LINE, Buffer
 _SPINS = 500
 _YIELDS = 2000
 _NAP_MICROSECONDS = 50
-_NEAREST_CACHE = 3
 _PREFETCHED_FLOATS = 8 * LINE  # of a long row, the processor fetches the rest by itself
 _X86_FLUSH_BITS = 0x8040
 _ARM_FLUSH_BIT = 1 << 24
@@ -39,15 +38,12 @@ def write_barrier(function: Function, target: Target, arrivals: Register, goal: 
 
 def prefetch_rows(order: Register, rows: Span, arrays: Mapping[Buffer, Register]) -> None:
     """Shuffled rows follow no pattern that the processor could see, so they are asked for early."""
-    function = order.function
-    for_reading = [function.register(INT32, flag) for flag in (0, _NEAREST_CACHE, 1)]
-    for position in function.loop(rows.start, rows.start + rows.length):
+    for position in order.function.loop(rows.start, rows.start + rows.length):
         row = order.at(position, INT).load(INT)
         for buffer, array in arrays.items():
             head = min(buffer.size, _PREFETCHED_FLOATS)
             for offset in sorted({*range(0, head, LINE), head - 1}):
-                address = array.at(row * buffer.size).at(offset)
-                function.call(VOID, "llvm.prefetch.p0", address, *for_reading)
+                array.at(row * buffer.size).at(offset).prefetch()
 
 
 @contextmanager

@@ -13,7 +13,8 @@ _ROUNDER = 1.5 * 2**_MANTISSA_BITS  # adding it leaves the nearest integer in th
 _LN2_HEAD = 355 / 512  # has so few bits that its products with exponents are exact
 _ROOT_HALF_BITS = 0x3F3504F3
 _AVX512_LANES = 16
-_OWN_ROOTS = 0b1011110000  # LLVM's classes for zeros, denormals (flushed to zero) and +infinity
+_ZERO_AND_INFINITY_STAY = 0x00100100  # vfixupimm's table: a digit for each class of number
+_USUAL_ROUNDING = 4
 
 
 def maximum(a: Register, b: Register) -> Register:
@@ -29,8 +30,10 @@ def sqrt(x: Register) -> Register:
     inverse = function.call(x.type, "llvm.x86.avx512.rsqrt14.ps.512", x, x, every_lane)
     guess = x * inverse
     root = guess + (x - guess * guess) * (inverse * 0.5)
-    name, classes = f"llvm.is.fpclass.{x.type.suffix}", function.register(INT32, _OWN_ROOTS)
-    return function.call(x.type.of("i1"), name, x, classes).select(x, root)
+    table = function.register(x.type.of("i32"), _ZERO_AND_INFINITY_STAY)
+    no_traps, rounding = function.register(INT32, 0), function.register(INT32, _USUAL_ROUNDING)
+    name = "llvm.x86.avx512.mask.fixupimm.ps.512"
+    return function.call(x.type, name, root, x, table, no_traps, every_lane, rounding)
 
 
 def exp(x: Register) -> Register:

@@ -54,6 +54,19 @@ def test_results_do_not_depend_on_the_number_of_threads(kind, seed):
 
 
 @pytest.mark.usefixtures("eager_teams")
+@pytest.mark.parametrize("threads", [2, 5])
+@pytest.mark.parametrize("batch_size", [7, 40])
+def test_threads_that_divide_wide_layers_by_columns_give_the_same_bits(batch_size, threads):
+    model, examples = make_case([dense(300, "relu"), dense(70, "tanh"), dense(2)], rows=90)
+    training = Training(batch_size=batch_size, epochs=2)
+    plan = Session(model, training, examples, None, CpuBackend(threads)).machine.plan
+
+    assert any(kernel.by_columns for kernel in plan.routines[TRAIN].kernels)
+    case = (model, examples, training)
+    assert_identical(trained(*case, CpuBackend(threads)), trained(*case, CpuBackend(threads=1)))
+
+
+@pytest.mark.usefixtures("eager_teams")
 @pytest.mark.parametrize("by_rows", [True, False])
 @pytest.mark.parametrize("seed", range(200, 203))
 @pytest.mark.parametrize("kind", ["sequence", "image"])
