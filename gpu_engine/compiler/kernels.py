@@ -44,6 +44,9 @@ class Kernel:
     by_columns: bool = False
     """Whether threads divide the last axis of `shape`, whichever they would choose otherwise."""
 
+    group_rows: int = 0
+    """If set, it runs once for each group of so many rows, as if the groups were time steps."""
+
     @property
     def reads(self) -> list[Access]:
         direct = [*self.factors, *self.loads.values()]
@@ -63,7 +66,7 @@ class Kernel:
     def sharing(self) -> Sharing:
         if any(store.access.lookup for store in self.stores):
             return "none"  # two rows may hold the same index
-        if self.by_columns:
+        if self.by_columns or self.group_rows:
             return "parts"
         if ROWS in self.shape and self.shape.index(ROWS) in self.independent_axes:
             return "rows"

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from gpu_engine.compiler.kernels import Kernel, Store
 from gpu_engine.compiler.layout import row_major
-from gpu_engine.compiler.memory import Access, Buffer, Strides
+from gpu_engine.compiler.memory import Access, Buffer, Strides, ceil_div
 from gpu_engine.graph.values import (
     ROWS,
     TIME_AXIS,
+    Counter,
     MatMul,
     Reduce,
     Value,
@@ -20,6 +21,9 @@ _DEEP = 2048
 
 _CHUNK = 128
 """Terms in a partial sum, from which on storing it costs little."""
+
+_GROUP, _MOST_GROUPS = 16, 8
+"""The fewest rows that are summed apart from the others, and the most such groups in a batch."""
 
 _OUTWEIGHING = 0.5
 """Weights for each activation, from which on it is cheaper to pass activations between cores."""
@@ -66,6 +70,8 @@ def split_deep_sums(kernels: list[Kernel], batch_size: int) -> list[Kernel]:
         per_part = element_count(kernel.depth[1:], batch_size)
         if kernel.depth[0] == ROWS and per_part >= _CHUNK and _has_small_result(kernel):
             added += _sum_by_rows(kernel, batch_size)
+        elif _can_sum_by_groups(kernel, batch_size):
+            added += _sum_by_groups(kernel, batch_size)
         elif element_count(kernel.depth, batch_size) > _DEEP and per_part >= _CHUNK // 4:
             added += _sum_in_chunks(kernel, per_part)
     return kernels + added
@@ -107,26 +113,61 @@ def _sum_by_rows(kernel: Kernel, batch_size: int) -> list[Kernel]:
     """Each thread sums each of its own rows, just after making it; then the rows are added up."""
     partials = row_major("scratch", (ROWS, *kernel.shape), batch_size)
     parts = _summing_parts(kernel, partials, 1, accumulate=False)
+    return [parts, _adding_up(kernel, partials, ROWS, parts)]
+
+
+def _can_sum_by_groups(kernel: Kernel, batch_size: int) -> bool:
+    assert kernel.core
+    terms = kernel.expression(kernel.core.operands) if isinstance(kernel.core, Reduce) else []
+    counts_rows = any(isinstance(term, Counter) for term in terms)
+    is_large = batch_size >= 2 * _GROUP and element_count(kernel.depth, batch_size) > _DEEP // 4
+    return kernel.depth[1:] == (ROWS,) and is_large and not counts_rows
+
+
+def _sum_by_groups(kernel: Kernel, batch_size: int) -> list[Kernel]:
+    """Each thread sums over all steps of the rows that it has just made, still in its own cache."""
+    groups = min(_MOST_GROUPS, 2 ** (batch_size // _GROUP).bit_length() // 2)
+    group_rows = ceil_div(batch_size, groups)
+    partials = row_major("scratch", (groups, *kernel.shape), 1)
+    own = Access(partials.buffer, partials.strides[1:], time_stride=partials.strides[0])
+    clearing, parts = _accumulating(kernel, own, group_rows)
+    parts.change_accesses(
+        lambda a: (
+            a if a.buffer is own.buffer else replace(a, time_stride=a.strides[-1] * group_rows)
+        )
+    )
+    clearing.group_rows = parts.group_rows = group_rows
+    return [clearing, parts, _adding_up(kernel, partials, ceil_div(batch_size, group_rows), parts)]
+
+
+def _adding_up(kernel: Kernel, partials: Access, count: int, parts: Kernel) -> Kernel:
+    """Adds up the partial sums along their first axis, for the kernel to finish from."""
     total = row_major("scratch", kernel.shape, 1)
-    partial = Value((ROWS, *kernel.shape), ())
+    partial = Value((count, *kernel.shape), ())
     core = Reduce(kernel.shape, (partial,), "add")
-    adding = Kernel(kernel.shape, None, core, (ROWS,), needs={parts})
+    adding = Kernel(kernel.shape, None, core, (count,), needs={parts})
     adding.loads[partial] = partials.restrided(lambda strides: (*strides[1:], strides[0]))
     adding.stores.append(Store(core, total.restrided(lambda strides: (*strides, 0))))
     _finish_from(kernel, total, adding)
-    return [parts, adding]
+    return adding
 
 
 def _sum_in_chunks(kernel: Kernel, per_part: int) -> list[Kernel]:
-    total, zero = row_major("scratch", kernel.shape, 1), as_value(0)
+    total = row_major("scratch", kernel.shape, 1)
+    clearing, parts = _accumulating(kernel, total, per_part)
+    _finish_from(kernel, total, parts)
+    return [clearing, parts]
+
+
+def _accumulating(kernel: Kernel, total: Access, per_part: int) -> tuple[Kernel, Kernel]:
+    """Two kernels: one clears `total`, and one adds the kernel's sum to it, chunk by chunk."""
     outer = 1 if kernel.depth[0] == ROWS else kernel.depth[0]
     group = max(n for n in range(1, max(1, 2 * _CHUNK // per_part) + 1) if outer % n == 0)
     every_part = total.restrided(lambda strides: (0, *strides))
     parts = _summing_parts(kernel, every_part, group, accumulate=True)
-    clearing = Kernel(kernel.shape, None, stores=[Store(zero, total)])
+    clearing = Kernel(kernel.shape, None, stores=[Store(as_value(0), total)])
     parts.needs.add(clearing)
-    _finish_from(kernel, total, parts)
-    return [clearing, parts]
+    return clearing, parts
 
 
 def _summing_parts(kernel: Kernel, into: Access, group: int, *, accumulate: bool) -> Kernel:

@@ -14,7 +14,7 @@ from gpu_engine.backends.cpu.reduction import write_reduction
 from gpu_engine.backends.cpu.runtime import denormals_flushed, prefetch_rows, write_barrier
 from gpu_engine.backends.cpu.target import Target
 from gpu_engine.compiler.kernels import Kernel, Loop, Task
-from gpu_engine.compiler.memory import Buffer
+from gpu_engine.compiler.memory import Buffer, ceil_div
 from gpu_engine.compiler.plan import Plan, Routine
 from gpu_engine.graph.values import MatMul, Reduce
 
@@ -70,7 +70,7 @@ class _ModuleWriter:
                 for phase in routine.phases:
                     if phase is routine.phases[-1]:
                         ahead = function.minimum(stop - first - rows, routine.batch_size)
-                        own, end = (ahead * part // threads for part in (thread, thread + 1))
+                        own, end = step.share_of(ahead)
                         prefetch_rows(order, Span(first + rows + own, end - own), inputs)
                     for task in phase:
                         caller.run(task, step)
@@ -133,8 +133,21 @@ class _Caller:
                     time = steps - 1 - turn if task.scan.reverse else turn
                     for kernel in task.kernels:
                         self._call(kernel, step._replace(time=time), threads)
+            elif task.group_rows:
+                self._call_for_groups(task, step)
             else:
                 self._call(task, step, threads)
+
+    def _call_for_groups(self, kernel: Kernel, step: Step) -> None:
+        """Threads take whole groups if those go round evenly, and otherwise share each group."""
+        function, size = self.function, kernel.group_rows
+        groups = ceil_div(self.batch_size, size)
+        goes_round = groups % self.team_size == 0
+        own = step.share_of(groups) if goes_round else (0, groups)
+        for group in function.loop(*own):
+            rows = function.minimum(function.maximum(step.rows - group * size, 0), size)
+            in_group = step._replace(rows=rows, time=group)
+            self._call(kernel, in_group, 1 if goes_round else self.team_size)
 
     def _call(self, kernel: Kernel, step: Step, threads: int) -> None:
         if kernel.stores:

@@ -240,6 +240,9 @@ class Function:
             return min(a, b)
         return self.register(INT, a).intrinsic("smin", self.register(INT, b))
 
+    def maximum(self, a: Index, b: Index) -> Index:
+        return self.register(INT, a).intrinsic("smax", self.register(INT, b))
+
     def loop(self, start: Index, stop: Index, step: int = 1, *, unroll: int = 1) -> Iterator[Index]:
         """Yields the counter, for the body to be emitted. Up to `unroll` turns are spelt out."""
         if isinstance(start, int) and isinstance(stop, int) and stop - start <= unroll * step:

@@ -26,6 +26,10 @@ class Step(NamedTuple):
     thread: Index
     threads: Index
 
+    def share_of(self, count: Index) -> Bounds:
+        """This thread's part of so many things."""
+        return self.thread * count // self.threads, (self.thread + 1) * count // self.threads
+
 
 class Span(NamedTuple):
     start: Index
@@ -90,26 +94,24 @@ class Nest:
 
         Tiles are dealt out panel by panel, so a thread has whole panels but for its first and last.
         """
-        function, thread = self.function, self.step.thread
+        function = self.function
         rows = function.register(INT, self._bounds(0, 1)[1])
         tiles = (rows + (height - 1)) // height
-
-        def first_row(part: Index) -> Index:
-            ahead = tiles * vectors * part // self.step.threads - tiles * panel.start
-            return function.minimum((ahead > 0).select(ahead, 0) // panel.length * height, rows)
-
-        return first_row(thread), first_row(thread + 1)
+        start, stop = (
+            function.maximum(dealt - tiles * panel.start, 0) // panel.length * height
+            for dealt in self.step.share_of(tiles * vectors)
+        )
+        return function.minimum(start, rows), function.minimum(stop, rows)
 
     def _bounds(self, axis: int, size: int) -> Bounds:
-        extent, thread, threads = self.extents[axis], self.step.thread, self.step.threads
+        extent = self.extents[axis]
         total = self.step.rows if extent == ROWS else extent
-        if axis != self.shared_axis or isinstance(threads, int):
+        if axis != self.shared_axis or isinstance(self.step.threads, int):
             return 0, total
         # Rows are divided alike whatever the block size, so that each stays with one thread.
         unit = 1 if extent == ROWS else size
-        units = self.function.register(INT, total if unit == 1 else ceil_div(extent, unit))
-        start, stop = (units * part // threads * unit for part in (thread, thread + 1))
-        return start, self.function.minimum(stop, total)
+        start, stop = self.step.share_of(total if unit == 1 else ceil_div(extent, unit))
+        return start * unit, self.function.minimum(stop * unit, total)
 
 
 def vectors_in(span: Span, lanes: int) -> list[Span]:

@@ -13,7 +13,7 @@ from gpu_engine.compiler import locality
 from gpu_engine.compiler.arena import GAP
 from gpu_engine.graph.values import ROWS, Input, Program, apply
 from gpu_engine.session import TRAIN, Session
-from tests.gpu_engine.cases import assert_identical, dense, make_case
+from tests.gpu_engine.cases import EXACT, assert_close, assert_identical, dense, make_case
 from tests.gpu_engine.random_networks import KINDS, check_against_array, random_case, trained
 
 HOST = jit.host()
@@ -75,6 +75,20 @@ def test_deep_sums_made_in_parts_agree_too(kind, seed, by_rows, monkeypatch):
     monkeypatch.setattr(locality, "_CHUNK", 4)
     monkeypatch.setattr(locality, "_has_small_result", lambda kernel: by_rows)
     check_against_array(kind, seed, CpuBackend(threads=2))
+
+
+@pytest.mark.usefixtures("eager_teams")
+@pytest.mark.parametrize(("batch_size", "threads"), [(32, 2), (70, 2), (70, 3)])
+def test_sums_over_groups_of_rows_agree_too(batch_size, threads):
+    layers = [{"type": "gru", "units": 20}, dense(2)]
+    model, examples = make_case(layers, (18, 3), rows=batch_size + 5)
+    case = (model, examples, Training(batch_size=batch_size, epochs=1, optimizer={"type": "sgd"}))
+    plan = Session(model, case[2], examples, None, CpuBackend(threads)).machine.plan
+
+    assert any(kernel.group_rows for kernel in plan.routines[TRAIN].kernels)
+    shared = trained(*case, CpuBackend(threads))
+    assert_identical(shared, trained(*case, CpuBackend(threads=1)))
+    assert_close(shared, trained(*case, EXACT), 1e-5)
 
 
 @pytest.mark.parametrize("kind", KINDS)
