@@ -1,5 +1,7 @@
 """Permutation importance: how much worse a model does when one column is shuffled."""
 
+from collections.abc import Callable
+
 import numpy as np
 from pydantic import BaseModel, Field
 
@@ -7,11 +9,15 @@ from app.features import metrics
 from app.jobs.rows import Rows
 from app.models.document import TrainedModel
 from app.tables.columns import Array, Column
+from gpu_engine import Examples
 
 MOST_COLUMNS = 200
 _FEWEST_ROWS, _MOST_ROWS = 100, 2_000
 _MOST_BYTES_TO_REPEAT = 2**24
 _WORK = 2e10  # multiplications: about a second
+
+# Answers for examples, which stand for the table's rows at these indices.
+Predictor = Callable[[Examples, Array], list[Array]]
 
 
 class Importance(BaseModel):
@@ -19,7 +25,7 @@ class Importance(BaseModel):
     importance: float = Field(description="The rise in the mean loss when it is shuffled.")
 
 
-def importances(model: TrainedModel, rows: Rows) -> list[Importance] | None:
+def importances(model: TrainedModel, rows: Rows, predict: Predictor) -> list[Importance] | None:
     names = model.file.feature_names
     if len(names) > MOST_COLUMNS or model.file.per_step:
         return None
@@ -31,10 +37,11 @@ def importances(model: TrainedModel, rows: Rows) -> list[Importance] | None:
     room = _MOST_BYTES_TO_REPEAT // model.file.preprocessing.encoded_bytes(rows.columns)
     repeats = np.tile(np.arange(len(rows)), max(1, min(room, min(count, 500) // len(rows))))
     truths, shuffled = [truth[repeats] for truth in rows.truths], generator.permutation(repeats)
-    columns = {name: rows.columns[name].take(rows.indices[repeats]) for name in names}
+    indices = rows.indices[repeats]
+    columns = {name: rows.columns[name].take(indices) for name in names}
 
     def loss(changed: dict[str, Column]) -> float:
-        decoded = model.predict(model.file.preprocessing.encode(columns | changed, []))
+        decoded = predict(model.file.preprocessing.encode(columns | changed, []), indices)
         losses: list[Array] = [
             metrics.row_losses(*own) for own in zip(truths, decoded, strict=True)
         ]

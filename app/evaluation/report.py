@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field
 
 from app.brainjs import scoring
 from app.brainjs.samples import as_samples
-from app.evaluation.importance import Importance, importances
+from app.evaluation.held_out import HeldOut
+from app.evaluation.importance import Importance, Predictor, importances
 from app.features import metrics
 from app.features.schema import Columns, bind
 from app.features.targets import Classes, Target, Task, is_binary, is_one_hot
@@ -22,6 +23,7 @@ from app.tables.columns import Array, starts
 from app.tables.inference import Hints
 
 WORST_ROWS = 10
+SAMPLED_ROWS = 500
 MOST_CLASSES_IN_MATRIX = 500
 
 
@@ -30,10 +32,13 @@ class ConfusionMatrix(BaseModel):
     counts: list[list[int]] = Field(description="counts[i][j]: of label i, and predicted as j.")
 
 
-class WorstRow(BaseModel):
+class AnsweredRow(BaseModel):
     row: int = Field(description="From 1.")
     expected: Any
     predicted: Any
+
+
+class WorstRow(AnsweredRow):
     loss: float = Field(description="The log loss for labels, else the mean squared error.")
 
 
@@ -42,6 +47,9 @@ class Evaluation(scoring.Score):
     rows: int = Field(description="Those that have a target.")
     metrics: dict[str, Any]
     confusion_matrix: ConfusionMatrix | None
+    sample: list[AnsweredRow] | None = Field(
+        description="Rows at random, if one number is predicted."
+    )
     worst_rows: list[WorstRow]
     feature_importance: list[Importance] | None
     warnings: list[Notice]
@@ -61,6 +69,7 @@ def evaluate(
             rows=count,
             metrics=figures,
             confusion_matrix=None,
+            sample=None,
             worst_rows=[],
             feature_importance=None,
             warnings=warnings,
@@ -72,15 +81,9 @@ def evaluate(
     rows = Rows.with_targets(columns, objective, warnings)
     # All rows are answered, so that an error or a warning names the row as the user counts it.
     answer = answer_bound(model, columns, warnings, limits)
-    truths, decoded = rows.truths, [rows.pick(own) for own in answer.decoded]
-    result = Evaluation(
-        model_id=model_id,
-        rows=len(rows),
-        metrics=metrics.json_safe(metrics.report(file.task, file.targets, truths, truths, decoded)),
-        confusion_matrix=_confusion(model, truths[0], decoded[0]),
-        worst_rows=_worst_rows(file.task, file.targets, rows, decoded),
-        feature_importance=importances(model, rows),
-        warnings=warnings,
+    decoded = [rows.pick(own) for own in answer.decoded]
+    result = _report(
+        model_id, model, rows, rows, decoded, lambda examples, _: model.predict(examples), warnings
     )
     if file.brainjs is None:
         return result
@@ -90,6 +93,50 @@ def evaluate(
         inputs, targets, model.network.predict(examples), file.brainjs.binaryThresh
     )
     return result.model_copy(update={name: getattr(test, name) for name in test.model_fields_set})
+
+
+def evaluate_held_out(model_id: str, held_out: HeldOut) -> Evaluation:
+    """The metrics are those that the job reported."""
+    model, rows, predict = held_out.model, held_out.rows, held_out.predict
+    decoded = predict(rows.inputs(model.file.preprocessing), rows.indices)
+    return _report(model_id, model, rows, held_out.training_rows, decoded, predict, [])
+
+
+def _report(
+    model_id: str,
+    model: TrainedModel,
+    rows: Rows,
+    guess_from: Rows,
+    decoded: list[Array],
+    predict: Predictor,
+    warnings: list[Notice],
+) -> Evaluation:
+    file, truths = model.file, rows.truths
+    figures = metrics.report(file.task, file.targets, guess_from.truths, truths, decoded)
+    return Evaluation(
+        model_id=model_id,
+        rows=len(rows),
+        metrics=metrics.json_safe(figures),
+        confusion_matrix=_confusion(model, truths[0], decoded[0]),
+        sample=_sample(file.task, rows, decoded),
+        worst_rows=_worst_rows(file.task, file.targets, rows, decoded),
+        feature_importance=importances(model, rows, predict),
+        warnings=warnings,
+    )
+
+
+def _sample(task: Task, rows: Rows, decoded: list[Array]) -> list[AnsweredRow] | None:
+    """For a plot of predicted against actual."""
+    if task != "regression" or [own.shape for own in decoded] != [(len(rows), 1)]:
+        return None
+    truth = rows.truths[0]
+    chosen = np.sort(np.random.default_rng(0).permutation(len(rows))[:SAMPLED_ROWS])
+    return [
+        AnsweredRow(
+            row=rows.indices[at] + 1, expected=truth[at].item(), predicted=decoded[0][at].item()
+        )
+        for at in chosen
+    ]
 
 
 def _confusion(model: TrainedModel, truth: Array, decoded: Array) -> ConfusionMatrix | None:

@@ -5,7 +5,8 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from app.datasets import store as datasets
-from app.evaluation.report import Evaluation, evaluate
+from app.evaluation.held_out import HeldOut, load_job
+from app.evaluation.report import Evaluation, evaluate, evaluate_held_out
 from app.features.schema import Columns
 from app.http.context import Context, Services
 from app.http.openapi import json_content, request_body
@@ -15,6 +16,7 @@ from app.jobs.selection import hints_of
 from app.jobs.spec import check_one_source
 from app.models.routes import Reference
 from app.predict.answers import columns_of_rows
+from app.problems import Problem
 from app.tables.inference import Hints
 from app.tables.layout import no_rows
 
@@ -24,20 +26,39 @@ router = APIRouter(tags=["models"])
 class EvaluateRequest(BaseModel, extra="forbid"):
     dataset: str | None = Field(None, description="An uploaded dataset's id.")
     data: list[Any] | None = Field(None, description="The rows, in place of `dataset`.")
+    held_out: bool = Field(False, description="In place of both: the rows that its job held out.")
 
 
 @router.post(
     "/models/{ref}/evaluate",
     response_model=Evaluation,
-    openapi_extra=request_body(json_content(EvaluateRequest, dataset={"dataset": "ID"})),
+    openapi_extra=request_body(
+        json_content(EvaluateRequest, dataset={"dataset": "ID"}, held_out={"held_out": True})
+    ),
 )
 async def evaluate_model(ref: Reference, request: Request, services: Context) -> Response:
     """Score the model on rows that have their targets. For a brain.js model, this is its `test`."""
-    return await run_in_threadpool(_evaluate, services, ref, await request.body())
+    return await run_in_threadpool(_answer, services, ref, await request.body())
 
 
-def _evaluate(services: Services, reference: str, body: bytes) -> Response:
+def _answer(services: Services, reference: str, body: bytes) -> Response:
     request = parse_json(EvaluateRequest, body)
+    score = _score_held_out if request.held_out else _score_given
+    evaluation = score(services, reference, request)
+    return Response(evaluation.model_dump_json(exclude_unset=True), media_type="application/json")
+
+
+def _score_held_out(services: Services, reference: str, request: EvaluateRequest) -> Evaluation:
+    if request.dataset is not None or request.data is not None:
+        detail = "`held_out` takes the place of `dataset` and `data`."
+        raise Problem("conflicting_fields", detail, field="held_out")
+    model_id, model = services.models.get(reference)
+    with services.database.read() as connection:
+        job = load_job(connection, model_id, model, services.settings)
+    return evaluate_held_out(model_id, HeldOut.of(model, job))
+
+
+def _score_given(services: Services, reference: str, request: EvaluateRequest) -> Evaluation:
     check_one_source(request.dataset, request.data)
     model_id, model = services.models.get(reference)
     columns: Columns
@@ -50,5 +71,4 @@ def _evaluate(services: Services, reference: str, body: bytes) -> Response:
         columns, hints = columns_of_rows(request.data, schema, services.settings), Hints()
     else:
         raise no_rows()
-    evaluation = evaluate(model_id, model, columns, hints, services.settings)
-    return Response(evaluation.model_dump_json(exclude_unset=True), media_type="application/json")
+    return evaluate(model_id, model, columns, hints, services.settings)
