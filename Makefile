@@ -6,7 +6,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test test-cuda test-install lint bench bench-quality constraints
+.PHONY: run test test-cuda test-install lint chaos bench bench-serving bench-wide bench-quality constraints
 
 run: .venv/has-epochal
 	exec $(BIN)/epochal serve $(ARGS)
@@ -18,7 +18,7 @@ test: .venv/has-dev
 test-cuda: .venv/has-dev .venv/has-nvrtc
 	$(PYTEST) -m cuda --dist load $(ARGS)
 
-# The README's commands, a wheel and a git URL, each in a new environment.
+# The README's commands, a wheel, a git URL and others' clients, each in a new environment.
 test-install: .venv/has-dev
 	$(PYTEST) -m install $(ARGS)
 
@@ -28,7 +28,16 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-bench: .venv/has-peers
+chaos: .venv/has-dev
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
+
+bench-serving: .venv/has-dev .venv/has-peers
+	$(BIN)/python -m benchmarks.serving $(ARGS)
+
+bench-wide: .venv/has-dev .venv/has-peers
+	$(BIN)/python -m benchmarks.wide $(ARGS)
+
+bench: .venv/has-dev .venv/has-peers
 	$(BIN)/python -m benchmarks.training $(ARGS)
 
 bench-quality: .venv/has-dev
