@@ -1,0 +1,52 @@
+// Asking a model about a whole file.
+
+import { call, download, request } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { cell, count, number } from "../lib/format.js";
+import { card, table } from "./layout.js";
+import { action, warnings } from "./states.js";
+import { fileSender } from "./upload.js";
+
+const SHOWN_ROWS = 50;
+
+export function fileAnswers(model) {
+  const { forecaster } = model;
+  const sender = fileSender({
+    prompt: forecaster ? "Drop the series so far" : "Drop a file of new rows",
+    hint: forecaster && `From its last ${count(forecaster.window, "step")}, the model gives the next ${forecaster.horizon}`,
+    async send(file, options) {
+      const question = { file, query: { ...options, model: model.id } };
+      return { question, ...(await call("POST", "predict", question)) };
+    },
+    show: ({ question, predictions, warnings: notices }) => [
+      warnings(notices),
+      h("div.capped", table(columnsOf(model), [...predictions.slice(0, SHOWN_ROWS).entries()])),
+      saveButton(question, predictions.length),
+    ],
+  });
+  return card(forecaster ? "Forecast" : "Predict for a file", sender);
+}
+
+function columnsOf({ forecaster, target }) {
+  if (!forecaster) {
+    return [
+      { name: "Answer", cell: ([at]) => at + 1 },
+      { name: "Prediction", cell: ([, prediction]) => cell(prediction) },
+    ];
+  }
+  return [
+    forecaster.series && { name: forecaster.series.name, cell: ([, step]) => cell(step.series) },
+    { name: forecaster.time.name, cell: ([, step]) => cell(step.time) },
+    { name: target, cell: ([, step]) => number(step.value), numeric: true },
+  ].filter(Boolean);
+}
+
+/** The service writes the CSV, since it knows what a spreadsheet would run as a formula. */
+function saveButton(question, rows) {
+  const outcome = h("div.outcome");
+  const onclick = action(outcome, async () => {
+    const response = await request("POST", "predict", { ...question, accept: "text/csv" });
+    await download(response, `${question.file.name.replace(/\.\w+$/, "")}-predictions.csv`);
+  });
+  return [h("div.actions", h("button", { onclick }, `Save ${count(rows, "answer")} as CSV`)), outcome];
+}
