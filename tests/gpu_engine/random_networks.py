@@ -60,7 +60,7 @@ def trained(model, examples, training, backend):
         on_progress=lambda progress: points.extend(progress.points),
     )
     changes = {name: outcome.model.parameters[name] - old for name, old in model.parameters.items()}
-    return changes | {"curve": np.array(points)}
+    return changes | {"curve": np.array([(point.loss, point.val_loss) for point in points])}
 
 
 def check_against_array(kind, seed, backend):
