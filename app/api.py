@@ -1,5 +1,7 @@
 """The HTTP application: every feature's routes behind one gate."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import Depends, FastAPI
@@ -15,13 +17,14 @@ from app.health import routes as health
 from app.http import errors, openapi
 from app.http.access import Gate
 from app.http.context import Services
-from app.http.requests import check_parameters
+from app.http.requests import check_json_body, check_parameters
 from app.jobs import routes as jobs
 from app.jobs.queue import JobQueue
 from app.metrics import routes as metrics
 from app.models import routes as models
 from app.predict import routes as predict
 from app.predict.cache import ModelCache
+from app.predict.middleware import FreshNames, Shortcut
 from app.settings import Settings
 from app.sweeps import routes as sweeps
 
@@ -39,6 +42,13 @@ If the service has a key, enter it under **Authorize**.
 def create_app(
     settings: Settings, database: Database, queue: JobQueue | None, stopping: StopFlag
 ) -> FastAPI:
+    cache = ModelCache(database, settings)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with cache.refreshing():
+            yield
+
     app = FastAPI(
         title="Epochal",
         version=version("epochal"),
@@ -47,14 +57,16 @@ def create_app(
         redoc_url=None,
         responses=openapi.PROBLEM_RESPONSES,
         generate_unique_id_function=lambda route: route.name,
+        lifespan=lifespan,
     )
-    app.state.services = Services(
-        settings, database, queue, ModelCache(database, settings), stopping
-    )
+    app.state.services = Services(settings, database, queue, cache, stopping)
+    checks = [Depends(check_parameters), Depends(check_json_body)]
     for feature in (datasets, jobs, sweeps, models, exports, evaluation, predict, fleet, metrics):
-        app.include_router(feature.router, dependencies=[Depends(check_parameters)])
+        app.include_router(feature.router, dependencies=checks)
     app.include_router(health.router)
     dashboard.install(app)
+    app.add_middleware(FreshNames, cache)
+    app.add_middleware(Shortcut, cache, settings)
     app.add_middleware(Gate, settings=settings)
     errors.install_handlers(app)
     openapi.complete(app)

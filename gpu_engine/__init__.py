@@ -32,6 +32,7 @@ from gpu_engine.definition.training import Training
 from gpu_engine.differentiation import Gradients, differentiate
 from gpu_engine.examples import Examples
 from gpu_engine.model import Model, ModelDocument
+from gpu_engine.predictor import NotAtOnce, Predictor
 from gpu_engine.sizing import Summary, estimate_memory, summarize
 from gpu_engine.trainer import CurvePoint, Diverged, Outcome, Progress, train
 from gpu_engine.webnn import gru, gru_cell
@@ -78,9 +79,11 @@ __all__ = [
     "Model",
     "ModelDocument",
     "Network",
+    "NotAtOnce",
     "Optimizer",
     "Outcome",
     "Placement",
+    "Predictor",
     "Progress",
     "Reshape",
     "RmsProp",

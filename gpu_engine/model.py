@@ -20,7 +20,7 @@ from gpu_engine.lowering.forward import Forward, steps_in
 from gpu_engine.tensors import TensorDocument
 
 _LARGEST_TENSOR_IN_PREDICTION = 2**19  # values; beyond it, batches fall out of the cache
-_PREDICT = "predict"
+PREDICT = "predict"
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class ModelDocument(Definition):
     optimizer: OptimizerDocument | None
 
 
-class _Predictor(NamedTuple):
+class _Walker(NamedTuple):
     forward: Forward
     inputs: list[Input]
     machine: Machine
@@ -79,12 +79,12 @@ class Model:
     def predict(self, examples: Examples, backend: Backend | None = None) -> Array:
         """The outputs; probabilities for a cross-entropy. By default with NumPy, and no compile."""
         steps = tuple(steps_in(examples, self.inputs).items())
-        predictor = self._prepare(steps, backend) if backend else self._numpy_predictor(steps)
-        data = predictor.forward.feed(examples, predictor.inputs)
-        runner = predictor.machine.bind(_PREDICT, data)
+        walker = self._prepare(steps, backend) if backend else self._numpy_walker(steps)
+        data = walker.forward.feed(examples, walker.inputs)
+        runner = walker.machine.bind(PREDICT, data)
         if rows := len(examples):
             runner.run(np.arange(rows), 0, rows, 0)
-        return runner.outputs[_PREDICT]
+        return runner.outputs[PREDICT]
 
     def to_document(self) -> ModelDocument:
         saved = self.optimizer
@@ -138,16 +138,21 @@ class Model:
         )
 
     @cached_property
-    def _numpy_predictor(self) -> Callable[[tuple[tuple[str, int], ...]], _Predictor]:
+    def _numpy_walker(self) -> Callable[[tuple[tuple[str, int], ...]], _Walker]:
         return lru_cache(maxsize=64)(lambda steps: self._prepare(steps, ArrayBackend()))
 
-    def _prepare(self, steps: tuple[tuple[str, int], ...], backend: Backend) -> _Predictor:
+    def _prepare(self, steps: tuple[tuple[str, int], ...], backend: Backend) -> _Walker:
         forward = self.lower(training=False, steps=dict(steps))
-        prediction = forward.prediction()
-        widest = max(element_count(v.shape) for v in needed_for([prediction]) if ROWS in v.shape)
-        program = Program(max(1, _LARGEST_TENSOR_IN_PREDICTION // widest), {_PREDICT: prediction})
-        machine = backend.load({_PREDICT: program}, self.parameters, seed=0)
-        return _Predictor(forward, leaves(program.results, Input), machine)
+        program = prediction_program(forward)
+        machine = backend.load({PREDICT: program}, self.parameters, seed=0)
+        return _Walker(forward, leaves(program.results, Input), machine)
+
+
+def prediction_program(forward: Forward, most_rows: int = _LARGEST_TENSOR_IN_PREDICTION) -> Program:
+    prediction = forward.prediction()
+    widest = max(element_count(v.shape) for v in needed_for([prediction]) if ROWS in v.shape)
+    rows = min(most_rows, _LARGEST_TENSOR_IN_PREDICTION // widest)
+    return Program(max(1, rows), {PREDICT: prediction})
 
 
 def _stored(tensors: Mapping[str, Array]) -> dict[str, TensorDocument]:

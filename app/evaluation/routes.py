@@ -15,7 +15,7 @@ from app.jobs.inputs import referred_to_by
 from app.jobs.selection import hints_of
 from app.jobs.spec import check_one_source
 from app.models.routes import Reference
-from app.predict.answers import columns_of_rows
+from app.predict.rows import columns_of_rows
 from app.problems import Problem
 from app.tables.inference import Hints
 from app.tables.layout import no_rows

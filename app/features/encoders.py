@@ -12,7 +12,7 @@ from app.features import scaling, steps
 from app.features.bins import Binning, Bins
 from app.features.ranges import Ranges
 from app.features.scaling import Scaling
-from app.features.schema import Columns, scalars
+from app.features.schema import Columns, scalars, side_by_side
 from app.features.text import Text
 from app.problems import Notice
 from app.tables.columns import NO_KEY, Array, Arrays, Keyed, Scalars, starts
@@ -66,7 +66,7 @@ class Numbers(Definition):
         return len(self.columns) + len(self.flagged) + (self.bins.width if self.bins else 0)
 
     def encode(self, columns: Columns, warnings: list[Notice]) -> list[Array]:
-        values = np.array([scalars(columns, name).numbers() for name in self.columns]).T
+        values = side_by_side(columns, self.columns)
         flags = [np.isnan(values[:, self.flagged])] if self.flagged else []
         bins = [self.bins.apply(values, self.scaling.fill)] if self.bins else []
         if self.ranges:

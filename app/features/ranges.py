@@ -30,15 +30,17 @@ class Ranges(Definition):
             raise ValueError(f"the ranges do not fit {width} numbers")
 
     @cached_property
-    def _bounds(self) -> tuple[Array, Array]:
+    def bounds(self) -> tuple[Array, Array]:
         low, high = np.array(self.low), np.array(self.high)
         margin = np.where(high > low, _MARGIN * (high - low), np.inf)  # a constant is not read
         return low - margin, high + margin
 
     def check(self, names: list[str], values: Array, spell: Callable[[float], str]) -> list[Notice]:
         """Warn of [rows, numbers] that lie far outside, once for each column's name."""
-        low, high = self._bounds
+        low, high = self.bounds
         is_far = (values < low) | (values > high)
+        if not np.count_nonzero(is_far):
+            return []
         places = {names[at]: at for at in np.flatnonzero(is_far.any(axis=0))}
         warnings = []
         for name, at in list(places.items())[:_MOST_NAMED]:

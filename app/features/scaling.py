@@ -45,21 +45,29 @@ class Scaling(Definition):
 
     def apply(self, values: Array) -> Array:
         """Return float32. Values that need no change are not copied."""
-        has_gaps = values.dtype.kind == "f" and np.isnan(values.min(initial=0))
-        if self.is_identity and not has_gaps:
+        if values.size <= CHUNK:
+            return np.ascontiguousarray(self._scaled(values), np.float32)
+        if self.is_identity and not (values.dtype.kind == "f" and np.isnan(values.min())):
             return np.ascontiguousarray(values, np.float32)
-        fill, center, factor = self._arrays
         result = np.empty(values.shape, np.float32)
-        step = max(1, CHUNK // max(1, values[:1].size))
+        step = max(1, CHUNK // values[0].size)
         for start in range(0, len(values), step):
-            chunk = values[start : start + step]
-            z = (np.where(np.isnan(chunk), fill, chunk) if has_gaps else chunk) - center
-            z *= factor
-            if self.knee is not None:
-                inner = z.clip(-self.knee, self.knee)
-                z = inner + np.copysign(np.log1p(np.abs(z - inner)), z)
-            result[start : start + step] = z
+            result[start : start + step] = self._scaled(values[start : start + step])
         return result
+
+    def _scaled(self, values: Array) -> Array:
+        # Each step that changes nothing is left out: for one row, the calls are the whole cost.
+        fill, center, factor = self._arrays
+        if np.count_nonzero(gaps := np.isnan(values)):
+            values = np.where(gaps, fill, values)
+        if self.is_identity:
+            return values
+        z: Array = values - center
+        z *= factor
+        if self.knee is not None and np.count_nonzero(is_far := np.abs(z) > self.knee):
+            far = z[is_far]
+            z[is_far] = np.copysign(self.knee + np.log1p(np.abs(far) - self.knee), far)
+        return z
 
 
 def robust(columns: list[Array]) -> Scaling:

@@ -1,6 +1,6 @@
 """The columns that a model reads, and binding other data's columns to them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from app.problems import Problem
-from app.tables.columns import NO_KEY, Arrays, Column, ColumnType, Keyed, Scalars
+from app.tables.columns import NO_KEY, Array, Arrays, Column, ColumnType, Keyed, Scalars
 from app.tables.inference import Hints, read_together, retype
 from app.tables.options import PLAIN, Notation
 from app.tables.spelling import label_key, nearest, quote
@@ -31,6 +31,31 @@ class ColumnSchema(Definition):
             shape=column.shape if isinstance(column, Arrays) else None,
             notation=column.notation if isinstance(column, Scalars) else PLAIN,
         )
+
+
+class Block(Columns):
+    """Columns whose numbers were read together, and lie side by side as the encoder wants them."""
+
+    def __init__(self, places: dict[str, int], numbers: Array, others: Columns) -> None:
+        self.places, self.numbers, self.others = places, numbers, others
+
+    def __getitem__(self, name: str) -> Column:
+        if name in self.places:
+            return Scalars(name, "number", self.numbers[:, self.places[name]])
+        return self.others[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self.places, *self.others])
+
+    def __len__(self) -> int:
+        return len(self.places) + len(self.others)
+
+
+def side_by_side(columns: Columns, names: list[str]) -> Array:
+    """Number columns as [rows, columns]."""
+    if type(columns) is Block and list(columns.places) == names:
+        return columns.numbers
+    return np.array([scalars(columns, name).numbers() for name in names]).T
 
 
 def find_name(name: str, names: Collection[str]) -> str | None:

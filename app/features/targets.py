@@ -68,7 +68,7 @@ class Classes(Definition):
 
     def decode(self, outputs: Array) -> Array:
         """Return probabilities [rows, classes], whatever the loss made of the outputs."""
-        shares: Array = np.clip(outputs, 1e-30, None, dtype=np.float64)
+        shares: Array = np.maximum(outputs.astype(np.float64), 1e-30)
         if self.outputs == 1:
             shares = np.minimum(shares, 1)
             shares = np.concatenate([1 - shares, shares], axis=1)

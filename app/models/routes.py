@@ -10,6 +10,7 @@ from app.database.pages import Page, PageRequest
 from app.http.context import Context, Services
 from app.http.openapi import FILE_CONTENT, json_content, request_body
 from app.http.requests import parse_json, read_upload
+from app.json_limits import check_json
 from app.models import store
 from app.models.document import TrainedModel, parse_document
 from app.models.names import check_name
@@ -49,7 +50,7 @@ async def import_model(
     """Store a model that was exported as JSON, by Epochal or by brain.js."""
     check_name(name)
     upload = await read_upload(request)
-    model = await run_in_threadpool(_import, services, upload.data, name, promote, as_written)
+    model = await services.compute(_import, services, upload.data, name, promote, as_written)
     response.headers["Location"] = f"/models/{model.id}"
     return model
 
@@ -85,12 +86,14 @@ def delete_model(ref: Reference, services: Context) -> None:
 def _import(
     services: Services, data: bytes, name: str | None, promote: bool, as_written: bool
 ) -> ImportedModel:
+    check_json(data, services.settings)
     document = parse_document(data)
     if importing.is_brainjs(document):
         model, warnings = importing.read(document, as_written, services.settings)
     else:
         model, warnings = TrainedModel.from_document(document, services.settings), []
     summary = model.describe()
+    services.settings.check_layers(len(summary.layers))
     database = services.database
     with blobs.staged(database, model.to_json()) as blob_id, database.write() as connection:
         stored = store.add(connection, summary, blob_id, name=name, promote=promote)

@@ -1,6 +1,7 @@
 """Models in the database. A reference is an id, a `name` or `name:version`."""
 
 import re
+from collections.abc import Collection
 from datetime import datetime
 
 from pydantic import Field
@@ -68,6 +69,20 @@ def resolve(connection: Connection, reference: str) -> str:
     if model_id is None:
         raise _not_found(reference)
     return model_id
+
+
+def references(connection: Connection, model_ids: Collection[str]) -> dict[str, str]:
+    """Each reference that now means one of these models, with that model's id."""
+    columns = models.c.id, models.c.name, models.c.version, model_names.c.serving_id
+    query = select(*columns).select_from(_WITH_NAMES).where(models.c.id.in_(model_ids))
+    ids = {}
+    for model_id, name, version, serving_id in connection.execute(query):
+        ids[model_id] = model_id
+        if name is not None:
+            ids[f"{name}:{version}"] = model_id
+        if serving_id == model_id:
+            ids[name] = model_id
+    return ids
 
 
 def get(connection: Connection, reference: str) -> ModelView:

@@ -9,22 +9,20 @@ import polars as pl
 
 from app.brainjs.samples import check_numbers
 from app.features import steps
-from app.features.schema import Columns, ColumnSchema, absent, bind, find_name
+from app.features.schema import Columns, bind
 from app.features.targets import Classes, Target, Task, Values
 from app.forecasts.answers import Forecast, forecast
 from app.limits import Limits
 from app.models.document import TrainedModel
+from app.predict.rows import RowReader
 from app.problems import Notice, Problem
 from app.tables import ReadOptions
-from app.tables.columns import Array, Column
+from app.tables.columns import Array
 from app.tables.inference import Hints
+from app.tables.isolation import read_to_predict
 from app.tables.layout import no_rows
-from app.tables.reading import read_cells
-from app.tables.records import with_members
-from app.tables.spelling import quote
-from app.tables.values import from_values
 
-_ROW_LIMITS, _ROW_HINTS = Limits(), Hints()
+_ROW_LIMITS, ROW_HINTS = Limits(), Hints()
 _FORMULA = r"^[=+\-@\t\r]"
 
 
@@ -72,78 +70,40 @@ class Answer:
         return _objects(names, list(zip(*columns, strict=True)))
 
 
+def row_count(answer: Answer | Forecast) -> int:
+    if isinstance(answer, Forecast):
+        return len(answer.predictions)
+    return len(answer.decoded[0] if answer.lengths is None else answer.lengths)
+
+
 def _objects(names: list[str], rows: list[Any]) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def predict_rows(
-    model: TrainedModel, rows: list[Any], limits: Limits = _ROW_LIMITS
+    model: TrainedModel, rows: list[Any], limits: Limits = _ROW_LIMITS, hints: Hints = ROW_HINTS
 ) -> Answer | Forecast:
     file = model.file
     if not rows and not file.forecaster:
         empty = [np.empty((0, len(target.names))) for target in file.targets]
         return Answer(file.task, file.targets, empty, [])
-    schema = file.input_schema
-    if len(schema) == 1:
-        rows = [{schema[0].name: row} if _is_bare(row, schema[0]) else row for row in rows]
-    columns = bind(schema, columns_of_rows(rows, schema, limits), _ROW_HINTS)
-    return _answer(model, columns, [], limits)
-
-
-def columns_of_rows(
-    rows: list[Any], schema: list[ColumnSchema], limits: Limits
-) -> dict[str, Column]:
-    return {
-        wanted.name: from_values(wanted.name, _cells(rows, wanted.name, schema), limits)
-        for wanted in schema
-    }
-
-
-def _is_bare(row: Any, column: ColumnSchema) -> bool:
-    if not isinstance(row, dict):
-        return True
-    if column.type != "keyed":
-        return False
-    # A keyed value is an object too, but one of numbers.
-    name = find_name(column.name, row)
-    return name is None or not isinstance(row[name], dict | None)
-
-
-def _cells(rows: list[Any], name: str, schema: list[ColumnSchema]) -> list[Any]:
-    try:
-        return [row[name] for row in rows]
-    except (KeyError, TypeError):
-        pass
-    cells, key = [], name
-    for at, row in enumerate(rows, 1):
-        if not isinstance(row, dict):
-            names = ", ".join(quote(column.name) for column in schema[:20])
-            detail = f"Row {at} is {quote(row)}. Each row must be an object of columns: {names}."
-            raise Problem("invalid_row", detail, row=at)
-        if key not in row and "." in name:
-            row = with_members(row, name.count("."))
-        if key not in row:
-            others = [own for own in row if all(own != column.name for column in schema)]
-            if (found := name if name in row else find_name(name, others)) is None:
-                raise absent(name, others, at)
-            key = found
-        cells.append(row[key])
-    return cells
+    return predict_bound(model, RowReader(file.input_schema).read(rows, hints, limits), [], limits)
 
 
 def predict_file(
     model: TrainedModel, data: bytes, filename: str | None, options: ReadOptions, limits: Limits
 ) -> Answer | Forecast:
-    cells = read_cells(data, filename, options, limits, to_predict=True)
+    cells = read_to_predict(data, filename, options, limits)
+    hints = Hints(options, delimiter=cells.reading.delimiter)
+    if cells.rows:
+        return predict_rows(model, cells.rows, limits, hints)
     if not cells.columns:
         raise no_rows()
-    columns = {column.name: column for column in cells.columns}
-    hints = Hints(options, delimiter=cells.reading.delimiter)
-    bound = bind(model.file.input_schema, columns, hints)
-    return _answer(model, bound, list(cells.warnings), limits)
+    bound = bind(model.file.input_schema, {column.name: column for column in cells.columns}, hints)
+    return predict_bound(model, bound, list(cells.warnings), limits)
 
 
-def _answer(
+def predict_bound(
     model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
 ) -> Answer | Forecast:
     if forecaster := model.file.forecaster:
@@ -163,7 +123,7 @@ def answer_bound(
     with np.errstate(all="ignore"):  # what overflows is found below
         decoded = model.predict(file.preprocessing.encode(columns, warnings))
     for own in decoded:
-        if not np.isfinite(own).all():
+        if np.count_nonzero(np.isfinite(own)) < own.size:
             entry = int(np.isfinite(own).all(axis=1).argmin())
             row = 1 + (entry if lengths is None else steps.row_of(entry, lengths))
             detail = f"Row {row} has numbers so large that the network's answer overflows."

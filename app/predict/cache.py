@@ -1,42 +1,97 @@
-"""Loaded models, kept between requests."""
+"""Loaded models and what they are called, so that a request for one needs no SQL."""
 
+import itertools
 import threading
-from typing import NamedTuple
+from contextlib import AbstractContextManager
 
 from cachetools import LRUCache, cached
 
+from app.background import repeating
 from app.database.connection import Database
 from app.models import store
 from app.models.document import TrainedModel
+from app.predict.served import Served
+from app.problems import Problem
 from app.settings import Settings
 
-
-class _Entry(NamedTuple):
-    model: TrainedModel
-    size: int
+REFRESH_SECONDS = 0.25
+_LEAST_BYTES = 2**16  # even the tiniest model has its Python objects
 
 
 class ModelCache:
-    """Keeps the most recently used models. An id's model never changes, so none goes stale."""
+    """Keeps the most recently used models. An id's model never changes, but a name's may."""
 
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._settings = settings
-        self._entries: LRUCache[object, _Entry] = LRUCache(
-            settings.model_cache_bytes, getsizeof=lambda entry: entry.size
-        )
+        self._lock = threading.Lock()  # never held during a query
+        self._models: LRUCache[str, Served] = LRUCache(settings.model_cache_bytes, self._weight)
         # With a condition, requests that miss together load the model once.
-        self._entry = cached(self._entries, condition=threading.Condition())(self._load)
+        self._by_id = cached(self._models, str, self._lock, threading.Condition(self._lock))(
+            self._load
+        )
+        self._ids: dict[str, str] = {}
+        self._refreshes = itertools.count(1)
+        self._latest_refresh = 0
+
+    def loaded(self, reference: str) -> Served | None:
+        """The model, if it can be had without waiting."""
+        with self._lock:
+            try:
+                return self._models[self._ids[reference]]
+            except KeyError:
+                return None
+
+    def find(self, reference: str) -> Served:
+        if served := self.loaded(reference):
+            return served
+        model_id = self._resolve(reference)
+        try:
+            served = self._by_id(model_id)
+        except Problem as problem:
+            if problem.code != "model_not_found":
+                raise
+            served = self._by_id(self._resolve(reference))  # replaced and deleted just now
+        self.refresh()
+        return served
 
     def get(self, reference: str) -> tuple[str, TrainedModel]:
-        """The id and the model that the reference means now."""
-        with self._database.read() as connection:
-            model_id = store.resolve(connection, reference)
-        return model_id, self._entry(model_id).model
+        served = self.find(reference)
+        return served.id, served.model
 
-    def _load(self, model_id: str) -> _Entry:
+    def refresh(self) -> None:
+        """Learn what the loaded models are called now, and forget those that were deleted."""
+        with self._lock:
+            number, model_ids = next(self._refreshes), set(self._models)
+        ids = {}
+        if model_ids:
+            with self._database.read() as connection:
+                ids = store.references(connection, model_ids)
+        with self._lock:
+            if number > self._latest_refresh:  # a slow query must not undo a later one
+                self._latest_refresh, self._ids = number, ids
+            for deleted in model_ids - ids.keys():
+                self._models.pop(deleted, None)
+
+    def refreshing(self) -> AbstractContextManager[None]:
+        """Follow what other processes change. While the database is down, all stays as it was."""
+        return repeating("look for new serving versions", self.refresh, REFRESH_SECONDS)
+
+    def _resolve(self, reference: str) -> str:
+        with self._database.read() as connection:
+            return store.resolve(connection, reference)
+
+    def _load(self, model_id: str) -> Served:
         with self._database.read() as connection:
             data = store.read_json(connection, model_id)
+        model = TrainedModel.from_json(data, self._settings)
+        return Served(model_id, model, len(data), self._settings, self._weigh_again)
+
+    def _weight(self, served: Served) -> int:
         # A model larger than the whole cache has it alone, and is not loaded for each request.
-        size = min(len(data), self._settings.model_cache_bytes)
-        return _Entry(TrainedModel.from_json(data, self._settings), size)
+        return min(max(served.bytes_held, _LEAST_BYTES), self._settings.model_cache_bytes)
+
+    def _weigh_again(self, model_id: str) -> None:
+        with self._lock:
+            if served := self._models.pop(model_id, None):
+                self._models[model_id] = served

@@ -95,7 +95,10 @@ def read_cells(
     if _JSON_START.match(text) or suffix in _JSON_SUFFIXES:
         check_json(text.encode(errors="replace"), limits)
         rows, kind = parse_json(text)
-        return Cells(columns_of(rows, limits), Reading(format=kind, encoding=encoding))
+        reading = Reading(format=kind, encoding=encoding)
+        if to_predict:
+            return Cells([], reading, rows=rows)
+        return Cells(columns_of(rows, limits), reading)
     if suffix in (".parquet", ".npz") or "\0" in text[:4]:
         raise Problem("unreadable_file", "The file is damaged, or in another `encoding`.")
     columns, header, delimiter, is_written = read_delimited(text, limits)

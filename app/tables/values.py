@@ -1,12 +1,10 @@
 """Columns from Python values (JSON, workbook cells) and from NumPy arrays."""
 
 import math
-import operator
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import partial
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -20,22 +18,20 @@ from app.problems import Problem
 from app.tables.columns import NO_KEY, Array, Arrays, Column, Keyed, Scalars
 from app.tables.spelling import PADDING, quote
 
-_NUMBER_TYPES = {int, float}
+_PLAIN_TYPES = {int, float, NoneType}
 _MAX_AXES = 8
 _INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
-_is_inexact = partial(operator.le, 2**53)
+_FIRST_INEXACT = np.array(2.0**53)
 # Networks compute in float32, in which anything larger is infinite.
 LARGEST = float(np.finfo(np.float32).max)
 
 
 def from_values(name: str, values: Sequence[Any], limits: Limits) -> Column:
     """Build a column from what its cells are. Text is left as text, to be typed later."""
+    if (numbers := plain_numbers(values)) is not None:
+        return Scalars(name, "number", numbers)
     kinds = set(map(type, values)) - {NoneType}
-    if kinds <= _NUMBER_TYPES:
-        # Long ids and infinities go the way of text, which keeps every digit.
-        if not any(map(_is_inexact, map(abs, filter(None, values)))):
-            return Scalars(name, "number", np.array(values, np.float64))
-    elif (list in kinds or dict in kinds) and _are_mostly_nested(values):
+    if (list in kinds or dict in kinds) and _are_mostly_nested(values):
         values = [None if value != value else value for value in values]  # NaN for a whole cell
         try:
             return _nested(name, values, limits)
@@ -52,6 +48,20 @@ def from_values(name: str, values: Sequence[Any], limits: Limits) -> Column:
     if {float, str} <= kinds:
         native = np.array([value if type(value) is float else np.nan for value in values])
     return Scalars(name, "text", native, text, quoted=kinds == {str})
+
+
+def plain_numbers(values: Sequence[Any]) -> Array | None:
+    """The cells as floats, if all are numbers or null.
+
+    Long ids and infinities are not: they go the way of text, which keeps every digit.
+    """
+    if not _PLAIN_TYPES.issuperset(map(type, values)):
+        return None
+    try:
+        numbers = np.array(values, np.float64)
+    except OverflowError:
+        return None
+    return None if np.count_nonzero(np.abs(numbers) >= _FIRST_INEXACT) else numbers
 
 
 def as_text(value: Any) -> str:
@@ -150,6 +160,7 @@ def from_steps(name: str, steps: Array, lengths: Array, limits: Limits) -> Array
     """Build a column from all rows' steps end to end: of one shape, if the lengths allow."""
     present = lengths > 0
     longest = int(lengths.max())
+    limits.check_sequence(longest, name)
     if (lengths[present] != longest).any():
         return Arrays(name, steps, lengths)
     stacked = steps.reshape(-1, longest, *steps.shape[1:])
@@ -165,6 +176,7 @@ def _keyed(name: str, values: Sequence[Any], limits: Limits) -> Keyed:
     cells = [value or {} for value in values]
     all_keys = list(chain.from_iterable(cells))
     keys = {key: at for at, key in enumerate(_key_order(cells, all_keys) or [NO_KEY])}
+    limits.check_keys(len(keys), name)
     limits.check_unpacked(8 * len(values) * len(keys), f"Column {quote(name)}")
     numbers = _numbers(list(chain.from_iterable(cell.values() for cell in cells)))
     if numbers is None or numbers.ndim != 1:

@@ -22,7 +22,8 @@ class Runner(Protocol):
 class Machine(Protocol):
     """Programs made ready to run, and the state that they share."""
 
-    def bind(self, program: str, data: Mapping[str, Array]) -> Runner: ...
+    def bind(self, program: str, data: Mapping[str, Array]) -> Runner:
+        """On the host, contiguous float32 arrays are read in place, so they can be refilled."""
 
     def read_state(self) -> dict[str, Array]:
         """A copy of every named tensor, on the host."""

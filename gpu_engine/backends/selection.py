@@ -87,9 +87,9 @@ class _GpuIfWorthIt:
 
 def _processor(threads: int | None) -> Backend:
     if find_spec("llvmlite") is None:
-        logger.warning("llvmlite is not installed, so training runs on NumPy, which is far slower")
+        logger.warning("llvmlite is not installed, so networks run on NumPy, which is far slower")
         return ArrayBackend()
-    # Imported here: loading LLVM takes time and memory that serving predictions does not need.
+    # Imported here: loading LLVM takes time and memory that the command line does not need.
     from gpu_engine.backends.cpu.backend import CpuBackend
 
     return CpuBackend(threads or usable_cores())

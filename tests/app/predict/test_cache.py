@@ -1,20 +1,52 @@
-from app.database.startup import open_database
+import pytest
+
+from app.database import blobs
+from app.models import store
+from app.predict.answers import predict_rows
 from app.predict.cache import ModelCache
-from app.settings import Settings
-from tests.service import Deployment, expect, line_job
+from tests.service import line_job
+from tests.tabular import dense, refused, trained
 
 
-def test_the_cache_keeps_recent_models_within_its_bound(tmp_path):
-    with Deployment(tmp_path, data_dir=tmp_path) as deployment:
-        api = deployment.serve()
-        exported = api.get(f"/models/{api.train(line_job())['model_id']}/export").content
-        for name in "abc":
-            expect(api.post(f"/models?name={name}", content=exported), 201)
-    settings = Settings(data_dir=tmp_path, database_url=None, model_cache_bytes=2 * len(exported))
-    database = open_database(settings, upgrade=False)
-    cache = ModelCache(database, settings)
+@pytest.fixture(scope="module")
+def model():
+    job = line_job()
+    return trained(job["data"], target="y", network=dense(100, 100), training={"epochs": 1})
 
-    loaded = {name: cache.get(name)[1] for name in "abc"}
 
-    assert [cache.get(name)[1] is loaded[name] for name in "cba"] == [True, True, False]
-    database.close()
+@pytest.fixture
+def publish(database, model):
+    def publish(name):
+        with blobs.staged(database, model.to_json()) as blob, database.write() as connection:
+            return store.add(connection, model.describe(), blob, name=name, promote=True).id
+
+    return publish
+
+
+def test_the_cache_keeps_recent_models_within_its_bound(database, settings, model, publish):
+    room_for_two = settings.model_copy(update={"model_cache_bytes": 2 * len(model.to_json())})
+    cache = ModelCache(database, room_for_two)
+    for name in "abc":
+        publish(name)
+        cache.find(name)
+    assert [cache.loaded(name) is not None for name in "abc"] == [False, True, True]
+
+    predict_rows(cache.find("c").model, [1])  # its compiled copy takes room too
+
+    assert [cache.loaded(name) is not None for name in "abc"] == [False, False, True]
+
+
+def test_a_refresh_follows_switches_and_deletions(database, settings, publish):
+    cache, first = ModelCache(database, settings), publish("line")
+    served = cache.find("line")
+    assert cache.loaded(first) is cache.loaded("line:1") is served
+
+    second = publish("line")
+    cache.refresh()
+    assert (cache.find("line").id, cache.loaded("line:1")) == (second, served)
+
+    with database.write() as connection:
+        store.remove(connection, first)
+    cache.refresh()
+    with refused("model_not_found"):
+        cache.find(first)
