@@ -11,10 +11,10 @@ COPY migrations migrations
 COPY workers workers
 
 FROM source AS install-cpu
-RUN pip install --constraint constraints.txt ".[postgres]"
+RUN pip install --constraint constraints.txt ".[onnx,postgres]"
 
 FROM source AS install-cuda
-RUN pip install --constraint constraints.txt ".[postgres,cuda]"
+RUN pip install --constraint constraints.txt ".[onnx,postgres,cuda]"
 
 FROM python:3.11-slim-bookworm AS runtime
 RUN useradd --create-home --uid 10001 epochal && install -d -o epochal -g epochal /data

@@ -38,6 +38,11 @@ services:
     command: [epochal, worker, --device, cpu]
     depends_on:
       api: {condition: service_healthy}  # it migrates the database
+    healthcheck: &worker-health
+      test: [CMD, python, -m, app.health.worker]
+      interval: 60s
+      timeout: 20s
+      start_period: 60s
 
   gpu-worker:
     <<: *epochal
@@ -46,6 +51,7 @@ services:
     command: [epochal, worker, --device, cuda]
     depends_on:
       api: {condition: service_healthy}
+    healthcheck: *worker-health
     deploy:
       resources:
         reservations:

@@ -1,26 +1,37 @@
 """The formats that are not text: workbooks, Parquet and npz."""
 
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from tokenize import TokenError
 
 import numpy as np
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from app.limits import Limits
 from app.problems import Notice, Problem
 from app.tables.columns import Array, Column, Scalars
 from app.tables.layout import TOP_ROWS, Header, find_header, name_columns, no_rows
+from app.tables.parquet_size import stated_size
 from app.tables.spelling import quote, suggest
 from app.tables.values import as_text, from_array, from_steps, from_text, from_values
 
+_CELL_BYTES = 48
 _DAMAGE = (
     *(CalamineError, pl.exceptions.PolarsError, pl.exceptions.PanicException),
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError),
+    *(SyntaxError, TokenError, TypeError, OverflowError, SystemError),  # NumPy's, for an npz
 )
 
 
@@ -58,7 +69,8 @@ def read_npz(data: bytes, limits: Limits) -> list[Column]:
             )
     if not len(arrays[first]):
         raise no_rows()
-    return [_from_array(name, array, limits) for name, array in arrays.items()]
+    with _reading("npz"):
+        return [_from_array(name, array, limits) for name, array in arrays.items()]
 
 
 def _from_array(name: str, array: Array, limits: Limits) -> Column:
@@ -72,6 +84,7 @@ def read_parquet(data: bytes, limits: Limits) -> list[Column]:
         scan = pl.scan_parquet(io.BytesIO(data))
         width = len(scan.collect_schema())
         limits.check_columns(width)
+        limits.check_unpacked(stated_size(data), "The file")
         rows = scan.select(pl.len()).collect().item()
         limits.check_unpacked(8 * rows * width, "The file")
         if not rows:
@@ -98,7 +111,9 @@ def _from_series(series: pl.Series, limits: Limits) -> Column:
     if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
         return from_values(name, series.to_list(), limits)
     quoted = dtype in (pl.String, pl.Categorical, pl.Enum)
-    return from_text(name, series.cast(pl.String), quoted)
+    text = series.cast(pl.String)  # which spells out a label that the file holds once
+    limits.check_unpacked(int(text.str.len_bytes().cast(pl.Int64).sum()), f"Column {quote(name)}")
+    return from_text(name, text, quoted)
 
 
 def read_workbook(
@@ -116,7 +131,7 @@ def read_workbook(
             if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
         ]
         candidates = (
-            workbook.get_sheet_by_name(name, load_merged_cells=False)
+            _load_sheet(workbook, name, limits)
             for name in (visible if wanted is None else [wanted])
         )
         sheets = [sheet for sheet in candidates if sheet.height > 1]
@@ -124,7 +139,7 @@ def read_workbook(
             raise no_rows()
         sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
         limits.check_columns(sheet.width)
-        limits.check_unpacked(32 * sheet.height * sheet.width, "The sheet")
+        _check_cells(sheet.height * sheet.width, limits)
         rows = sheet.to_python(empty_as_none=True)
     header = find_header([list(map(as_text, row)) for row in rows[:TOP_ROWS]])
     if not (body := rows[header.first_data_row :]):
@@ -141,3 +156,16 @@ def read_workbook(
         detail = f"Of {len(sheets)} sheets, the largest was read: {quote(sheet.name)}."
         warnings.append(Notice(code="sheet_chosen", detail=detail + " `sheet` names another."))
     return columns, header, sheet.name, warnings
+
+
+def _load_sheet(workbook: CalamineWorkbook, name: str, limits: Limits) -> CalamineSheet:
+    try:
+        return workbook.get_sheet_by_name(name, load_merged_cells=False)
+    except CalamineError as error:
+        if refused := re.search(r"(\d+) cells requested", str(error)):  # by its own limit
+            _check_cells(int(refused[1]), limits)
+        raise
+
+
+def _check_cells(count: int, limits: Limits) -> None:
+    limits.check_unpacked(_CELL_BYTES * count, "From its first cell to its furthest, the sheet")
