@@ -112,6 +112,7 @@ _EVALUATION = {
     "metrics": _FIGURES,
     "confusion_matrix": {"labels": _CLASSES, "counts": [[29, 0, 1], [1, 0, 13], [2, 0, 23]]},
     "worst_rows": [{"row": 12, "expected": "Chinstrap", "predicted": "Adelie", "loss": 2.4}],
+    "sample": None,
     "feature_importance": [{"column": "bill_length_mm", "importance": 1.8}],
     "warnings": [],
 }
