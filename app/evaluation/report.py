@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from app.brainjs import scoring
 from app.brainjs.samples import as_samples
 from app.evaluation.held_out import HeldOut
-from app.evaluation.importance import Importance, Predictor, importances
+from app.evaluation.importance import Importance, importances
 from app.features import metrics
 from app.features.schema import Columns, bind
 from app.features.targets import Classes, Target, Task, is_binary, is_one_hot
@@ -56,8 +56,15 @@ class Evaluation(scoring.Score):
 
 
 def evaluate(
-    model_id: str, model: TrainedModel, columns: Columns, hints: Hints, limits: Limits
+    model_id: str,
+    model: TrainedModel,
+    columns: Columns,
+    hints: Hints,
+    limits: Limits,
+    *,
+    explain: bool = True,
 ) -> Evaluation:
+    """`explain` adds the features' importance, which takes most of the time."""
     file = model.file
     warnings: list[Notice] = []
     if forecaster := file.forecaster:
@@ -82,9 +89,9 @@ def evaluate(
     # All rows are answered, so that an error or a warning names the row as the user counts it.
     answer = answer_bound(model, columns, warnings, limits)
     decoded = [rows.pick(own) for own in answer.decoded]
-    result = _report(
-        model_id, model, rows, rows, decoded, lambda examples, _: model.predict(examples), warnings
-    )
+    result = _report(model_id, model, rows, rows, decoded, warnings)
+    if explain:
+        result.feature_importance = importances(model, rows, lambda own, _: model.predict(own))
     if file.brainjs is None:
         return result
     examples = rows.inputs(file.preprocessing)
@@ -99,7 +106,9 @@ def evaluate_held_out(model_id: str, held_out: HeldOut) -> Evaluation:
     """The metrics are those that the job reported."""
     model, rows, predict = held_out.model, held_out.rows, held_out.predict
     decoded = predict(rows.inputs(model.file.preprocessing), rows.indices)
-    return _report(model_id, model, rows, held_out.training_rows, decoded, predict, [])
+    result = _report(model_id, model, rows, held_out.training_rows, decoded, [])
+    result.feature_importance = importances(model, rows, predict)
+    return result
 
 
 def _report(
@@ -108,7 +117,6 @@ def _report(
     rows: Rows,
     guess_from: Rows,
     decoded: list[Array],
-    predict: Predictor,
     warnings: list[Notice],
 ) -> Evaluation:
     file, truths = model.file, rows.truths
@@ -120,7 +128,7 @@ def _report(
         confusion_matrix=_confusion(model, truths[0], decoded[0]),
         sample=_sample(file.task, rows, decoded),
         worst_rows=_worst_rows(file.task, file.targets, rows, decoded),
-        feature_importance=importances(model, rows, predict),
+        feature_importance=None,
         warnings=warnings,
     )
 

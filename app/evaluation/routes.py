@@ -1,7 +1,6 @@
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from app.datasets import store as datasets
@@ -38,7 +37,7 @@ class EvaluateRequest(BaseModel, extra="forbid"):
 )
 async def evaluate_model(ref: Reference, request: Request, services: Context) -> Response:
     """Score the model on rows that have their targets. For a brain.js model, this is its `test`."""
-    return await run_in_threadpool(_answer, services, ref, await request.body())
+    return await services.compute(_answer, services, ref, await request.body())
 
 
 def _answer(services: Services, reference: str, body: bytes) -> Response:

@@ -19,7 +19,10 @@ export function responsive(draw) {
 }
 
 export function extent(values) {
-  return values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
+  return values.reduce(
+    ([low, high], value) => [Math.min(low, value), Math.max(high, value)],
+    [Infinity, -Infinity],
+  );
 }
 
 export function padded([low, high]) {
@@ -29,9 +32,14 @@ export function padded([low, high]) {
 
 function roundTicks([low, high], most) {
   const least = (high - low) / most;
-  const step = [1, 2, 5, 10].map((each) => each * 10 ** Math.floor(Math.log10(least))).find((each) => each >= least);
+  const step = [1, 2, 5, 10]
+    .map((each) => each * 10 ** Math.floor(Math.log10(least)))
+    .find((each) => each >= least);
   const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, at) => (first + at) * step + 0);
+  return Array.from(
+    { length: Math.floor(high / step) - first + 1 },
+    (_, at) => (first + at) * step + 0,
+  );
 }
 
 function logTicks([low, high], most) {
@@ -49,14 +57,22 @@ function scale([low, high], [from, to], warp) {
   return (value) => from + ((warp(value) - warp(low)) / (warp(high) - warp(low))) * (to - from);
 }
 
-const tickText = (value) => (Math.abs(value) >= 1e5 && Math.abs(value) < 1e15 ? compact(value) : number(value));
+const tickText = (value) =>
+  Math.abs(value) >= 1e5 && Math.abs(value) < 1e15 ? compact(value) : number(value);
 
 /** An SVG with axes, and the functions that place values on it. An axis is `{name, range, log, whole}`. */
 export function frame({ title, width, height, xAxis, yAxis }) {
-  const box = { left: MARGIN.left, right: width - MARGIN.right, top: MARGIN.top, bottom: height - MARGIN.bottom };
+  const box = {
+    left: MARGIN.left,
+    right: width - MARGIN.right,
+    top: MARGIN.top,
+    bottom: height - MARGIN.bottom,
+  };
   const x = scale(xAxis.range, [box.left, box.right], Number);
   const y = scale(yAxis.range, [box.bottom, box.top], yAxis.log ? Math.log : Number);
-  const xTicks = roundTicks(xAxis.range, Math.max(3, width / 90)).filter((tick) => !xAxis.whole || Number.isInteger(tick));
+  const xTicks = roundTicks(xAxis.range, Math.max(3, width / 90)).filter(
+    (tick) => !xAxis.whole || Number.isInteger(tick),
+  );
   const element = svg(
     "svg",
     { width, height, role: "img", "aria-label": title },

@@ -10,18 +10,33 @@ export function layerPicture({ layers, inputs }) {
 
   function block(kind, name, size, ...notes) {
     const share = Math.log1p(size) / Math.log1p(largest);
-    return h("li", h("span.slot", h(`span.block.${kind}`, { "--share": share })), h("strong", name), notes.map((note) => h("small", note)));
+    return h(
+      "li",
+      h("span.slot", h(`span.block.${kind}`, { "--share": share })),
+      h("strong", name),
+      notes.map((note) => h("small", note)),
+    );
   }
 
   function layer({ type, shape, parameters }) {
     const sizes = shape.map((size) => size ?? "steps").join(" × ");
-    return block(parameters ? "learnt" : "fixed", type, sizeOf(shape), `${sizes} out`, parameters ? count(parameters, "weight") : "no weights");
+    return block(
+      parameters ? "learnt" : "fixed",
+      type,
+      sizeOf(shape),
+      `${sizes} out`,
+      parameters ? count(parameters, "weight") : "no weights",
+    );
   }
 
   const hidden = layers.length - MOST_LAYERS;
   return h(
     "div.scroll",
-    h("ol.layers", block("fixed", "input", inputs.length, count(inputs.length, "column")), layers.slice(0, MOST_LAYERS).map(layer)),
+    h(
+      "ol.layers",
+      block("fixed", "input", inputs.length, count(inputs.length, "column")),
+      layers.slice(0, MOST_LAYERS).map(layer),
+    ),
     hidden > 0 && h("p.muted", `And ${count(hidden, "more layer")}.`),
   );
 }

@@ -30,24 +30,48 @@ export function lineChart({ title, xName }) {
       width,
       height: HEIGHT,
       xAxis: { name: xName, range: [1, last], whole: true },
-      yAxis: { name: "Loss", log: log.checked, range: log.checked ? [low / 1.1, high * 1.1] : padded([low, high]) },
+      yAxis: {
+        name: "Loss",
+        log: log.checked,
+        range: log.checked ? [low / 1.1, high * 1.1] : padded([low, high]),
+      },
     });
     bands.forEach(({ from, name, short }, at) => {
       const [left, right] = [x(from), x(bands[at + 1]?.from ?? last)];
-      if (at % 2) element.prepend(svg("rect.band", { x: left, y: box.top, width: right - left, height: box.bottom - box.top }));
-      if (right - left > 16) element.append(svg("text", { x: left + 4, y: box.top - 6 }, right - left > 70 ? name : short));
+      if (at % 2)
+        element.prepend(
+          svg("rect.band", {
+            x: left,
+            y: box.top,
+            width: right - left,
+            height: box.bottom - box.top,
+          }),
+        );
+      if (right - left > 16)
+        element.append(
+          svg("text", { x: left + 4, y: box.top - 6 }, right - left > 70 ? name : short),
+        );
     });
     series.forEach(({ lines }, at) => {
       for (const line of lines.map((own) => own.filter(isShown)).filter((own) => own.length)) {
-        const corners = line.map(([along, value]) => `${x(along).toFixed(1)},${y(value).toFixed(1)}`);
+        const corners = line.map(
+          ([along, value]) => `${x(along).toFixed(1)},${y(value).toFixed(1)}`,
+        );
         // The first corner comes twice, so that a line of one point shows as a dot.
-        element.append(svg("path.line", { "data-colour": at % COLOURS, d: `M${corners[0]}L${corners.join(" ")}` }));
+        element.append(
+          svg("path.line", {
+            "data-colour": at % COLOURS,
+            d: `M${corners[0]}L${corners.join(" ")}`,
+          }),
+        );
       }
     });
     const cursor = svg("line.cursor", { y1: box.top, y2: box.bottom });
     element.append(cursor);
     element.addEventListener("pointermove", ({ offsetX }) => {
-      const along = Math.round(1 + Math.min(1, Math.max(0, (offsetX - box.left) / (box.right - box.left))) * (last - 1));
+      const along = Math.round(
+        1 + Math.min(1, Math.max(0, (offsetX - box.left) / (box.right - box.left))) * (last - 1),
+      );
       cursor.setAttribute("transform", `translate(${x(along)})`);
       drawLegend(along);
     });
@@ -70,12 +94,17 @@ export function lineChart({ title, xName }) {
     plot.redraw();
   }
 
-  return { element: h("figure", h("figcaption", legend, checkbox("Log scale", log)), plot.element), show };
+  return {
+    element: h("figure", h("figcaption", legend, checkbox("Log scale", log)), plot.element),
+    show,
+  };
 }
 
 /** The mean over the lines that reach so far. */
 function valueAt(lines, along) {
-  const reaching = lines.filter((line) => line.length && line[0][0] <= along && along <= line.at(-1)[0]);
+  const reaching = lines.filter(
+    (line) => line.length && line[0][0] <= along && along <= line.at(-1)[0],
+  );
   const values = reaching.map((line) => line.find(([own]) => own >= along)[1]);
   return values.length ? values.reduce((sum, value) => sum + value) / values.length : undefined;
 }

@@ -19,8 +19,20 @@ function matrix(names, counts) {
     }
     return h("tr", h("th", { scope: "row", title: names[actual] }, names[actual]), own.map(square));
   }
-  const header = h("tr", h("td.corner", "Predicted →\nActual ↓"), names.map((name) => h("th", { scope: "col", title: name }, name)));
-  return h("div.scroll", h("table.matrix", h("thead", header), h("tbody", counts.map(line))));
+  const header = h(
+    "tr",
+    h("td.corner", "Predicted →\nActual ↓"),
+    names.map((name) => h("th", { scope: "col", title: name }, name)),
+  );
+  return h(
+    "div.scroll",
+    h(
+      "table.matrix",
+      { "--classes": names.length },
+      h("thead", header),
+      h("tbody", counts.map(line)),
+    ),
+  );
 }
 
 function commonestMistakes(names, counts) {
@@ -33,6 +45,10 @@ function commonestMistakes(names, counts) {
     { name: "Predicted", cell: ({ predicted }) => names[predicted] },
     { name: "Rows", cell: ({ rows }) => whole(rows), numeric: true },
   ];
-  if (!mistakes.length) return h("p", `None of the ${names.length} classes is ever taken for another.`);
-  return [h("p.muted", `The commonest mistakes among ${names.length} classes:`), table(columns, mistakes.slice(0, MISTAKES))];
+  if (!mistakes.length)
+    return h("p", `None of the ${names.length} classes is ever taken for another.`);
+  return [
+    h("p.muted", `The commonest mistakes among ${names.length} classes:`),
+    table(columns, mistakes.slice(0, MISTAKES)),
+  ];
 }

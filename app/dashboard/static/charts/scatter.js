@@ -15,8 +15,15 @@ export function scatter(sample) {
       yAxis: { name: "Predicted", range },
     });
     const dot = ({ row, expected, predicted }) =>
-      svg("circle.dot", { cx: x(expected), cy: y(predicted), r: 3 }, svg("title", `Row ${row}: ${number(expected)}, predicted as ${number(predicted)}`));
-    element.append(svg("line.diagonal", { x1: x(low), y1: y(low), x2: x(high), y2: y(high) }), ...sample.map(dot));
+      svg(
+        "circle.dot",
+        { cx: x(expected), cy: y(predicted), r: 3 },
+        svg("title", `Row ${row}: ${number(expected)}, predicted as ${number(predicted)}`),
+      );
+    element.append(
+      svg("line.diagonal", { x1: x(low), y1: y(low), x2: x(high), y2: y(high) }),
+      ...sample.map(dot),
+    );
     return element;
   }).element;
 }

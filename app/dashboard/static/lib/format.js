@@ -44,17 +44,26 @@ export function duration(seconds) {
   if (seconds < 9.95) return `${seconds.toFixed(1)} s`;
   if (seconds < 120) return `${Math.round(seconds)} s`;
   const minutes = Math.round(seconds / 60);
-  return minutes < 60 ? `${minutes} min` : `${whole(Math.floor(minutes / 60))} h ${minutes % 60} min`;
+  return minutes < 60
+    ? `${minutes} min`
+    : `${whole(Math.floor(minutes / 60))} h ${minutes % 60} min`;
 }
 
 export function moment(time) {
   const date = new Date(time);
   const isToday = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString(undefined, { timeStyle: "short", dateStyle: isToday ? undefined : "medium" });
+  return date.toLocaleString(undefined, {
+    timeStyle: "short",
+    dateStyle: isToday ? undefined : "medium",
+  });
 }
 
 /** An id's end, which is its random part. */
 export const shortId = (id) => id.slice(-6);
 export const targets = (target) => [target].flat().join(", ");
-export const jobName = (job) => job.spec.name ?? `Job ${shortId(job.id)}`;
+export const jobName = (job) =>
+  job.fold
+    ? `Fold ${job.fold}`
+    : (job.spec.name ?? `${job.sweep_id ? "Trial" : "Job"} ${shortId(job.id)}`);
+export const sweepName = (sweep) => sweep.name ?? `Sweep ${shortId(sweep.id)}`;
 export const modelName = (model) => model.name ?? `Model ${shortId(model.id)}`;

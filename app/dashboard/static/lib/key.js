@@ -35,12 +35,21 @@ function prompt(complaint) {
   const form = h(
     "form.stack",
     h("h2", "This service needs its key"),
-    h("p.muted", "It is the value of ", h("code", "EPOCHAL_API_KEY"), ", and is kept until you close this tab."),
+    h(
+      "p.muted",
+      "It is the value of ",
+      h("code", "EPOCHAL_API_KEY"),
+      ", and is kept until you close this tab.",
+    ),
     complaint && h("p.notice.bad", { role: "alert" }, complaint),
     h("label.field", h("span", "Key"), input),
     h("button.primary", "Unlock"),
   );
-  const dialog = h("dialog", { "aria-label": "Key", onclose: () => dialog.isConnected && dialog.showModal() }, form);
+  const dialog = h(
+    "dialog",
+    { "aria-label": "Key", onclose: () => dialog.isConnected && dialog.showModal() },
+    form,
+  );
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {

@@ -5,9 +5,15 @@ import { networksOf, seriesOf } from "./curves.js";
 import { card, select } from "./layout.js";
 
 /** Several jobs on one chart. `show` takes the jobs, and a function that names each. */
-export function comparison() {
+export function comparison(title) {
   const chart = lineChart({ title: "Loss by epoch, for each job", xName: "Epoch" });
-  const rows = select([["val_loss", "Held-out rows"], ["loss", "Training rows"]], { onchange: draw });
+  const rows = select(
+    [
+      ["val_loss", "Held-out rows"],
+      ["loss", "Training rows"],
+    ],
+    { onchange: draw },
+  );
   const note = h("p.muted");
   const finalCurves = new Map();
   let curves = [];
@@ -26,16 +32,30 @@ export function comparison() {
     curves = await Promise.all(jobs.map(async (job) => [nameOf(job), await curveOf(job)]));
     const points = curves.flatMap(([, networks]) => networks.flat());
     if (points.length && points.every((point) => point.val_loss === null)) rows.value = "loss";
-    const problems = new Set(jobs.map(({ spec }) => JSON.stringify([spec.dataset, spec.target, spec.training?.loss, spec.training?.label_smoothing])));
+    const problems = new Set(
+      jobs.map(({ spec }) =>
+        JSON.stringify([
+          spec.dataset,
+          spec.target,
+          spec.training?.loss,
+          spec.training?.label_smoothing,
+        ]),
+      ),
+    );
     patch(
       note,
       "Lower is better.",
-      curves.some(([, networks]) => networks.length > 1) && " A job with several networks has a line for each.",
-      problems.size > 1 && h("strong", " These jobs differ in their data, target or loss, so compare the curves' shapes and not their heights."),
+      curves.some(([, networks]) => networks.length > 1) &&
+        " A job with several networks has a line for each.",
+      problems.size > 1 &&
+        h(
+          "strong",
+          " These jobs differ in their data, target or loss, so compare the curves' shapes and not their heights.",
+        ),
     );
     draw();
   }
 
-  const header = h("header.heading", h("h2", "Learning curves"), h("label.inline", h("span", "Loss on"), rows));
+  const header = h("header.heading", h("h2", title), h("label.inline", h("span", "Loss on"), rows));
   return { element: card(null, header, note, chart.element), show };
 }

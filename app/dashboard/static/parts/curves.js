@@ -3,18 +3,16 @@
 import { lineChart } from "../charts/lines.js";
 import { get, path } from "../lib/api.js";
 
-const POINTS = 600;
+const POINTS = 1000;
 
 /** The job's points, as a list for each network. */
 export async function networksOf(job) {
   const { points } = await get(path`jobs/${job.id}/curve`, { max_points: POINTS });
-  const { epochs, patience, error_threshold: threshold, timeout_s: timeout } = job.spec.training ?? {};
-  const hasFixedLength = epochs && !patience && !threshold && !timeout;
-  const memberOf = (point) => point.member ?? (hasFixedLength ? Math.ceil(point.epoch / epochs) : 1);
-  return [...Map.groupBy(points, memberOf).values()];
+  return [...Map.groupBy(points, ({ member }) => member).values()];
 }
 
-const line = (points, key, start = 0) => points.filter((point) => point[key] !== null).map((point) => [point.epoch - start, point[key]]);
+const line = (points, key, start = 0) =>
+  points.filter((point) => point[key] !== null).map((point) => [point.epoch - start, point[key]]);
 
 export function jobChart() {
   const chart = lineChart({ title: "Loss by epoch", xName: "Epoch" });
@@ -24,15 +22,26 @@ export function jobChart() {
       { name: "Training rows", lines: networks.map((points) => line(points, "loss")) },
       { name: "Held-out rows", lines: networks.map((points) => line(points, "val_loss")) },
     ];
-    const bands = networks.map(([first], at) => ({ from: first.epoch, name: `Network ${at + 1}`, short: `${at + 1}` }));
+    const bands = networks.map(([first], at) => ({
+      from: first.epoch,
+      name: `Network ${at + 1}`,
+      short: `${at + 1}`,
+    }));
     // While the end is far off, the axis grows with the curve, which would otherwise be a sliver.
     const { epoch, epochs } = job.progress;
-    chart.show({ series, bands: bands.length > 1 ? bands : [], xEnd: job.status === "running" && epoch > epochs / 20 ? epochs : 0 });
+    chart.show({
+      series,
+      bands: bands.length > 1 ? bands : [],
+      xEnd: job.status === "running" && epoch > epochs / 20 ? epochs : 0,
+    });
   }
   return { element: chart.element, show };
 }
 
 /** A job's line for a chart of several: one for each network, each from its own first epoch. */
 export function seriesOf(name, networks, key) {
-  return { name, lines: networks.map((points, at) => line(points, key, at && points[0].epoch - 1)) };
+  return {
+    name,
+    lines: networks.map((points, at) => line(points, key, at && points[0].epoch - 1)),
+  };
 }

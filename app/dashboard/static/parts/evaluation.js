@@ -20,10 +20,13 @@ export function evaluation(model, job, datasets) {
   async function onHeldOutRows() {
     // The stored metrics show at once, and stay even if the rows behind them are gone.
     if (model.metrics.validation_rows && !isForecast) {
-      showIn(detail, () => evaluate({ held_out: true }).then(plots, unavailable), loading("Scoring the held-out rows…"));
+      showIn(
+        detail,
+        () => evaluate({ held_out: true }).then(plots, unavailable),
+        loading("Scoring the held-out rows…"),
+      );
     }
-    const inherited = job?.spec.from_model && h("p.notice", "It went on from another model, which may have trained on these rows.");
-    return [provenance(model.metrics, isForecast), inherited, scores(model.metrics, isForecast), detail];
+    return [provenance(model.metrics, isForecast, job), scores(model.metrics, isForecast), detail];
   }
 
   async function onDataset(id) {
@@ -31,12 +34,21 @@ export function evaluation(model, job, datasets) {
     const rows = `Measured on ${count(result.rows, "row")}`;
     const origin =
       id === job?.spec.dataset && !isForecast
-        ? h("p.notice", `${rows} of the dataset that it trained on. Expect it to do worse on new rows.`)
-        : h("p.muted", `${rows} of this dataset. If it trained on any of them, it looks better here than it is.`);
+        ? h(
+            "p.notice",
+            `${rows} of the dataset that it trained on. Expect it to do worse on new rows.`,
+          )
+        : h(
+            "p.muted",
+            `${rows} of this dataset. If it trained on any of them, it looks better here than it is.`,
+          );
     return [origin, warnings(result.warnings), scores(result.metrics, isForecast), plots(result)];
   }
 
-  const choices = datasets.map(({ id, name, created_at: time }) => [id, `${shorten(name, 40)} (${moment(time)})`]);
+  const choices = datasets.map(({ id, name, created_at: time }) => [
+    id,
+    `${shorten(name, 40)} (${moment(time)})`,
+  ]);
   const source = select([["", "Held-out rows"], ...choices], { onchange: show });
 
   function show() {
@@ -44,21 +56,47 @@ export function evaluation(model, job, datasets) {
   }
 
   show();
-  return h("section.stack", h("header.heading", h("h2", "How good it is"), h("label.inline", h("span", "Score on"), source)), body);
+  return h(
+    "section.stack",
+    h(
+      "header.heading",
+      h("h2", "How good it is"),
+      h("label.inline", h("span", "Score on"), source),
+    ),
+    body,
+  );
 }
 
-const unavailable = (error) => (error.code === "no_held_out_rows" ? warnings([{ detail: error.message }]) : failure(error));
+const unavailable = (error) =>
+  error.code === "no_held_out_rows" ? warnings([{ detail: error.message }]) : failure(error);
 
-function plots({ rows, confusion_matrix: matrix, sample, feature_importance: importance, worst_rows: worst }) {
+function plots({
+  rows,
+  confusion_matrix: matrix,
+  sample,
+  feature_importance: importance,
+  worst_rows: worst,
+}) {
   const cards = [
-    matrix && card("Confusion matrix", h("p.muted", "Rows on the diagonal were answered rightly."), confusion(matrix)),
-    sample && card("Predicted against actual", h("p.muted", sampleNote(sample.length, rows)), scatter(sample)),
+    matrix &&
+      card(
+        "Confusion matrix",
+        h("p.muted", "Rows on the diagonal were answered correctly."),
+        confusion(matrix),
+      ),
+    sample &&
+      card(
+        "Predicted against actual",
+        h("p.muted", sampleNote(sample.length, rows)),
+        scatter(sample),
+      ),
     importance?.length > 1 && importanceCard(importance),
   ];
   return [h("div.pair", cards), worst.length > 0 && worstRows(worst)];
 }
 
-const sampleNote = (shown, rows) => `${shown < rows ? `${shown} of the rows, at random. ` : ""}The nearer the diagonal, the better.`;
+const sampleNote = (shown, rows) =>
+  `${shown < rows ? `${shown} of the rows, at random. ` : ""}The nearer the diagonal, the better.`;
 
 function importanceCard(importance) {
   const entries = importance.slice(0, IMPORTANT_COLUMNS).map((own) => [own.column, own.importance]);

@@ -13,7 +13,9 @@ export function fileAnswers(model) {
   const { forecaster } = model;
   const sender = fileSender({
     prompt: forecaster ? "Drop the series so far" : "Drop a file of new rows",
-    hint: forecaster && `From its last ${count(forecaster.window, "step")}, the model gives the next ${forecaster.horizon}`,
+    hint:
+      forecaster &&
+      `From its last ${count(forecaster.window, "step")}, the model gives the next ${forecaster.horizon}`,
     async send(file, options) {
       const question = { file, query: { ...options, model: model.id } };
       return { question, ...(await call("POST", "predict", question)) };
@@ -48,5 +50,8 @@ function saveButton(question, rows) {
     const response = await request("POST", "predict", { ...question, accept: "text/csv" });
     await download(response, `${question.file.name.replace(/\.\w+$/, "")}-predictions.csv`);
   });
-  return [h("div.actions", h("button", { onclick }, `Save ${count(rows, "answer")} as CSV`)), outcome];
+  return [
+    h("div.actions", h("button", { onclick }, `Save ${count(rows, "answer")} as CSV`)),
+    outcome,
+  ];
 }

@@ -20,7 +20,8 @@ export async function pagedList({ query, signal }, address, { columns, whenEmpty
     patch(
       list,
       items.length ? table(columns, items) : after ? empty("There is nothing older.") : whenEmpty(),
-      (after || next) && h("div.actions.pager", after && link("← Newest"), next && link("Older →", next)),
+      (after || next) &&
+        h("div.actions.pager", after && link("← Newest"), next && link("Older →", next)),
     );
   });
   return [trouble, list];

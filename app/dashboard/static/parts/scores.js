@@ -1,7 +1,7 @@
 // A model's metrics, each beside what a guess would score.
 
 import { h } from "../lib/dom.js";
-import { count, number, percent } from "../lib/format.js";
+import { count, number } from "../lib/format.js";
 import { metricsIn } from "../lib/metrics.js";
 import { card, stat, table } from "./layout.js";
 
@@ -11,31 +11,72 @@ export function scores(figures, isForecast) {
   function tile({ key, name, format, meaning, lowerIsBetter }) {
     const [own, baseline] = [figures[key], figures.baseline?.[key]];
     const isBetter = lowerIsBetter ? own < baseline : own > baseline;
-    const verdict = h(isBetter ? "span.better" : "span.worse", isBetter ? "beats" : "does not beat");
-    const comparison = typeof baseline === "number" && h("dd", verdict, ` ${guess.toLowerCase()}: ${format(baseline)}`);
+    const verdict = h(
+      isBetter ? "span.better" : "span.worse",
+      isBetter ? "beats" : "does not beat",
+    );
+    const comparison =
+      typeof baseline === "number" &&
+      h("dd", verdict, ` ${guess.toLowerCase()}: ${format(baseline)}`);
     return stat(name, format(own), comparison, h("dd.muted", meaning));
   }
 
-  const perTarget = figures.targets && card("By target", breakdown("Target", Object.entries(figures.targets)));
+  const perTarget =
+    figures.targets && card("By target", breakdown("Target", Object.entries(figures.targets)));
   return [h("dl.stats", metricsIn(figures).map(tile)), perTarget];
 }
 
 /** `rows` are pairs of a name and its figures. */
 function breakdown(title, rows) {
-  const column = ({ key, name, format }) => ({ name, cell: ([, own]) => format(own[key]), numeric: true });
-  return table([{ name: title, cell: ([name]) => name }, ...metricsIn(rows[0][1]).map(column)], rows);
+  const column = ({ key, name, format }) => ({
+    name,
+    cell: ([, own]) => format(own[key]),
+    numeric: true,
+  });
+  return table(
+    [{ name: title, cell: ([name]) => name }, ...metricsIn(rows[0][1]).map(column)],
+    rows,
+  );
 }
 
-/** What the figures that a job reported were measured on. */
-export function provenance(figures, isForecast) {
+/** What the figures that a job reported were measured on. `job` is null if it is gone. */
+export function provenance(figures, isForecast, job) {
   if (!figures.validation_rows) {
-    const loss = typeof figures.error === "number" ? `Its training loss was ${number(figures.error)}. ` : "";
-    return h("p.notice", `${loss}No rows were held out, so nothing says how it does on new ones.`);
+    const loss =
+      typeof figures.error === "number" ? `Its training loss was ${number(figures.error)}. ` : "";
+    const verdict = figures.folds
+      ? "Only the folds say how it does on new ones."
+      : "Nothing says how it does on new ones.";
+    return h("p.notice", `${loss}No rows were held out. ${verdict}`);
   }
-  if (isForecast) return h("p.muted", "Measured on the end of each series, which was held out of training.");
-  return h("p.muted", `Measured on ${count(figures.validation_rows, "held-out row")}, each answered only by networks that did not train on it.`);
+  const rows = isForecast
+    ? "the end of each series, which was held out of training"
+    : `${count(figures.validation_rows, "held-out row")}, each answered only by networks that did not train on it`;
+  return [
+    h("p.muted", `Measured on ${rows}.`),
+    job?.spec.from_model &&
+      h("p.notice", "It went on from another model, which may have trained on these rows."),
+    job?.sweep_id &&
+      h(
+        "p.notice",
+        "A sweep picks its best trial by these same rows, so expect that one to do a little worse on new ones.",
+      ),
+  ];
 }
 
 export function foldsCard({ folds }) {
-  return folds && card("Cross-validation");
+  if (!folds) return null;
+  const rows = [
+    ...folds.each.map((own) => [`Fold ${own.fold}`, own]),
+    [h("strong", "Mean"), folds.mean],
+    [h("strong", "Standard deviation"), folds.std],
+  ];
+  return card(
+    "Cross-validation",
+    h(
+      "p.muted",
+      `The same recipe, trained ${folds.k} more times and each time scored on other rows.`,
+    ),
+    breakdown("Fold", rows),
+  );
 }

@@ -7,14 +7,16 @@ export const loading = (text = "Loading…") => h("p.loading", { role: "status" 
 export const empty = (text, ...more) => h("div.empty", h("p", text), more);
 
 /** The API sets the names of fields in backticks. */
-const prose = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
+const prose = (text) =>
+  text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
 
 export function failure(error, retry) {
   const button = retry && h("button", { onclick: retry }, "Try again");
   return h("div.notice.bad", { role: "alert" }, h("p", prose(error.message)), button);
 }
 
-export const warnings = (notices) => notices.map(({ detail }) => h("div.notice", h("p", prose(detail))));
+export const warnings = (notices) =>
+  notices.map(({ detail }) => h("div.notice", h("p", prose(detail))));
 
 /** Show `work`'s result in `place`, or its failure. Of two that overlap, the later one counts. */
 export async function showIn(place, work, waiting = loading()) {

@@ -19,25 +19,56 @@ const SEARCH_SPACE = {
 /** `choices()` gives the job's `ignore` and `columns`, and `onTarget` hears of each change of target. */
 export function trainForm(dataset, { choices, onTarget }) {
   const names = dataset.columns.map(({ name }) => name);
-  const columnSelect = (none, attributes, chosen) => select([["", none], ...names], attributes, chosen);
+  const columnSelect = (none, attributes, chosen) =>
+    select([["", none], ...names], attributes, chosen);
   const integer = (min, placeholder) => h("input", { type: "number", min, placeholder });
 
-  const target = columnSelect("Choose a column", { required: true, onchange: () => onTarget(target.value) }, "output");
+  const target = columnSelect(
+    "Choose a column",
+    { required: true, onchange: followTarget },
+    "output",
+  );
   const task = select(TASKS, { onchange: showFieldsOfTask });
-  const name = h("input", { maxlength: 100, value: suggestedName(dataset.name) });
+  const name = h("input", { maxlength: 100 });
   const promote = h("input", { type: "checkbox" });
-  const time = columnSelect("Choose a column", { required: true }, dataset.columns.find(({ type }) => type === "datetime")?.name);
+  const time = columnSelect(
+    "Choose a column",
+    { required: true },
+    dataset.columns.find(({ type }) => type === "datetime")?.name,
+  );
   const horizon = h("input", { type: "number", min: 1, value: 12, required: true });
   const series = columnSelect("There is one series");
   const splitBy = columnSelect("At random");
-  const [epochs, folds, trials] = [integer(1, "Chosen from the data"), integer(2, "None"), integer(2, "No search")];
+  const [epochs, folds, trials] = [
+    integer(1, "Chosen from the data"),
+    integer(2, "None"),
+    integer(2, "No search"),
+  ];
 
-  const forecastFields = h("fieldset.stack", field("Time column", time), field("Steps ahead", horizon), field("Series column", series));
+  const forecastFields = h(
+    "fieldset.stack",
+    field("Time column", time),
+    field("Steps ahead", horizon),
+    field("Series column", series),
+  );
   const splitFields = h(
     "fieldset.stack",
-    field("Hold rows out", splitBy, "By a column of groups, which stay whole, or of dates, whose latest rows are held out."),
-    field("Cross-validation folds", folds, "Trains once more for each fold, to show how much the score varies."),
+    field(
+      "Hold rows out",
+      splitBy,
+      "By a column of groups, which stay whole, or of dates, whose latest rows are held out.",
+    ),
+    field(
+      "Cross-validation folds",
+      folds,
+      "Trains once more for each fold, to show how much the score varies.",
+    ),
   );
+
+  function followTarget() {
+    onTarget(target.value);
+    name.defaultValue = suggestedName(dataset.name, target.value); // it shows until the user types
+  }
 
   function showFieldsOfTask() {
     const isForecast = task.value === "forecast";
@@ -50,24 +81,43 @@ export function trainForm(dataset, { choices, onTarget }) {
   const amount = (control) => Number(control.value) || undefined;
 
   function job() {
-    const common = { dataset: dataset.id, target: target.value, name: name.value.trim() || undefined, promote: promote.checked };
+    const common = {
+      dataset: dataset.id,
+      target: target.value,
+      name: name.value.trim() || undefined,
+      promote: promote.checked,
+    };
     const training = { epochs: amount(epochs) };
     const { ignore, columns } = choices();
     if (task.value === "forecast") {
-      return { ...common, columns, training, forecast: { time: time.value, horizon: amount(horizon), series: text(series) } };
+      return {
+        ...common,
+        columns,
+        training,
+        forecast: { time: time.value, horizon: amount(horizon), series: text(series) },
+      };
     }
-    return { ...common, ignore, columns, task: text(task), folds: amount(folds), training: { ...training, split_by: text(splitBy) } };
+    return {
+      ...common,
+      ignore,
+      columns,
+      task: text(task),
+      folds: amount(folds),
+      training: { ...training, split_by: text(splitBy) },
+    };
   }
 
   const outcome = h("div.outcome");
   const onsubmit = action(outcome, async () => {
-    const [list, body] = trials.value ? ["sweeps", { job: job(), space: SEARCH_SPACE, trials: amount(trials) }] : ["jobs", job()];
+    const [list, body] = trials.value
+      ? ["sweeps", { job: job(), space: SEARCH_SPACE, trials: amount(trials) }]
+      : ["jobs", job()];
     const { id } = await post(list, body);
     if (outcome.isConnected) location.hash = path`#/${list}/${id}`;
   });
 
   showFieldsOfTask();
-  onTarget(target.value);
+  followTarget();
   return h(
     "form.stack",
     { onsubmit },
@@ -82,7 +132,11 @@ export function trainForm(dataset, { choices, onTarget }) {
         "div.stack",
         splitFields,
         field("Epochs", epochs),
-        field("Search trials", trials, "Tries so many learning rates and batch sizes, and keeps the best."),
+        field(
+          "Search trials",
+          trials,
+          "Tries so many learning rates and batch sizes, and keeps the best.",
+        ),
         checkbox("Serve it at once, even if the name has another version", promote),
       ),
     ),
@@ -91,4 +145,8 @@ export function trainForm(dataset, { choices, onTarget }) {
   );
 }
 
-const suggestedName = (filename) => filename.replace(/\.\w+$/, "").replace(/[/:]/g, "-").slice(0, 100);
+/** With the target in it, so that models that answer different questions do not become versions of one name. */
+function suggestedName(filename, target) {
+  const words = `${filename.replace(/\.\w+$/, "")} ${target}`.match(/[\p{L}\p{M}\p{N}_]+/gu) ?? [];
+  return [...words.join("-")].slice(0, 100).join("");
+}

@@ -21,40 +21,74 @@ export function tryIt(model, dataset) {
 
   const command = h("pre", { tabindex: 0, "aria-label": "curl command" });
   function writeCommand() {
-    const reference = model.serving ? model.name : model.name ? `${model.name}:${model.version}` : model.id;
-    command.textContent = curl(new URL("predict", location).href, { model: reference, inputs: [row()] }, storedKey());
+    const reference = model.serving
+      ? model.name
+      : model.name
+        ? `${model.name}:${model.version}`
+        : model.id;
+    command.textContent = curl(
+      new URL("predict", location).href,
+      { model: reference, inputs: [row()] },
+      storedKey(),
+    );
   }
   writeCommand();
 
   const outcome = h("div.outcome", { "aria-live": "polite" });
-  const onsubmit = action(outcome, async () => answer(model, await post("predict", { model: model.id, inputs: [row()] })));
+  const onsubmit = action(outcome, async () =>
+    answer(model, await post("predict", { model: model.id, inputs: [row()] })),
+  );
   const form = h(
     "form.stack",
     { onsubmit, oninput: writeCommand },
-    h("div.fields.capped", controls.map(({ name, element }) => field(name, element))),
-    h("div.actions", h("button.primary", "Predict"), h("small", "An empty field counts as missing.")),
+    h(
+      "div.fields.capped",
+      controls.map(({ name, element }) => field(name, element)),
+    ),
+    h(
+      "div.actions",
+      h("button.primary", "Predict"),
+      h("small", "An empty field counts as missing."),
+    ),
     outcome,
   );
   return { form: card("Try it", form), command: [command, copyButton(command)] };
 }
 
 function controlFor({ name, type, levels, shape, keys }, summary) {
-  const control = (element, parse) => ({ name, element, read: () => (element.value === "" ? null : parse(element.value)) });
+  const control = (element, parse) => ({
+    name,
+    element,
+    read: () => (element.value === "" ? null : parse(element.value)),
+  });
   const choice = (options) => select([...options, ["", "(missing)"]]);
-  if (type === "number") return control(h("input", { type: "number", step: "any", value: typicalNumber(summary) }), Number);
+  if (type === "number")
+    return control(
+      h("input", { type: "number", step: "any", value: typicalNumber(summary) }),
+      Number,
+    );
   if (type === "boolean") return control(choice(["true", "false"]), JSON.parse);
-  if (type === "datetime") return control(h("input", { placeholder: "2025-12-31", value: summary?.max }), String);
+  if (type === "datetime")
+    return control(h("input", { placeholder: "2025-12-31", value: summary?.max }), String);
   if (type === "array" || type === "keyed") {
     const example = keys ? Object.fromEntries(keys.map((key) => [key, 0])) : zeros(shape);
-    return control(h("textarea", { rows: 2, spellcheck: "false" }, example && JSON.stringify(example)), jsonOrText);
+    return control(
+      h("textarea", { rows: 2, spellcheck: "false" }, example && JSON.stringify(example)),
+      jsonOrText,
+    );
   }
-  return control(levels?.length < LISTED_LEVELS ? choice(levels) : h("input", { value: levels?.[0] }), String);
+  return control(
+    levels?.length < LISTED_LEVELS ? choice(levels) : h("input", { value: levels?.[0] }),
+    String,
+  );
 }
 
 function typicalNumber(summary) {
   if (typeof summary?.mean !== "number") return null;
   const { min, max, mean } = summary;
-  return Number.isInteger(min) && Number.isInteger(max) ? Math.round(mean) : Number(mean.toPrecision(4));
+  return Number.isInteger(min) && Number.isInteger(max)
+    ? Math.round(mean)
+    : Number(mean.toPrecision(4));
 }
 
 function zeros(shape) {
@@ -73,10 +107,17 @@ function jsonOrText(text) {
 }
 
 function answer(model, { predictions: [prediction], probabilities, warnings: notices }) {
-  const chances = Object.entries(probabilities?.[0] ?? {}).filter(([, chance]) => typeof chance === "number");
+  const chances = Object.entries(probabilities?.[0] ?? {}).filter(
+    ([, chance]) => typeof chance === "number",
+  );
   const likeliest = chances.sort(([, one], [, other]) => other - one).slice(0, LIKELIEST);
   return [
-    h("div.answer", h("small", targets(model.target)), h("output", cell(prediction)), likeliest.length > 0 && bars(likeliest, percent, 1)),
+    h(
+      "div.answer",
+      h("small", targets(model.target)),
+      h("output", cell(prediction)),
+      likeliest.length > 0 && bars(likeliest, percent, 1),
+    ),
     warnings(notices),
   ];
 }

@@ -25,7 +25,11 @@ export function datasetUpload(options = {}) {
 export function fileSender({ prompt, hint, send, show, file = null, showOptions = false }) {
   const outcome = h("div.outcome");
   const controls = {
-    decimal: select([["", "Work it out"], [".", "Point: 1,234.5"], [",", "Comma: 1.234,5"]]),
+    decimal: select([
+      ["", "Work it out"],
+      [".", "Point: 1,234.5"],
+      [",", "Comma: 1.234,5"],
+    ]),
     date_format: h("input", { placeholder: "%d/%m/%Y" }),
     encoding: h("input", { placeholder: "cp1250" }),
     sheet: h("input", { placeholder: "The largest" }),
@@ -50,9 +54,12 @@ export function fileSender({ prompt, hint, send, show, file = null, showOptions 
   }
 
   function start() {
-    const query = Object.fromEntries(Object.entries(controls).map(([name, { value }]) => [name, value]));
+    const query = Object.fromEntries(
+      Object.entries(controls).map(([name, { value }]) => [name, value]),
+    );
     const sent = file;
-    const work = () => send(sent, query).then((answer) => outcome.isConnected && show(answer, sent), offerOptions);
+    const work = () =>
+      send(sent, query).then((answer) => outcome.isConnected && show(answer, sent), offerOptions);
     showIn(outcome, work, loading(`Reading ${file.name}…`));
   }
 
@@ -105,6 +112,7 @@ export function fileSender({ prompt, hint, send, show, file = null, showOptions 
 const PARTS = { d: "day", m: "month", y: "year", Y: "year", H: "hour", M: "minute", S: "second" };
 
 function nameOf(option) {
-  if (option.length === 1) return option === "." ? "The point is the decimal mark" : "The comma is the decimal mark";
+  if (option.length === 1)
+    return option === "." ? "The point is the decimal mark" : "The comma is the decimal mark";
   return `Read as ${option.replace(/%(\w)/g, (code, letter) => PARTS[letter] ?? code)}`;
 }

@@ -18,10 +18,17 @@ export function serveButton(model, serving, outcome, reload) {
 
 export function versionsCard({ name }, versions, serving, reload) {
   const outcome = h("div.outcome");
-  const button = { name: h("span.unseen", "Serve"), cell: (model) => serveButton(model, serving, outcome, reload), numeric: true };
+  const button = {
+    name: h("span.unseen", "Serve"),
+    cell: (model) => serveButton(model, serving, outcome, reload),
+    numeric: true,
+  };
   return card(
     "Versions",
-    h("p.muted", "Callers who ask for the bare name get the serving version, from their next request on."),
+    h(
+      "p.muted",
+      "Callers who ask for the bare name get the serving version, from their next request on.",
+    ),
     table([MODEL.name, MODEL.version, MODEL.result, created, button], versions.items),
     versions.next && h("a", { href: withQuery("#/models", { name }) }, "All versions"),
     outcome,

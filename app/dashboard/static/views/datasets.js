@@ -16,6 +16,13 @@ const COLUMNS = [
 ];
 
 export async function datasetsView(visit) {
-  const list = await pagedList(visit, "datasets", { columns: COLUMNS, whenEmpty: () => empty("No datasets yet. Drop a file above.") });
-  return [heading("Datasets", "Open one to train a model on it."), datasetUpload(), card(null, list)];
+  const list = await pagedList(visit, "datasets", {
+    columns: COLUMNS,
+    whenEmpty: () => empty("No datasets yet. Drop a file above."),
+  });
+  return [
+    heading("Datasets", "Open one to train a model on it."),
+    datasetUpload(),
+    card(null, list),
+  ];
 }

@@ -14,7 +14,9 @@ const STEPS = [
 export async function homeView({ signal }) {
   const recent = h("div");
   const trouble = await keepFresh(signal, async () => {
-    const [jobs, models] = await Promise.all(["jobs", "models"].map((list) => get(list, { limit: 5 })));
+    const [jobs, models] = await Promise.all(
+      ["jobs", "models"].map((list) => get(list, { limit: 5 })),
+    );
     const cards = [
       latest("jobs", [JOB.name, JOB.status, JOB.result], jobs.items),
       latest("models", [MODEL.name, MODEL.version, MODEL.result], models.items),
@@ -22,7 +24,11 @@ export async function homeView({ signal }) {
     patch(recent, cards.some(Boolean) ? h("div.pair", cards) : steps());
   });
   return [
-    h("header.hero", h("h1", "From a spreadsheet to a model"), h("p.muted", "Drop a table, choose the column to predict, and watch it learn.")),
+    h(
+      "header.hero",
+      h("h1", "From a spreadsheet to a model"),
+      h("p.muted", "Drop a table, choose the column to predict, and watch it learn."),
+    ),
     h("div.roomy", datasetUpload()),
     trouble,
     recent,
@@ -30,7 +36,14 @@ export async function homeView({ signal }) {
 }
 
 function latest(list, columns, items) {
-  return items.length > 0 && card(`Latest ${list}`, table(columns, items), h("a", { href: `#/${list}` }, `All ${list}`));
+  return (
+    items.length > 0 &&
+    card(`Latest ${list}`, table(columns, items), h("a", { href: `#/${list}` }, `All ${list}`))
+  );
 }
 
-const steps = () => h("ol.steps", STEPS.map(([name, text]) => h("li.card", h("strong", name), h("p.muted", text))));
+const steps = () =>
+  h(
+    "ol.steps",
+    STEPS.map(([name, text]) => h("li.card", h("strong", name), h("p.muted", text))),
+  );

@@ -1,13 +1,13 @@
-import { get, path, post } from "../lib/api.js";
+import { get, path } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
 import { compact, duration, jobName, moment, number, targets, whole } from "../lib/format.js";
 import { isUnfinished, keepFresh } from "../lib/live.js";
-import { progressBar, secondsTaken } from "../parts/columns.js";
-import { deleteButton } from "../parts/confirm.js";
+import { isOnFolds, JOB, progressBar, secondsTaken } from "../parts/columns.js";
+import { cancelButton, deleteButton } from "../parts/buttons.js";
 import { jobChart, networksOf } from "../parts/curves.js";
 import { badge, card, dotted, heading, stat, table } from "../parts/layout.js";
 import { foldsCard, provenance, scores } from "../parts/scores.js";
-import { action, failure, warnings } from "../parts/states.js";
+import { failure, warnings } from "../parts/states.js";
 
 const STOP_REASONS = {
   epochs: "Ran all its epochs",
@@ -27,28 +27,54 @@ const USES = {
   empty: "Left out as empty",
   constant: "Left out as constant",
 };
+const FOLD_COLUMNS = [JOB.name, JOB.status, JOB.result, JOB.time];
 
 export async function jobView({ id, signal }) {
   const address = path`jobs/${id}`;
-  const [top, note, settings, outcome] = [h("div.stack"), h("p.muted"), h("div.stack"), h("div.outcome")];
+  const [top, note, uses, outcome] = [
+    h("div.stack"),
+    h("p.muted"),
+    h("div.stack"),
+    h("div.outcome"),
+  ];
+  const settings = h("pre", { tabindex: 0 });
   const chart = jobChart();
-  const cancel = action(outcome, async () => void (await post(`${address}/cancel`)));
 
   async function refresh() {
     const job = await get(address);
     const networks = await networksOf(job);
-    const buttons = isUnfinished(job)
-      ? h("button.danger", { onclick: cancel }, "Cancel")
-      : [deleteButton("job", address, "Its model stays, but loses its plots of held-out rows."), job.model_id && h("a.button.primary", { href: path`#/models/${job.model_id}` }, "Open the model")];
-    patch(top, heading([jobName(job), " ", badge(job.status)], summary(job), buttons), job.error && failure({ message: job.error.detail }), warnings(job.warnings), job.metrics ? result(job) : progress(job, networks));
+    const folds = job.spec.folds && !job.metrics && (await get("jobs", { parent: id }));
+    const buttons = [
+      isUnfinished(job)
+        ? cancelButton(address, outcome)
+        : deleteButton("job", address, "Its model stays, but loses its plots of held-out rows."),
+      job.model_id &&
+        h("a.button.primary", { href: path`#/models/${job.model_id}` }, "Open the model"),
+    ];
+    patch(
+      top,
+      heading([jobName(job), " ", badge(job.status)], summary(job), buttons),
+      job.error && failure({ message: job.error.detail }),
+      warnings(job.warnings),
+      job.metrics ? result(job) : progress(job, networks),
+      folds && card("Folds", table(FOLD_COLUMNS, folds.items.toReversed())),
+    );
     patch(note, explanation(job));
     chart.show(job, networks);
-    if (!settings.hasChildNodes()) patch(settings, columnUses(job), request(job));
+    patch(uses, columnUses(job));
+    patch(settings, JSON.stringify(job.spec, null, 2));
     return isUnfinished(job);
   }
 
   const trouble = await keepFresh(signal, refresh, 0.7);
-  return [trouble, outcome, top, card("Learning curve", note, chart.element), settings];
+  return [
+    trouble,
+    outcome,
+    top,
+    card("Learning curve", note, chart.element),
+    uses,
+    settingsCard(settings),
+  ];
 }
 
 function summary(job) {
@@ -56,6 +82,8 @@ function summary(job) {
   return dotted(
     ["Predicts ", h("strong", targets(target))],
     dataset && h("a", { href: path`#/datasets/${dataset}` }, "Dataset"),
+    job.sweep_id && h("a", { href: path`#/sweeps/${job.sweep_id}` }, "Sweep"),
+    job.parent_id && h("a", { href: path`#/jobs/${job.parent_id}` }, "Whole job"),
     `Created ${moment(job.created_at)}`,
     job.device?.toUpperCase(),
     job.attempt > 1 && `Attempt ${job.attempt}, after a worker was lost`,
@@ -65,43 +93,69 @@ function summary(job) {
 }
 
 function progress(job, networks) {
-  if (job.status === "queued") return h("p.loading", "Waiting for a worker. ", h("a", { href: "#/workers" }, "See the queue"));
+  if (job.status === "queued")
+    return h("p.loading", "Waiting for a worker. ", h("a", { href: "#/workers" }, "See the queue"));
+  if (isOnFolds(job)) return progressBar(job.progress.folds_done, job.progress.folds);
   const { epoch, epochs, samples_per_s: speed, eta_s: left } = job.progress;
   const last = networks.at(-1)?.at(-1);
   const isValidated = typeof last?.val_loss === "number";
   const stats = [
     stat("Epoch", [whole(epoch), h("small", ` of ${whole(epochs)}`)]),
-    stat(isValidated ? "Held-out loss" : "Training loss", number(isValidated ? last.val_loss : last?.loss)),
+    stat(
+      isValidated ? "Held-out loss" : "Training loss",
+      number(isValidated ? last.val_loss : last?.loss),
+    ),
     stat("Speed", [compact(speed), h("small", " rows/s")]),
     isUnfinished(job) && stat("Time left", duration(left)),
   ];
-  return [h("dl.stats", stats), isUnfinished(job) && progressBar(job.progress)];
+  return [h("dl.stats", stats), isUnfinished(job) && progressBar(epoch, epochs)];
 }
 
-function result({ metrics, spec }) {
-  return [provenance(metrics, spec.forecast), scores(metrics, spec.forecast), foldsCard(metrics)];
+function result(job) {
+  const { metrics, spec } = job;
+  return [
+    provenance(metrics, spec.forecast, job),
+    scores(metrics, spec.forecast),
+    foldsCard(metrics),
+  ];
 }
 
 function explanation({ spec }) {
   const members = spec.training?.members;
   return [
     "Lower is better.",
-    members > 1 && ` This model averages ${members} networks. They train in turn, so the curve starts afresh for each.`,
-    spec.folds && ` Those of the ${spec.folds} folds are on the curve too.`,
+    members > 1 &&
+      ` This model averages ${members} networks. They train in turn, so the curve starts afresh for each.`,
+    spec.folds && " Its curve begins once the folds are done.",
   ];
 }
 
 function columnUses({ columns }) {
   const groups = [...Map.groupBy(columns, ({ use }) => USES[use] ?? use)];
   const names = ([, own]) => own.map(({ name }) => h("span.chip", name));
-  return card("Columns", h("div.capped", table([{ name: "Use", cell: ([use]) => use }, { name: "Columns", cell: names }], groups)));
+  return (
+    groups.length > 0 &&
+    card(
+      "Columns",
+      h(
+        "div.capped",
+        table(
+          [
+            { name: "Use", cell: ([use]) => use },
+            { name: "Columns", cell: names },
+          ],
+          groups,
+        ),
+      ),
+    )
+  );
 }
 
-function request({ spec }) {
+function settingsCard(settings) {
   return h(
     "details.card",
     h("summary", "Every setting"),
     h("p.muted", "Sending this to ", h("code", "POST /jobs"), " repeats the run."),
-    h("pre", { tabindex: 0 }, JSON.stringify(spec, null, 2)),
+    settings,
   );
 }

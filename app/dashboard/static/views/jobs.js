@@ -23,7 +23,9 @@ export async function jobsView(visit) {
 
   function showChoice() {
     compare.disabled = chosen.size < 2 || chosen.size > COLOURS;
-    compare.textContent = compare.disabled ? `Tick 2 to ${COLOURS} to compare` : `Compare ${chosen.size} jobs`;
+    compare.textContent = compare.disabled
+      ? `Tick 2 to ${COLOURS} to compare`
+      : `Compare ${chosen.size} jobs`;
   }
 
   function tick(job) {
@@ -33,15 +35,29 @@ export async function jobsView(visit) {
       showChoice();
     }
     // As a property, not an attribute, so that ticking does not make a refresh replace the box.
-    return Object.assign(h("input", { type: "checkbox", "aria-label": `Compare ${jobName(job)}`, onchange }), { checked: chosen.has(job.id) });
+    return Object.assign(
+      h("input", { type: "checkbox", "aria-label": `Compare ${jobName(job)}`, onchange }),
+      { checked: chosen.has(job.id) },
+    );
   }
 
-  const tab = (own) => h("a", { href: withQuery("#/jobs", { status: own }), "aria-current": own === status && "true" }, own ?? "all");
+  const tab = (own) =>
+    h(
+      "a",
+      { href: withQuery("#/jobs", { status: own }), "aria-current": own === status && "true" },
+      own ?? "all",
+    );
   const list = await pagedList(visit, "jobs", {
     filter: { status },
     columns: [{ name: h("span.unseen", "Compare"), cell: tick }, ...Object.values(JOB), created],
-    whenEmpty: () => (status ? empty(`There are no ${status} jobs.`) : empty("No jobs yet.", h("a.button", { href: "#/" }, "Train a model"))),
+    whenEmpty: () =>
+      status
+        ? empty(`There are no ${status} jobs.`)
+        : empty("No jobs yet.", h("a.button", { href: "#/" }, "Train a model")),
   });
   showChoice();
-  return [heading("Jobs", "Each job trains one model.", compare), card(null, h("div.tabs", [null, ...STATUSES].map(tab)), list)];
+  return [
+    heading("Jobs", "Each job trains one model.", compare),
+    card(null, h("div.tabs", [null, ...STATUSES].map(tab)), list),
+  ];
 }

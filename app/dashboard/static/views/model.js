@@ -2,7 +2,7 @@ import { layerPicture } from "../charts/layers.js";
 import { get, getIfThere, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, modelName, moment, targets } from "../lib/format.js";
-import { deleteButton } from "../parts/confirm.js";
+import { deleteButton } from "../parts/buttons.js";
 import { evaluation } from "../parts/evaluation.js";
 import { exportsCard } from "../parts/exports.js";
 import { fileAnswers } from "../parts/file-answers.js";
@@ -25,7 +25,13 @@ export async function modelView({ id, reload }) {
   const outcome = h("div.outcome");
   return [
     heading(
-      [modelName(model), " ", name && badge("version", `version ${model.version}`), " ", model.serving && badge("serving")],
+      [
+        modelName(model),
+        " ",
+        name && badge("version", `version ${model.version}`),
+        " ",
+        model.serving && badge("serving"),
+      ],
       summary(model, job, dataset),
       serveButton(model, serving, outcome, reload),
       deleteButton("model", path`models/${model.id}`, "Callers who ask for it will get an error."),
@@ -33,7 +39,11 @@ export async function modelView({ id, reload }) {
     outcome,
     // Which version serves may have changed since the job ended.
     warnings(job?.warnings.filter(({ code }) => code !== "not_serving") ?? []),
-    name && !model.serving && warnings([{ detail: `Callers who ask for this name get version ${serving?.version}, not this one.` }]),
+    name &&
+      !model.serving &&
+      warnings([
+        { detail: `Callers who ask for this name get version ${serving?.version}, not this one.` },
+      ]),
     evaluation(model, job, datasets.items),
     foldsCard(model.metrics),
     h("h2.section", "Use it"),
@@ -44,7 +54,9 @@ export async function modelView({ id, reload }) {
 }
 
 function summary(model, job, dataset) {
-  const source = model.forecaster ? `${count(model.forecaster.horizon, "step")} ahead` : `from ${count(model.inputs.length, "column")}`;
+  const source = model.forecaster
+    ? `${count(model.forecaster.horizon, "step")} ahead`
+    : `from ${count(model.inputs.length, "column")}`;
   return dotted(
     ["Predicts ", h("strong", targets(model.target)), ` ${source}`],
     dataset && h("a", { href: path`#/datasets/${dataset.id}` }, dataset.name),
@@ -56,10 +68,15 @@ function summary(model, job, dataset) {
 function uses(model, dataset) {
   if (model.forecaster) return h("div.pair", fileAnswers(model), exportsCard(model));
   const { form, command } = tryIt(model, dataset);
-  return [h("div.pair", form, card("Call it", h("p.muted", "The same question, from a shell."), command)), h("div.pair", fileAnswers(model), exportsCard(model))];
+  return [
+    h("div.pair", form, card("Call it", h("p.muted", "The same question, from a shell."), command)),
+    h("div.pair", fileAnswers(model), exportsCard(model)),
+  ];
 }
 
 function size({ members, parameters }) {
   const weights = count(parameters, "weight");
-  return members > 1 ? `The mean of ${members} such networks, each with ${weights}.` : `One network with ${weights}.`;
+  return members > 1
+    ? `The mean of ${members} such networks, each with ${weights}.`
+    : `One network with ${weights}.`;
 }

@@ -11,5 +11,8 @@ export async function modelsView(visit) {
     columns: [...Object.values(MODEL), created],
     whenEmpty: () => empty("No models yet.", h("a.button", { href: "#/" }, "Train a model")),
   });
-  return [heading(name ? `Versions of ${name}` : "Models", "Results are from held-out rows."), card(null, list)];
+  return [
+    heading(name ? `Versions of ${name}` : "Models", "Results are from held-out rows."),
+    card(null, list),
+  ];
 }

@@ -1,6 +1,15 @@
+// Ending things.
+
 import { request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { action } from "./states.js";
+
+export function cancelButton(address, outcome) {
+  const onclick = action(outcome, async () => {
+    await request("POST", `${address}/cancel`);
+  });
+  return h("button.danger", { onclick }, "Cancel");
+}
 
 /** A button that asks before it deletes what is at `address`, and then goes to that thing's list. */
 export function deleteButton(noun, address, consequence) {
@@ -19,7 +28,13 @@ export function deleteButton(noun, address, consequence) {
     const dialog = h(
       "dialog",
       { "aria-label": title, onclose: () => dialog.remove() },
-      h("div.stack", h("h2", title), h("p.muted", `${consequence} This cannot be undone.`), outcome, h("div.actions", buttons)),
+      h(
+        "div.stack",
+        h("h2", title),
+        h("p.muted", `${consequence} This cannot be undone.`),
+        outcome,
+        h("div.actions", buttons),
+      ),
     );
     document.querySelector(".page").append(dialog);
     dialog.showModal();
