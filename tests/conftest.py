@@ -8,7 +8,7 @@ pytest.register_assert_rewrite("tests.programs", "tests.service")
 
 from app.database.startup import open_database  # noqa: E402
 from app.settings import Settings  # noqa: E402
-from tests.programs import RedisServer, running_postgres  # noqa: E402
+from tests.programs import RedisServer, running, running_postgres  # noqa: E402
 from tests.service import PENGUINS, Deployment  # noqa: E402
 
 MODES = ["sqlite", "postgres"]
@@ -22,7 +22,7 @@ def postgres():
 
 @pytest.fixture
 def redis_server(tmp_path):
-    with _running_redis(tmp_path) as server:
+    with running(RedisServer(tmp_path)) as server:
         yield server
 
 
@@ -49,17 +49,17 @@ def deployment(request, tmp_path):
 @pytest.fixture(scope="session")
 def shared_apis():
     """Servers by mode. Held here because pytest restarts a fixture when its parameter changes."""
-    with ExitStack() as running:
-        yield running, {}
+    with ExitStack() as stack:
+        yield stack, {}
 
 
 @pytest.fixture(params=MODES)
 def api(request, shared_apis, tmp_path_factory):
     """A client of a server with one worker. Tests share it, so each uses its own model names."""
-    running, apis = shared_apis
+    stack, apis = shared_apis
     if request.param not in apis:
         folder = tmp_path_factory.mktemp(request.param)
-        apis[request.param] = running.enter_context(_new_deployment(request, folder)).serve()
+        apis[request.param] = stack.enter_context(_new_deployment(request, folder)).serve()
     api = apis[request.param]
     yield api
     for status in ("queued", "running"):
@@ -80,19 +80,9 @@ def _new_database(request, folder):
 
 
 @contextmanager
-def _running_redis(folder):
-    server = RedisServer(folder)
-    server.start()
-    try:
-        yield server
-    finally:
-        server.stop()
-
-
-@contextmanager
 def _new_deployment(request, folder):
-    with ExitStack() as running:
+    with ExitStack() as stack:
         settings = {"database_url": _new_database(request, folder)}
         if request.param == "postgres":
-            settings["redis_url"] = running.enter_context(_running_redis(folder)).url
-        yield running.enter_context(Deployment(folder, **settings))
+            settings["redis_url"] = stack.enter_context(running(RedisServer(folder))).url
+        yield stack.enter_context(Deployment(folder, **settings))

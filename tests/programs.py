@@ -66,8 +66,28 @@ class RedisServer:
 
 
 class PostgresServer:
-    def __init__(self, port):
-        self.port = port
+    def __init__(self, folder):
+        self.port = free_port()
+        postgres = find_program("postgres").resolve()
+        # Postgres refuses to run as root.
+        user = "nobody" if os.geteuid() == 0 else None
+        if user:
+            shutil.chown(folder, user)
+        self._options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
+        initdb = [postgres.with_name("initdb"), "--username=epochal", "--auth=trust", "--no-sync"]
+        initdb += ["--encoding=UTF8", "--locale=C", "data"]
+        subprocess.run(initdb, check=True, **self._options)
+        self._command = [postgres, "-D", "data", "-F", "-k", "", "-h", "127.0.0.1"]
+        self._command += ["-p", str(self.port)]
+
+    def start(self):
+        self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL, **self._options)
+        eventually(lambda: psycopg.connect(self.url("postgres")), psycopg.Error).close()
+
+    def stop(self):
+        """As in a crash: the next start recovers from the write-ahead log."""
+        self._process.send_signal(signal.SIGQUIT)
+        self._process.wait()
 
     def url(self, database):
         return f"postgresql://epochal@127.0.0.1:{self.port}/{database}"
@@ -83,33 +103,19 @@ class PostgresServer:
 
 
 @contextmanager
+def running(server):
+    try:
+        server.start()
+        yield server
+    finally:
+        server.stop()
+
+
+@contextmanager
 def running_postgres():
-    postgres = find_program("postgres").resolve()
-    server = PostgresServer(free_port())
-    # Postgres refuses to run as root, and pytest's own folders are closed to other users.
-    user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory(prefix="epochal-postgres-") as folder:
-        if user:
-            shutil.chown(folder, user)
-        options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
-        initdb = [postgres.with_name("initdb"), "--username=epochal", "--auth=trust", "--no-sync"]
-        subprocess.run([*initdb, "--encoding=UTF8", "--locale=C", "data"], check=True, **options)
-        command = [
-            postgres,
-            "-D",
-            "data",
-            "-F",
-            "-k",
-            "",
-            "-h",
-            "127.0.0.1",
-            "-p",
-            str(server.port),
-        ]
-        process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **options)
-        try:
-            eventually(lambda: psycopg.connect(server.url("postgres")), psycopg.Error).close()
-            yield server
-        finally:
-            process.send_signal(signal.SIGQUIT)
-            process.wait()
+    # pytest's own folders are closed to other users.
+    with (
+        tempfile.TemporaryDirectory(prefix="epochal-postgres-") as folder,
+        running(PostgresServer(folder)) as server,
+    ):
+        yield server

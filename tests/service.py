@@ -147,6 +147,10 @@ class Api(httpx.Client):
     def export(self, model, format="json"):
         return expect(self.get(f"/models/{model}/export", params={"format": format}))
 
+    def result(self, job):
+        """What must not depend on how a job's run was interrupted."""
+        return self.export(job["model_id"])["networks"], self.curve(job["id"], max_points=1_000_000)
+
     def items(self, path, **parameters):
         return expect(self.get(path, params=parameters))["items"]
 
@@ -200,8 +204,8 @@ class Deployment:
         api.wait_until_ready()
         return api
 
-    def serve(self, workers=1):
-        port = free_port()
+    def serve(self, workers=1, port=None):
+        port = port or free_port()
         command = [self.program, "serve", "--port", str(port), "--workers", str(workers)]
         return self.connect(port, self.start(command), self.settings.get("api_key"))
 

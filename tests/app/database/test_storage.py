@@ -100,3 +100,15 @@ def test_postgres_takes_its_locks_from_a_writer_that_falls_silent(postgres, monk
     with pytest.raises(OUTAGES):
         fall_silent_until_another_has_the_lock()
     database.close()
+
+
+def test_sqlite_waits_for_the_disk_unless_told_not_to(tmp_path):
+    database = open_database(Settings(data_dir=tmp_path, database_url=None), upgrade=True)
+    levels = []
+    for options in ({}, {"durable": False}, {}):
+        with database.write(**options) as connection:
+            levels.append(connection.exec_driver_sql("PRAGMA synchronous").scalar())
+    database.close()
+
+    normal, full = 1, 2
+    assert levels == [full, normal, full]

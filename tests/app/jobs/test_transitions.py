@@ -1,12 +1,14 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
-from sqlalchemy import insert, update
+from sqlalchemy import insert, select, update
 
+from app.database import schema
 from app.database.schema import jobs
 from app.fleet.store import Worker
 from app.ids import new_id
-from app.jobs import curve, store, transitions
+from app.jobs import checkpoints, curve, reconciler, store, transitions
 from app.jobs.transitions import LeaseLost
 from app.problems import Problem
 from gpu_engine import CurvePoint
@@ -91,6 +93,55 @@ def test_a_stale_worker_cannot_write_to_a_retried_job(connection, write):
 
     assert store.get(connection, job_id) == before
     assert (before.status, before.attempt) == ("running", 2)
+
+
+def test_a_lease_that_was_handed_back_stays_void_when_its_attempt_is_reused(connection):
+    job_id = queue_job(connection)
+    void = transitions.claim(connection, job_id, CPU, 30)
+    transitions.release(connection, void)
+
+    assert transitions.claim(connection, job_id, GPU, 30).attempt == void.attempt
+    with pytest.raises(LeaseLost):
+        transitions.renew(connection, void)
+
+
+def test_a_lease_that_an_outage_ended_can_still_be_renewed(database, monkeypatch):
+    with database.write() as connection:
+        live, dead = (transitions.claim(connection, queue_job(connection), CPU, -1) for _ in "ab")
+    watch = reconciler.LeaseWatch(database)
+
+    watch.expire_overdue()
+    with database.write() as connection:
+        transitions.renew(connection, replace(live, seconds=30))
+    monkeypatch.setattr(reconciler, "GRACE_SECONDS", 0)
+    watch.expire_overdue()
+
+    with database.read() as connection:
+        statuses = [store.status(connection, lease.job_id) for lease in (live, dead)]
+    assert statuses == ["running", "queued"]
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda connection, lease: transitions.cancel(connection, lease.job_id),
+        lambda *held: transitions.fail(*held, Problem("diverged", "")),
+    ],
+    ids=["cancel", "fail"],
+)
+def test_a_job_takes_its_own_checkpoints_and_half_written_blobs_with_it(connection, end):
+    ending, other = queue_job(connection), queue_job(connection)
+    owners = {"old": ending, "new": ending, "half": ending, "other": other, "upload": None}
+    for blob_id, job_id in owners.items():
+        connection.execute(insert(schema.blobs).values(id=blob_id, created_at=0, job_id=job_id))
+    for blob_id in ("old", "new", "other"):
+        checkpoints.put(connection, owners[blob_id], 0, blob_id)
+    stored = select(schema.blobs.c.id)
+    assert set(connection.scalars(stored)) == owners.keys() - {"old"}
+
+    end(connection, transitions.claim(connection, ending, CPU, 30))
+
+    assert set(connection.scalars(stored)) == {"other", "upload"}
 
 
 def test_a_live_lease_does_not_expire(connection):
