@@ -82,6 +82,7 @@ def train(
     *,
     backend: Backend | None = None,
     on_progress: Callable[[Progress], None] | None = None,
+    on_start: Callable[[], None] = lambda: None,
     resume: Checkpoint | None = None,
 ) -> Outcome:
     """Train on from `model`. An exception from `on_progress` ends the run and passes through.
@@ -101,6 +102,7 @@ def train(
         nothing = np.empty(0)
         resume = Checkpoint(own, {}, {}, 0, nothing, nothing, nothing, 0, None)
     session = Session(model, training, examples, validation, backend)
+    on_start()
     run = _Run(session, training, model.epochs, resume, on_progress or (lambda _: None))
     try:
         outcome = run.until_stopped()

@@ -72,6 +72,10 @@ class Checkpointer:
                 self._unwritten[run] = progress.checkpoint()
                 self._start_writing(started)
 
+        def on_start() -> None:
+            if run == 0:
+                log.info("%s: training began", self._job_id)
+
         resume = self._reporter.outlast(lambda: self._read(run))
         outcome = train(
             model,
@@ -80,6 +84,7 @@ class Checkpointer:
             validation,
             backend=backend,
             on_progress=report,
+            on_start=on_start,
             resume=resume,
         )
         if not (resume and resume.stop_reason and resume.signature == outcome.checkpoint.signature):

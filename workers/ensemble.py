@@ -101,6 +101,7 @@ def train_members(
             update={"seed": seed_of(at, training), "timeout_s": timeout_s}
         )
         outcomes.append(train(start, options, own, held_out, backend=backend, on_progress=report))
+        own = held_out = examples  # frees this member's rows before the next one's are copied
     members = [outcome.model for outcome in outcomes]
     if isinstance(validation, list):
         return Ensemble(outcomes, _unseen(members, examples, validation), first_losses[0])
