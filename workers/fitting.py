@@ -41,12 +41,27 @@ def fit(
     on_progress: Callable[[Progress], None],
     train: Callable[..., Outcome] = train,
 ) -> Fitted:
-    plan = prepare(spec, table, validation, base)
+    return fit_plan(prepare(spec, table, validation, base), base, backend, on_progress, train)
+
+
+def fit_plan(
+    plan: Plan,
+    base: TrainedModel | None,
+    backend: Backend | None,
+    on_progress: Callable[[Progress], None],
+    train: Callable[..., Outcome] = train,
+) -> Fitted:
     training, objective = plan.spec.training, plan.objective
     examples = _examples(plan, plan.training_rows)
     held_out = None if plan.validation_rows is None else _examples(plan, plan.validation_rows)
     ensemble = train_members(
-        _starts(plan, base), training, examples, plan.folds or held_out, backend, on_progress, train
+        _starts(plan, base),
+        training,
+        examples,
+        plan.member_masks or held_out,
+        backend,
+        on_progress,
+        train,
     )
     outcomes = ensemble.outcomes
     members = [outcome.model for outcome in outcomes]

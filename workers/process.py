@@ -14,8 +14,9 @@ from app.fleet import store as fleet
 from app.fleet.store import Worker
 from app.ids import new_id
 from app.jobs.queue import JobQueue
-from app.jobs.reconciler import reconciling
+from app.jobs.reconciler import PERIOD_SECONDS, reconciling
 from app.settings import Settings
+from app.sweeps.advancing import advance_sweeps
 from gpu_engine import select_backend, usable_cores
 from workers.gpus import own_gpu
 from workers.runner import Runner
@@ -64,7 +65,8 @@ def _take_jobs(runner: Runner) -> None:
     url = settings.redis_url
     with (
         repeating("announce the worker", announce, settings.lease_seconds / 4),
-        reconciling(database, JobQueue(url) if url else None),
+        reconciling(database, runner.queue),
+        repeating("advance sweeps", lambda: advance_sweeps(database, settings), PERIOD_SECONDS),
     ):
         if url:
             listen_to_redis(runner, JobQueue(url))  # its own client: RQ changes the timeouts

@@ -3,12 +3,14 @@
 import logging
 from typing import NamedTuple
 
+from sqlalchemy import Connection
+
 from app.database import blobs
 from app.database.connection import OUTAGES, Database
 from app.jobs import checkpoints, transitions
 from app.models import promotion
 from app.models import store as models
-from app.problems import Problem
+from app.problems import Notice, Problem
 from workers.fitting import Fitted
 from workers.reporter import RETRY_SECONDS, Reporter
 
@@ -47,6 +49,16 @@ def publish(database: Database, reporter: Reporter, trained: Trained) -> None:
     reporter.outlast(store_or_count_refusal)
 
 
+def publish_fold(reporter: Reporter, fitted: Fitted) -> None:
+    """A fold leaves its figures, and no model."""
+
+    def write() -> None:
+        with reporter.transaction(durable=True) as connection:
+            _succeed(connection, reporter, fitted, None, [])
+
+    reporter.outlast(write)
+
+
 def _store(database: Database, reporter: Reporter, trained: Trained) -> None:
     lease, fitted = reporter.lease, trained.fitted
     summary = fitted.model.describe()
@@ -57,12 +69,22 @@ def _store(database: Database, reporter: Reporter, trained: Trained) -> None:
     ):
         model = models.add(connection, summary, blob_id, job_id=lease.job_id)
         not_serving = promotion.publish(connection, model.id, trained.name, trained.verdict)
-        transitions.succeed(
-            connection,
-            lease,
-            model_id=model.id,
-            metrics=fitted.metrics,
-            stop_reason=fitted.stop_reason,
-            warnings=list(dict.fromkeys([*reporter.warnings, *fitted.warnings, *not_serving])),
-        )
+        _succeed(connection, reporter, fitted, model.id, not_serving)
     log.info("%s: succeeded with %s", lease.job_id, model.id)
+
+
+def _succeed(
+    connection: Connection,
+    reporter: Reporter,
+    fitted: Fitted,
+    model_id: str | None,
+    warnings: list[Notice],
+) -> None:
+    transitions.succeed(
+        connection,
+        reporter.lease,
+        model_id=model_id,
+        metrics=fitted.metrics,
+        stop_reason=fitted.stop_reason,
+        warnings=list(dict.fromkeys([*reporter.warnings, *fitted.warnings, *warnings])),
+    )

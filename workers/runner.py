@@ -3,19 +3,30 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from redis import RedisError
 
 from app.background import StopFlag
 from app.database.connection import OUTAGES, Database
 from app.fleet.store import Worker
-from app.jobs import inputs, transitions
+from app.jobs import folds, inputs, transitions
 from app.jobs import store as jobs
+from app.jobs.planning import Plan, plan_job, prepare
+from app.jobs.queue import JobQueue
+from app.jobs.reconciler import reconcile
 from app.jobs.spec import JobSpec
+from app.jobs.store import JobView
+from app.jobs.submission import plan_columns
 from app.jobs.transitions import Lease, LeaseLost
 from app.models import promotion
 from app.problems import Problem
 from app.settings import Settings
+from app.sweeps.advancing import advance_sweeps
 from gpu_engine import (
     DeviceUnavailable,
     Diverged,
@@ -25,11 +36,14 @@ from gpu_engine import (
     select_backend,
 )
 from workers.checkpointing import Checkpointer
-from workers.fitting import fit
-from workers.publishing import Trained, publish
+from workers.fitting import Fitted, fit_plan
+from workers.folds import fit_after_folds, fit_fold
+from workers.publishing import Trained, publish, publish_fold
 from workers.reporter import Reporter, WorkerStopping
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 WATCH_SECONDS = 0.1
 # Together these two fit in the time that a supervisor gives a worker to stop.
@@ -57,6 +71,10 @@ class Runner:
     def takes_jobs(self) -> bool:
         return not (self.stopping.is_set or self.gpu_fault or self.is_stuck)
 
+    @cached_property
+    def queue(self) -> JobQueue | None:
+        return JobQueue(self.settings.redis_url) if self.settings.redis_url else None
+
     def run(self, job_id: str) -> None:
         """Train the job if it is still to be had. Calling this twice for one job is harmless."""
         try:
@@ -67,10 +85,20 @@ class Runner:
             if lease:
                 log.info("%s: attempt %d started", job_id, lease.attempt)
                 self._attempt(lease)
+                self._follow_up(job_id)
         except LeaseLost:
             log.info("%s: cancelled, or taken over by another worker", job_id)
         except (WorkerStopping, *OUTAGES) as error:
             log.error("%s: left for a later attempt, as the database failed: %r", job_id, error)
+
+    def _follow_up(self, job_id: str) -> None:
+        """Queue what waited for a fold or trial now. The periodic rounds make up for a miss."""
+        with suppress(Problem, RedisError, *OUTAGES):
+            with self.database.read() as connection:
+                job = jobs.get(connection, job_id)
+            if self.takes_jobs and (job.parent_id or job.sweep_id):
+                advance_sweeps(self.database, self.settings)
+                reconcile(self.database, self.queue)
 
     def _attempt(self, lease: Lease) -> None:
         reporter = Reporter(self.database, lease, self.stopping)
@@ -86,7 +114,10 @@ class Runner:
         with reporter.reporting():
             try:
                 trained = self._watched(lambda: self._train(reporter, checkpointer), reporter)
-                publish(self.database, reporter, trained)
+                if isinstance(trained, Trained):
+                    publish(self.database, reporter, trained)
+                else:
+                    publish_fold(reporter, trained)
             except LeaseLost:
                 raise
             except WorkerStopping:
@@ -103,7 +134,7 @@ class Runner:
                 log.warning("%s: failed: %s", lease.job_id, problem.detail, exc_info=is_bug)
                 end(transitions.fail, problem)
 
-    def _watched(self, work: Callable[[], Trained], reporter: Reporter) -> Trained:
+    def _watched(self, work: Callable[[], T], reporter: Reporter) -> T:
         """Training stops itself at its next report. Other work is given up on if it takes long."""
         result = self._training_thread.submit(copy_context().run, work)
         while not wait([result], WATCH_SECONDS).done:
@@ -115,8 +146,8 @@ class Runner:
         finally:
             del result  # an error would refer to itself through it, and keep the job's memory
 
-    def _train(self, reporter: Reporter, checkpointer: Checkpointer) -> Trained:
-        loaded = reporter.outlast(lambda: self._load(reporter))
+    def _train(self, reporter: Reporter, checkpointer: Checkpointer) -> Trained | Fitted:
+        job, loaded = reporter.outlast(lambda: self._load(reporter))
         spec = loaded.spec
         backend = select_backend(
             spec.device if self.gpu else "cpu",
@@ -125,18 +156,38 @@ class Runner:
             tf32=self.settings.tf32,
             on_placement=reporter.on_placement,
         )
-        fitted = fit(*loaded, backend, reporter.on_progress, checkpointer.train)
+
+        def fit(plan: Plan) -> Fitted:
+            return fit_plan(plan, loaded.base, backend, reporter.on_progress, checkpointer.train)
+
+        if job.fold:
+            return fit_fold(loaded, job.fold, fit)
+        if spec.folds:
+            fitted = fit_after_folds(loaded, reporter.outlast(lambda: self._folds(job.id)), fit)
+        else:
+            fitted = fit(prepare(*loaded))
         verdict = reporter.outlast(
             lambda: promotion.judge(self.database, spec, fitted.model, self.settings)
         )
         return Trained(fitted, fitted.model.to_json(), spec.name, verdict)
 
-    def _load(self, reporter: Reporter) -> inputs.Inputs:
+    def _load(self, reporter: Reporter) -> tuple[JobView, inputs.Inputs]:
         with self.database.read() as connection:
             job = jobs.get(connection, reporter.lease.job_id)
             # An earlier attempt's GPU says nothing about this one's.
             reporter.warn([each for each in job.warnings if each.code != "gpu_fallback"])
-            return inputs.load(connection, JobSpec.model_validate(job.spec), self.settings)
+            loaded = inputs.load(connection, JobSpec.model_validate(job.spec), self.settings)
+        if job.columns:
+            return job, loaded
+        plan = plan_job(*loaded, self.settings)  # a sweep queues its trials without a plan
+        reporter.warn(plan.warnings)
+        with reporter.transaction() as connection:
+            transitions.renew(connection, reporter.lease, **plan_columns(plan))
+        return job, loaded._replace(spec=plan.spec)
+
+    def _folds(self, job_id: str) -> dict[str, Any]:
+        with self.database.read() as connection:
+            return folds.report(connection, job_id)
 
 
 def _as_problem(error: Exception) -> Problem:

@@ -48,10 +48,6 @@ class Plan:
     class_weights: Array | None
     windows: Windows | None = None  # of a forecast, whose rows these then are
 
-    @property
-    def folds(self) -> list[Array] | None:
-        return self.member_masks
-
 
 class _Split(NamedTuple):
     training: Rows

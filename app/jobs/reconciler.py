@@ -8,7 +8,7 @@ from sqlalchemy import select
 from app.background import repeating
 from app.database.connection import Database
 from app.database.schema import jobs
-from app.jobs import transitions
+from app.jobs import folds, transitions
 from app.jobs.queue import JobQueue
 
 PERIOD_SECONDS = 1
@@ -45,11 +45,12 @@ class LeaseWatch:
 
 
 def reconcile(database: Database, queue: JobQueue | None) -> None:
+    folds.fail_parents(database)
     if queue:
         with database.read() as connection:
             queued = connection.execute(
                 select(jobs.c.id, jobs.c.requested_device)
-                .where(jobs.c.status == transitions.Status.QUEUED)
+                .where(transitions.IS_READY)
                 .order_by(jobs.c.id)
             ).all()
         queue.restore((job.id, job.requested_device) for job in queued)

@@ -153,11 +153,17 @@ def _view(row: RowMapping, accepted_devices: set[str]) -> JobView:
     job = JobView.model_validate({**row, **shown, "columns": row["column_uses"]})
     if job.parent_id is None and (folds := job.spec.get("folds")):
         job.progress.folds, job.progress.folds_done = folds, row["folds_done"]
-    if row["status"] == Status.QUEUED and row["requested_device"] not in accepted_devices:
-        needed = "worker with a GPU" if row["requested_device"] == "cuda" else "worker"
-        detail = f"No {needed} is alive. The job waits until one starts: `epochal worker`."
-        job.warnings.append(Notice(code="no_worker", detail=detail))
+    if row["status"] == Status.QUEUED:
+        job.warnings += no_worker(row["requested_device"], accepted_devices)
     return job
+
+
+def no_worker(device: str, accepted_devices: set[str]) -> list[Notice]:
+    if device in accepted_devices:
+        return []
+    needed = "worker with a GPU" if device == "cuda" else "worker"
+    detail = f"No {needed} is alive. The job waits until one starts: `epochal worker`."
+    return [Notice(code="no_worker", detail=detail)]
 
 
 def _not_found(job_id: str) -> Problem:

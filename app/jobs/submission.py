@@ -27,16 +27,17 @@ from app.problems import Problem
 from app.tables import Table, read_rows
 
 Columns = dict[str, Any]
+Add = Callable[[Connection], str]  # inserts a row, and returns its id
 
 
 def submit(database: Database, spec: JobSpec, limits: Limits, idempotency_key: str | None) -> str:
     """Commit a queued job and return its id, or the id of the job that this key already made."""
     identity = identify(spec, idempotency_key)
 
-    def add(connection: Connection, plan: Plan) -> str:
-        return add_job(connection, plan.spec, plan_columns(plan), **identity)
+    def row_of(plan: Plan) -> Add:
+        return lambda connection: add_job(connection, plan.spec, plan_columns(plan), **identity)
 
-    return accept(database, spec, limits, jobs, identity, add)
+    return accept(database, spec, limits, jobs, identity, row_of)
 
 
 def identify(request: BaseModel, idempotency_key: str | None) -> Columns:
@@ -55,9 +56,9 @@ def accept(
     limits: Limits,
     table: sqlalchemy.Table,
     identity: Columns,
-    add: Callable[[Connection, Plan], str],
+    row_of: Callable[[Plan], Add],
 ) -> str:
-    """Plan the job, and commit its inline rows with the row of `table` that `add` makes of it."""
+    """Plan the job, and commit its inline rows with the row of `table` that is made of the plan."""
     if earlier := _find_earlier(database, table, identity):
         return earlier
     with database.read() as connection:
@@ -66,14 +67,14 @@ def accept(
     inline = None if spec.data is None else read_rows(spec.data, limits)
     if inline is not None:
         spec = spec.model_copy(update={"data": None, "dataset": new_id("dataset")})
-    plan = _plan(database, spec, inline, limits)
+    add = row_of(_plan(database, spec, inline, limits))
     summary = None if inline is None else inline.describe()
     staging = nullcontext() if inline is None else blobs.staged(database, inline.to_bytes())
     try:
         with staging as blob_id, database.write() as connection:
             if spec.dataset and summary and blob_id:
                 datasets.add(connection, spec.dataset, "inline data", summary, blob_id)
-            return add(connection, plan)
+            return add(connection)
     except IntegrityError:
         # Either a request with the same key got in first, or an input has just been deleted.
         if earlier := _find_earlier(database, table, identity):

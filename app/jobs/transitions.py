@@ -1,14 +1,15 @@
 """Every change of a job's status. Each is one guarded statement, never a read and then a write.
 
 queued -> running -> succeeded | failed, with running -> queued when a worker stops or is lost,
-and queued | running -> cancelled.
+and queued | running -> cancelled. A job with folds stays queued until they have succeeded, or
+goes queued -> failed with one of them.
 """
 
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, select, update
+from sqlalchemy import ColumnElement, Connection, and_, exists, select, update
 
 from app.database.connection import Now
 from app.database.schema import jobs
@@ -28,6 +29,11 @@ class Status(StrEnum):
 
 
 UNFINISHED = (Status.QUEUED, Status.RUNNING)
+
+_fold = jobs.alias("fold")
+IS_READY = (jobs.c.status == Status.QUEUED) & ~exists().where(
+    _fold.c.parent_id == jobs.c.id, _fold.c.status != Status.SUCCEEDED
+)
 
 
 @dataclass(frozen=True)
@@ -87,7 +93,7 @@ def succeed(
     connection: Connection,
     lease: Lease,
     *,
-    model_id: str,
+    model_id: str | None,
     metrics: dict[str, Any],
     stop_reason: str,
     warnings: list[Notice],
@@ -107,10 +113,19 @@ def fail(connection: Connection, lease: Lease, problem: Problem) -> None:
     _update_leased(connection, lease, **_failed(problem))
 
 
-def cancel(connection: Connection, job_id: str) -> None:
-    """queued | running -> cancelled. The worker finds out when its next write is refused."""
-    is_unfinished = jobs.c.status.in_(UNFINISHED)
-    _update(connection, (jobs.c.id == job_id) & is_unfinished, _ended(Status.CANCELLED))
+def fail_queued(connection: Connection, job_id: str, problem: Problem) -> None:
+    _update(connection, (jobs.c.id == job_id) & (jobs.c.status == Status.QUEUED), _failed(problem))
+
+
+def cancel(connection: Connection, job_id: str) -> bool:
+    """queued | running -> cancelled, for the job and then its folds. False if it had ended.
+
+    A worker finds out when its next write is refused.
+    """
+    is_unfinished, cancelled = jobs.c.status.in_(UNFINISHED), _ended(Status.CANCELLED)
+    was_unfinished = _update(connection, (jobs.c.id == job_id) & is_unfinished, cancelled)
+    _update(connection, (jobs.c.parent_id == job_id) & is_unfinished, cancelled)
+    return was_unfinished
 
 
 def has_expired_leases(connection: Connection) -> bool:
@@ -157,7 +172,7 @@ def _update(connection: Connection, which: ColumnElement[bool], columns: dict[st
 
 
 def _claimable(worker: Worker) -> ColumnElement[bool]:
-    return (jobs.c.status == Status.QUEUED) & jobs.c.requested_device.in_(worker.accepts)
+    return IS_READY & jobs.c.requested_device.in_(worker.accepts)
 
 
 def _expired() -> ColumnElement[bool]:
