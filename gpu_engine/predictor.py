@@ -69,36 +69,42 @@ class _Copy:
     def __init__(self, routine: _Routine, members: Sequence[Model], backend: Backend) -> None:
         self._routine = routine
         self._order = np.arange(routine.rows)
-        self._data = {
-            value.name: np.zeros(sized(value.shape, routine.rows), np.float32)
-            for value in routine.inputs
-        }
+        self._staged = Examples(
+            {
+                name: np.zeros(sized(value.shape, routine.rows), np.float32)
+                for name, value in routine.forward.inputs.items()
+            },
+            lengths={name: np.ones(routine.rows, np.float32) for name in routine.steps},
+        )
+        data = routine.forward.feed(self._staged, routine.inputs)
         self._runners = [
-            backend.load({PREDICT: routine.program}, member.parameters, 0).bind(PREDICT, self._data)
+            backend.load({PREDICT: routine.program}, member.parameters, 0).bind(PREDICT, data)
             for member in members
         ]
 
     def predict(self, examples: Examples, rows: int) -> Array:
-        routine = self._routine
-        padded = _padded(examples, routine.steps) if routine.steps else examples
-        for name, array in routine.forward.feed(padded, routine.inputs).items():
-            self._data[name][:rows] = array
+        self._stage(examples, rows)
+        outputs = []
         for runner in self._runners:
             runner.run(self._order, 0, rows, 0)
-        first, *others = [runner.outputs[PREDICT][:rows] for runner in self._runners]
-        mean = sum(others, first) / len(self._runners) if others else first.copy()
-        if (name := routine.answers_each_step_of) is not None:
+            outputs.append(runner.outputs[PREDICT][:rows])
+        first, *others = outputs
+        mean = sum(others, first) / len(outputs) if others else first.copy()
+        if (name := self._routine.answers_each_step_of) is not None:
             return mean[:, : examples.inputs[name].shape[1]]
         return mean
 
-
-def _padded(examples: Examples, steps: Mapping[str, int]) -> Examples:
-    inputs = dict(examples.inputs)
-    for name, count in steps.items():
-        given = inputs[name]
-        inputs[name] = np.zeros((len(given), count, *given.shape[2:]), np.float32)
-        inputs[name][:, : given.shape[1]] = given
-    return Examples(inputs, lengths=examples.lengths)
+    def _stage(self, examples: Examples, rows: int) -> None:
+        routine, staged = self._routine, self._staged
+        for name, room in staged.inputs.items():
+            given = examples.inputs[name]
+            if name in routine.steps:
+                staged.lengths[name][:rows] = examples.lengths[name]
+                room[:rows, given.shape[1] :] = 0
+                room = room[:, : given.shape[1]]
+            room[:rows] = given
+        if routine.forward.ledger.index_limits:  # compiled code trusts its indices
+            routine.forward.feed(_rows_of(staged, slice(rows)), routine.inputs)
 
 
 class Predictor:

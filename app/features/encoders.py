@@ -250,7 +250,7 @@ class Tensor(_OneColumn):
             ranges=Ranges.fit(list(values.T)) if scale and is_vector else None,
         )
 
-    @property
+    @cached_property
     def width(self) -> int:
         size = math.prod(filter(None, self.shape))
         return size if self.steps is None else self.steps * size + 1

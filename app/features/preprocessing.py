@@ -1,6 +1,7 @@
 """From a row's columns to a network's inputs: the same code in training and in prediction."""
 
 import math
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from pydantic import Field, model_validator
 from app.features.bins import NO_BINS, Binning
 from app.features.encoders import Boolean, Category, Datetime, Encoder, Keys, Numbers, Tensor
 from app.features.scaling import unchanged
-from app.features.schema import Columns, ColumnSchema
+from app.features.schema import Columns, ColumnSchema, count_rows
 from app.features.text import Text
 from app.problems import Notice
 from app.tables.columns import Array, Arrays, Column, Keyed, Scalars, Shape
@@ -72,7 +73,7 @@ class Input(Definition):
         first, *others = self.encoders
         return first if isinstance(first, Tensor) and not others else None
 
-    @property
+    @cached_property
     def text(self) -> Text | None:
         """The encoder, if this input is one text as a sequence of indices."""
         first, *others = self.encoders
@@ -139,17 +140,25 @@ class Preprocessing(Definition):
         return shapes
 
     def encoded_bytes(self, columns: Columns) -> int:
-        rows = len(columns[self.columns[0].name])
-        shapes = self.largest_shapes(columns).values()
-        return 4 * rows * sum(math.prod(filter(None, shape)) for shape in shapes)
+        width = self._fixed_width or _width(self.largest_shapes(columns))
+        return 4 * width * count_rows(columns, self.columns[0].name)
+
+    @cached_property
+    def _fixed_width(self) -> int | None:
+        return None if any(None in shape for shape in self.shapes.values()) else _width(self.shapes)
 
     def encode(self, columns: Columns, warnings: list[Notice]) -> Examples:
         """Encode columns that were bound to `self.columns`."""
-        encoded = {each.name: each.encode(columns, warnings) for each in self.inputs}
-        return Examples(
-            inputs={name: values for name, (values, _) in encoded.items()},
-            lengths={name: own for name, (_, own) in encoded.items() if own is not None},
-        )
+        inputs, lengths = {}, {}
+        for each in self.inputs:
+            inputs[each.name], own = each.encode(columns, warnings)
+            if own is not None:
+                lengths[each.name] = own
+        return Examples(inputs, lengths=lengths)
+
+
+def _width(shapes: dict[str, Shape]) -> int:
+    return sum(math.prod(filter(None, shape)) for shape in shapes.values())
 
 
 def _as_indices(encoder: Encoder) -> Encoder:

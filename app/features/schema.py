@@ -51,6 +51,10 @@ class Block(Columns):
         return len(self.places) + len(self.others)
 
 
+def count_rows(columns: Columns, name: str) -> int:
+    return len(columns.numbers if type(columns) is Block else columns[name])
+
+
 def side_by_side(columns: Columns, names: list[str]) -> Array:
     """Number columns as [rows, columns]."""
     if type(columns) is Block and list(columns.places) == names:

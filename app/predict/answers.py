@@ -1,7 +1,6 @@
 """Answers for rows and for files. Both become columns, and from there take the same path."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,11 +35,11 @@ class Answer:
     warnings: list[Notice]
     lengths: Array | None = None  # if `decoded` has an entry for each step
 
-    @cached_property
+    @property
     def predictions(self) -> list[Any]:
         return self._by_target([target.answers(own) for target, own in self._parts])
 
-    @cached_property
+    @property
     def probabilities(self) -> list[Any] | None:
         if self.task != "classification":
             return None
@@ -111,6 +110,7 @@ def predict_bound(
     return answer_bound(model, columns, warnings, limits)
 
 
+@np.errstate(all="ignore")  # what overflows is refused by name
 def answer_bound(
     model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
 ) -> Answer:
@@ -120,8 +120,7 @@ def answer_bound(
         check_numbers(columns[name] for name in file.feature_names)
     lengths = steps.lengths_of(columns[file.per_step]) if file.per_step else None
     limits.check_unpacked(file.preprocessing.encoded_bytes(columns), "Once encoded, the data")
-    with np.errstate(all="ignore"):  # what overflows is found below
-        decoded = model.predict(file.preprocessing.encode(columns, warnings))
+    decoded = model.predict(file.preprocessing.encode(columns, warnings))
     for own in decoded:
         if np.count_nonzero(np.isfinite(own)) < own.size:
             entry = int(np.isfinite(own).all(axis=1).argmin())
