@@ -85,7 +85,7 @@ def _question(model: TrainedModel) -> object:
 
 
 def _metrics(model: TrainedModel, table: Table, limits: Limits) -> dict[str, Any]:
-    return evaluate("", model, table.columns, hints_of(table), limits).metrics
+    return evaluate("", model, table.columns, hints_of(table), limits, explain=False).metrics
 
 
 def publish(
