@@ -19,6 +19,7 @@ from app.features.targets import Classes, Label, Target, Task, decode
 from app.forecasts.forecaster import Forecaster
 from app.jobs.spec import MAX_MEMBERS, Preprocess, TrainingSpec
 from app.limits import Limits
+from app.models import foreign
 from app.problems import Problem
 from app.tables import ColumnType
 from app.tables.columns import Array
@@ -207,16 +208,20 @@ class TrainedModel:
 
 
 def parse_document(data: bytes) -> Any:
+    data = data.removeprefix(BOM_UTF8)
     try:
-        return orjson.loads(data.removeprefix(BOM_UTF8))
+        return orjson.loads(data)
     except orjson.JSONDecodeError as error:
+        if kind := foreign.kind_of_bytes(data):
+            raise foreign.refusal(kind) from error
         raise damaged(f"it is not complete JSON ({error})") from error
 
 
 def _read(document: Any) -> ModelFile:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        detail = f'This model is not from brain.js, nor from Epochal ("format": "{FORMAT}").'
-        raise Problem("foreign_model", detail, field="format")
+        raise foreign.refusal(
+            foreign.kind_of_json(document) or f'JSON without "format": "{FORMAT}"'
+        )
     version = document.get("version")
     if type(version) is not int:
         raise damaged("it has no version number", "version")
@@ -237,7 +242,11 @@ def validated(schema: type[_Schema], document: Any, *parents: str) -> _Schema:
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, [*parents, *first["loc"]]))
-        raise damaged(f"{field}: {first['msg']}", field) from error
+        is_unknown = first["type"] in ("extra_forbidden", "union_tag_invalid")
+        cause = (
+            "this release does not know it, though a later one may" if is_unknown else first["msg"]
+        )
+        raise damaged(f"{field}: {cause}", field) from error
 
 
 def damaged(cause: str, field: str | None = None) -> Problem:

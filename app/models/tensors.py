@@ -64,7 +64,10 @@ def target_tensors(file: ModelFile, target: Target) -> list[TensorSpec]:
     rows = [ANY, ANY] if file.per_step else [ANY]
 
     def tensor(name: str, datatype: Datatype, shape: list[int]) -> TensorSpec:
-        return TensorSpec(name=name + suffix, datatype=datatype, shape=rows + shape)
+        name += suffix
+        while name in file.feature_names:  # in ONNX, no two tensors share a name
+            name += "_"
+        return TensorSpec(name=name, datatype=datatype, shape=rows + shape)
 
     if isinstance(target, Classes):
         return [

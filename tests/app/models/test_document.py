@@ -1,4 +1,5 @@
 import json
+import pickle
 import random
 
 import pytest
@@ -7,7 +8,7 @@ from app.limits import Limits
 from app.models.document import TrainedModel
 from app.predict.answers import predict_rows
 from app.problems import Problem
-from tests.tabular import LIMITS, dense, fitted, pets, refused
+from tests.tabular import LIMITS, dense, fitted, npz, pets, refused
 
 ROWS = [
     pet
@@ -77,3 +78,28 @@ def test_a_damaged_model_is_refused_or_still_answers(model):
         except Problem as problem:
             outcomes.add(problem.status)
     assert outcomes == {2, 422}
+
+
+@pytest.mark.parametrize(
+    ("data", "kind"),
+    [
+        (b'{"class_name": "Sequential", "config": {}}', "Keras"),
+        (b'{"format": "layers-model", "modelTopology": {}}', "TensorFlow.js"),
+        (b"\x89HDF\r\n\x1a\n", "HDF5"),
+        (npz(weights=[1]), "zip"),
+        (pickle.dumps({}), "pickle"),
+        (b'[{"x": 1}]', "/datasets"),
+        (b'{"x": 1}\n{"x": 2}\n', "/datasets"),
+        (b"x,y\n1,2\n", "not a JSON object"),
+    ],
+)
+def test_a_foreign_file_is_named_for_what_it_is(data, kind):
+    with refused("foreign_model", kind):
+        TrainedModel.from_json(data, LIMITS)
+
+
+def test_an_unknown_layer_may_be_from_a_later_release(model):
+    document = json.loads(model.to_json())
+    document["networks"][0]["network"]["layers"][0]["type"] = "attention"
+    with refused("damaged_model", "a later one", field="networks.0.network.layers.0"):
+        load(document)

@@ -1,0 +1,1 @@
+"""A model as an ES module with no dependencies."""
