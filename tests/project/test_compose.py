@@ -80,10 +80,13 @@ def test_the_services_commands_and_variables_run_the_main_job(
         api = deployment.connect(port, start("api", services["api"]["command"]), KEY)
         _cmd, *health_check = services["api"]["healthcheck"]["test"]
         assert start("api", health_check).wait(PATIENCE_SECONDS) == 0
+        _cmd, *health_check = services["worker"]["healthcheck"]["test"]
+        assert start("worker", health_check).wait(PATIENCE_SECONDS) == 1
         start("worker", services["worker"]["command"])
 
         job = api.train({"dataset": api.upload(PENGUINS), "target": "species"})
 
+        assert start("worker", health_check).wait(PATIENCE_SECONDS) == 0
         assert api.predict(job["model_id"], [A_PENGUIN])["predictions"] == ["Gentoo"]
         expect_problem(api.get("/jobs", headers={"Authorization": ""}), 401, "unauthorized")
     assert not (tmp_path / "epochal-data").exists()

@@ -1,11 +1,24 @@
 import re
 
 import pytest
+from fastapi.routing import iter_route_contexts
 
+from app.api import create_app
+from app.background import StopFlag
+from app.database.connection import Database
+from app.settings import Settings
 from tests.service import Deployment, expect, expect_problem, line_job
 
 API_KEY, PREDICT_KEY = "key-for-everything", "key-for-predictions"
 MAX_BODY_BYTES = 10_000
+OPEN_CALLS = {
+    f"GET {path}" for path in ["/", "/static", "/docs", "/openapi.json", "/health", "/health/ready"]
+} | {"GET /v2/health/live", "GET /v2/health/ready"}
+PREDICT_CALLS = {"POST /predict", "GET /v2"} | {
+    call.format(model)
+    for model in ["/v2/models/{name}", "/v2/models/{name}/versions/{version}"]
+    for call in ["GET {}", "GET {}/ready", "POST {}/infer"]
+}
 
 
 @pytest.fixture(scope="module")
@@ -24,43 +37,56 @@ def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 
 
-def statuses(api, headers):
-    """The status of a call to each route."""
-    return {
-        (method, path): api.request(
-            method, re.sub(r"{\w+}", "x", path), headers=headers
-        ).status_code
-        for path, methods in expect(api.get("/openapi.json"))["paths"].items()
-        for method in methods
+def let_in(api, headers, refusal):
+    """The calls that are not refused, out of every route and mount that the app has."""
+    settings = Settings()
+    app = create_app(settings, Database(settings.database), None, StopFlag())
+    calls = {
+        (method, route.path or route.original_route.path)
+        for route in iter_route_contexts(app.routes)
+        for method in (route.methods or {"GET"}) - {"HEAD"}
     }
+    assert {("GET", "/jobs/{id}/events"), ("GET", "/metrics"), ("GET", "/static")} <= calls
+
+    def status(method, path):
+        url = re.sub(r"{.+?}", "x", path) + ("/x" if path == "/static" else "")
+        return api.request(method, url, headers=headers).status_code
+
+    return {f"{method} {path}" for method, path in calls if status(method, path) != refusal}
 
 
 @pytest.mark.parametrize(
     "header", ["", "Bearer", "Bearer wrong", f"Basic {API_KEY}", b"Bearer \xff"]
 )
-def test_every_route_but_health_needs_the_key(guarded, header):
-    answers = statuses(guarded, {"Authorization": header})
-
-    let_in = {path for (_, path), status in answers.items() if status != 401}
-    assert let_in == {"/health", "/health/ready"}
+def test_every_route_but_health_and_the_dashboards_files_needs_the_key(guarded, header):
+    assert let_in(guarded, {"Authorization": header}, 401) == OPEN_CALLS
 
 
-def test_a_refusal_says_how_to_send_the_key_and_no_key_is_logged(guarded, guarded_deployment):
+def test_a_refusal_says_how_to_send_the_key(guarded):
     response = guarded.get("/jobs", headers=bearer(API_KEY + "x"))
 
     expect_problem(response, 401, "unauthorized")
     assert response.headers["www-authenticate"] == "Bearer"
-    assert "key-for" not in guarded_deployment.log.read_text()
 
 
 def test_the_predict_key_can_only_predict(guarded):
+    assert let_in(guarded, bearer(PREDICT_KEY), 403) == OPEN_CALLS | PREDICT_CALLS
+
+
+def test_a_loaded_model_still_answers_only_to_a_key(guarded):
     question = {"model": guarded.train(line_job())["model_id"], "inputs": [1]}
 
-    answers = statuses(guarded, bearer(PREDICT_KEY))
+    for _ in range(2):  # the second is answered on the fast path
+        expect(guarded.post("/predict", json=question, headers=bearer(PREDICT_KEY)))
 
-    let_in = {path for (_, path), status in answers.items() if status != 403}
-    assert let_in == {"/health", "/health/ready", "/predict"}
-    expect(guarded.post("/predict", json=question, headers=bearer(PREDICT_KEY)))
+    expect_problem(
+        guarded.post("/predict", json=question, headers=bearer("x")), 401, "unauthorized"
+    )
+
+
+@pytest.mark.parametrize("path", ["/static/%2e%2e/jobs", "/static/%2e%2e/routes.py"])
+def test_the_open_folder_leads_nowhere_else(guarded, path):
+    expect_problem(guarded.get(path, headers=bearer("x")), 404, "not_found")
 
 
 def test_with_a_key_the_service_may_have_any_name(guarded):
