@@ -45,7 +45,7 @@ def environment(tmp_path_factory):
 def test_the_readmes_first_screen_trains_and_predicts(clone):
     find_program("curl")
     readme = (clone / "README.md").read_text()
-    start, session, *_ = re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)
+    start, commands, request, *_ = re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)
     port = free_port()  # the one departure from the text: 8000 may be taken
 
     with Deployment(clone) as deployment:
@@ -55,11 +55,13 @@ def test_the_readmes_first_screen_trains_and_predicts(clone):
             seconds=INSTALL_SECONDS,
         )
         deployment.connect(port, server)
-        output = run("sh", "-ec", session.replace(":8000", f":{port}"), cwd=clone)
+        url = f"http://127.0.0.1:{port}"
+        report = run("env", f"EPOCHAL_URL={url}", "sh", "-ec", commands, cwd=clone)
+        answer = run("sh", "-ec", request.replace("http://127.0.0.1:8000", url))
 
-    assert '"status":"succeeded"' in output
-    assert '"val_loss"' in output
-    assert json.loads(output[output.rindex('{"model_id"') :])["predictions"] == ["Gentoo"]
+    assert float(re.search(r"^accuracy +(\S+)", report, re.MULTILINE)[1]) > 0.95
+    assert len((clone / "answers.csv").read_text().splitlines()) == 1 + 344
+    assert json.loads(answer)["predictions"] == ["Gentoo"]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
