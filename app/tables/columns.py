@@ -1,5 +1,6 @@
 """The three ways in which a column's cells are held: single values, arrays and keyed numbers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -24,7 +25,8 @@ class Scalars:
     """One value a row. The text is kept beside the values, so that retyping loses nothing.
 
     `values` holds numbers, 0 and 1, or seconds since 1970, with NaN for a gap. `text` holds the
-    cells as written, and is None where they were plain numbers.
+    cells as written, and is None where they were plain numbers. A stored column of numbers has
+    `load_text` in its place, since the text is larger than the numbers and seldom needed.
     """
 
     name: str
@@ -33,6 +35,7 @@ class Scalars:
     text: pl.Series | None = None
     notation: Notation = PLAIN
     quoted: bool = False  # the file has types, and says that these cells are strings
+    load_text: Callable[[], pl.Series] | None = None
 
     def __len__(self) -> int:
         return len(self.numbers() if self.text is None else self.text)
@@ -41,9 +44,14 @@ class Scalars:
         assert self.values is not None, "a column is typed before its values are used"
         return self.values
 
+    def with_text(self) -> Self:
+        return replace(self, text=self.load_text(), load_text=None) if self.load_text else self
+
     def take(self, rows: Array) -> Self:
+        load_text = self.load_text
         return replace(
             self,
+            load_text=(lambda: load_text().gather(rows)) if load_text else None,
             values=None if self.values is None else self.values[rows],
             text=None if self.text is None else self.text.gather(rows),
         )

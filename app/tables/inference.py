@@ -166,6 +166,7 @@ def retype(column: Column, wanted: ColumnType, hints: Hints, known: Notation | N
             f"Column {quote(column.name)} is of type {column.type}, and {wanted} is needed.",
             column=column.name,
         )
+    column = column.with_text()
     if wanted in ("category", "text"):
         return replace(column, type=wanted)
     if wanted == "number" and (column.text is None or column.type == "boolean"):

@@ -8,6 +8,7 @@ are used in place when read back. Text is one compressed Arrow IPC file a column
 import io
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -74,7 +75,7 @@ class _Writer:
         if isinstance(column, Keyed):
             return entry | {"keys": column.keys, "coerced_row": column.coerced_row}
         return entry | {
-            "text": self._text(column.text),
+            "text": self._text(column.with_text().text),
             "notation": column.notation.model_dump(exclude_none=True),
             "quoted": column.quoted,
         }
@@ -114,7 +115,7 @@ def _read_column(entry: dict[str, Any], buffers: memoryview) -> Column:
         return Arrays(name, values, lengths, coerced_row=entry["coerced_row"])
     if entry["type"] == "keyed":
         return Keyed(name, values, entry["keys"], coerced_row=entry["coerced_row"])
-    cells = entry["text"] and text(entry["text"])
-    return Scalars(
-        name, entry["type"], values, cells, Notation(**entry["notation"]), entry["quoted"]
-    )
+    notation, quoted = Notation(**entry["notation"]), entry["quoted"]
+    load_text = entry["text"] and partial(text, entry["text"])
+    column = Scalars(name, entry["type"], values, None, notation, quoted, load_text)
+    return column if column.type == "number" and not quoted else column.with_text()
