@@ -1,0 +1,1 @@
+"""Every feature timed as users call it, at two sizes, beside a baseline."""
