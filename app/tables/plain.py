@@ -70,7 +70,7 @@ class _Block:
             return {}
         points = self._grid(self._cells.str.find(".", literal=True).cast(pl.Int32).fill_null(-1))
         is_pointed = is_number & (points >= 0)
-        has_points = is_pointed.any(axis=1)
+        has_points = np.asarray(is_pointed.any(axis=1))
         if self._decimal == ",":
             is_plain &= ~has_points
         else:
@@ -100,8 +100,7 @@ class _Block:
     @cached_property
     def has_codes(self) -> Array:
         suspects = ~self.prints_back | (self._numbers >= 1e15)
-        found: Array = self._matching(CODE, suspects).any(axis=1)
-        return found
+        return np.asarray(self._matching(CODE, suspects).any(axis=1))
 
     def _matching(self, pattern: str, among: Array) -> Array:
         """Which cells match a pattern. Only those `among` are asked."""

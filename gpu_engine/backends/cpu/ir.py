@@ -68,6 +68,9 @@ class Register:
     def __floordiv__(self, other: Term) -> Register:
         return self._binary("udiv", other)
 
+    def __rfloordiv__(self, other: int) -> Register:
+        return self.like(other) // self
+
     def __and__(self, other: Term) -> Register:
         return self._binary("and", other)
 
