@@ -22,11 +22,17 @@ from app.jobs import routes as jobs
 from app.jobs.queue import JobQueue
 from app.metrics import routes as metrics
 from app.models import routes as models
+from app.open_inference import routes as open_inference
 from app.predict import routes as predict
 from app.predict.cache import ModelCache
 from app.predict.middleware import FreshNames, Shortcut
 from app.settings import Settings
 from app.sweeps import routes as sweeps
+
+FEATURES = [
+    *(datasets, jobs, sweeps, models, exports, evaluation),
+    *(predict, open_inference, fleet, metrics),
+]
 
 DESCRIPTION = """
 Train neural networks and serve them.
@@ -63,7 +69,7 @@ def create_app(
     )
     app.state.services = Services(settings, database, queue, cache, stopping)
     checks = [Depends(check_parameters), Depends(check_json_body)]
-    for feature in (datasets, jobs, sweeps, models, exports, evaluation, predict, fleet, metrics):
+    for feature in FEATURES:
         app.include_router(feature.router, dependencies=checks)
     app.include_router(health.router)
     dashboard.install(app)

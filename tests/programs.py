@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -46,6 +47,24 @@ def eventually(check, ignoring=(), seconds=PATIENCE_SECONDS):
             result = error
         assert time.monotonic() < deadline, f"still {result!r} after {seconds} s"
         time.sleep(0.05)
+
+
+class Environment:
+    """A virtual environment for others' programs, whose pins would clash with ours."""
+
+    def __init__(self, folder, *requirements):
+        self._folder, self.programs = folder, folder / "environment" / "bin"
+        uv = [sys.executable, "-m", "uv", "--quiet"]
+        self.run(*uv, "venv", "--python", sys.executable, self.programs.parent)
+        self.run(*uv, "pip", "install", "--python", self.programs / "python", *requirements)
+
+    def run(self, *command):
+        """Return what the command prints. The environment's programs come first on its path."""
+        path = os.pathsep.join([str(self.programs), os.environ["PATH"]])
+        options = {"cwd": self._folder, "env": os.environ | {"PATH": path}, "text": True}
+        result = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, **options)
+        assert result.returncode == 0, result.stdout
+        return result.stdout
 
 
 class RedisServer:

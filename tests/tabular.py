@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from app.evaluation.report import evaluate
-from app.jobs.planning import plan_job
+from app.jobs.planning import plan_job, prepare
 from app.jobs.selection import hints_of
 from app.jobs.spec import JobSpec
 from app.limits import Limits
@@ -47,7 +47,8 @@ def fitted(data, *, validation=None, base=None, backend=None, on_progress=None, 
     spec = JobSpec.model_validate_json(planned.model_dump_json())
     is_long = spec.training.epochs * spec.training.members > 60  # and so worth a compile
     backend = backend or (select_backend("cpu", 1) if is_long else ArrayBackend())
-    return fit(spec, table, validation, base, backend, on_progress or (lambda progress: None))
+    planned = prepare(spec, table, validation, base)
+    return fit(planned, base, backend, on_progress or (lambda progress: None))
 
 
 def trained(data, **fields):

@@ -1,4 +1,4 @@
-"""Training one planned job: from its table to a model that is known to load and predict."""
+"""Training one planned job: from its rows to a model that is known to load and predict."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,13 +10,11 @@ from app.features import metrics
 from app.features.calibration import best_temperature
 from app.features.targets import Classes, Target
 from app.jobs.doubts import verdict
-from app.jobs.planning import Plan, prepare
+from app.jobs.planning import Plan
 from app.jobs.rows import Rows
-from app.jobs.spec import JobSpec
 from app.limits import Limits
 from app.models.document import ModelFile, TrainedModel
 from app.problems import Notice, Problem
-from app.tables import Table
 from app.tables.columns import Array
 from gpu_engine import Backend, Examples, Model, Outcome, Progress, train
 from workers.ensemble import seed_of, train_members
@@ -33,18 +31,6 @@ class Fitted:
 
 
 def fit(
-    spec: JobSpec,
-    table: Table,
-    validation: Table | None,
-    base: TrainedModel | None,
-    backend: Backend | None,
-    on_progress: Callable[[Progress], None],
-    train: Callable[..., Outcome] = train,
-) -> Fitted:
-    return fit_plan(prepare(spec, table, validation, base), base, backend, on_progress, train)
-
-
-def fit_plan(
     plan: Plan,
     base: TrainedModel | None,
     backend: Backend | None,

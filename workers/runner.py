@@ -36,7 +36,7 @@ from gpu_engine import (
     select_backend,
 )
 from workers.checkpointing import Checkpointer
-from workers.fitting import Fitted, fit_plan
+from workers.fitting import Fitted, fit
 from workers.folds import fit_after_folds, fit_fold
 from workers.publishing import Trained, publish, publish_fold
 from workers.reporter import Reporter, WorkerStopping
@@ -157,15 +157,16 @@ class Runner:
             on_placement=reporter.on_placement,
         )
 
-        def fit(plan: Plan) -> Fitted:
-            return fit_plan(plan, loaded.base, backend, reporter.on_progress, checkpointer.train)
+        def fit_here(plan: Plan) -> Fitted:
+            return fit(plan, loaded.base, backend, reporter.on_progress, checkpointer.train)
 
         if job.fold:
-            return fit_fold(loaded, job.fold, fit)
+            return fit_fold(loaded, job.fold, fit_here)
         if spec.folds:
-            fitted = fit_after_folds(loaded, reporter.outlast(lambda: self._folds(job.id)), fit)
+            report = reporter.outlast(lambda: self._folds(job.id))
+            fitted = fit_after_folds(loaded, report, fit_here)
         else:
-            fitted = fit(prepare(*loaded))
+            fitted = fit_here(prepare(*loaded))
         verdict = reporter.outlast(
             lambda: promotion.judge(self.database, spec, fitted.model, self.settings)
         )

@@ -29,9 +29,9 @@ class HeldOut:
     def of(cls, model: TrainedModel, job: inputs.Inputs) -> "HeldOut":
         """Planning a job again splits its rows as before."""
         plan = prepare(*job)
-        if plan.folds:
-            masks = np.array(plan.folds)
-            is_held = masks.any(axis=0)
+        if plan.member_masks:
+            masks = np.array(plan.member_masks)
+            is_held = np.asarray(masks.any(axis=0))
             rows = plan.training_rows.where(is_held)
             return cls(model, rows, plan.training_rows, masks[:, is_held])
         if plan.validation_rows is None:

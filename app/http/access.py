@@ -65,7 +65,7 @@ class Gate:
                 self._require_key(scope["path"], headers.get(b"authorization", b""))
             self._check_size(scope, int(headers.get(b"content-length", 0)))
         except Problem as problem:
-            return await problem_response(problem)(scope, receive, send)
+            return await problem_response(problem, scope)(scope, receive, send)
         if b"transfer-encoding" in headers:
             receive = self._counting(scope, receive)
         return await self.app(scope, receive, send)

@@ -6,8 +6,10 @@ from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import Scope
 
 from app.database.connection import OUTAGES
 from app.http.validation import invalid_field
@@ -26,28 +28,35 @@ class ProblemDetails(Cause):
     type: str = "about:blank"
     title: str
     status: int
+    error: str | None = Field(None, description="Under /v2, `detail` again")
 
 
-def problem_response(problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
+def problem_response(
+    problem: Problem, scope: Scope, headers: Mapping[str, str] | None = None
+) -> Response:
+    # Clients of the Open Inference Protocol look for `error`, and KServe's only in plain JSON.
+    is_v2 = scope["path"].startswith("/v2")
     body = ProblemDetails(
+        error=problem.detail if is_v2 else None,
         title=HTTPStatus(problem.status).phrase,
         status=problem.status,
         **Cause.model_validate(problem).model_dump(),
     )
     headers = headers or HEADERS_BY_STATUS.get(problem.status)
-    return Response(body.model_dump_json(exclude_none=True), problem.status, headers, MEDIA_TYPE)
+    media_type = "application/json" if is_v2 else MEDIA_TYPE
+    return Response(body.model_dump_json(exclude_none=True), problem.status, headers, media_type)
 
 
 def install_handlers(app: FastAPI) -> None:
     @app.exception_handler(Problem)
-    async def refused(_: Request, problem: Problem) -> Response:
-        return problem_response(problem)
+    async def refused(request: Request, problem: Problem) -> Response:
+        return problem_response(problem, request.scope)
 
     @app.exception_handler(RequestValidationError)
-    async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
+    async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
         _source, name, *_branch = first["loc"]
-        return problem_response(invalid_field(name, [first]))
+        return problem_response(invalid_field(name, [first]), request.scope)
 
     @app.exception_handler(HTTPException)
     async def not_routed(request: Request, error: HTTPException) -> Response:
@@ -58,25 +67,27 @@ def install_handlers(app: FastAPI) -> None:
             problem = Problem("method_not_allowed", f"There is no {call}. See /docs.", status=405)
         else:
             problem = Problem("bad_request", error.detail, status=error.status_code)
-        return problem_response(problem, error.headers)
+        return problem_response(problem, request.scope, error.headers)
 
     @app.exception_handler(ClientDisconnect)
-    async def cut_short(_: Request, __: Exception) -> Response:
-        return problem_response(Problem("bad_request", "The body was cut short.", status=400))
+    async def cut_short(request: Request, _: Exception) -> Response:
+        return problem_response(
+            Problem("bad_request", "The body was cut short.", status=400), request.scope
+        )
 
     @app.exception_handler(MemoryError)
-    async def out_of_memory(_: Request, __: Exception) -> Response:
-        return problem_response(too_little_memory())
+    async def out_of_memory(request: Request, _: Exception) -> Response:
+        return problem_response(too_little_memory(), request.scope)
 
-    async def database_down(_: Request, error: Exception) -> Response:
+    async def database_down(request: Request, error: Exception) -> Response:
         log.error("the database is unavailable: %s", error)
         detail = "The database is unreachable, busy or full. Try again; the log has the cause."
-        return problem_response(Problem("database_unavailable", detail, status=503))
+        return problem_response(Problem("database_unavailable", detail, status=503), request.scope)
 
     for outage in OUTAGES:
         app.add_exception_handler(outage, database_down)
 
     @app.exception_handler(Exception)
-    async def crashed(_: Request, __: Exception) -> Response:
+    async def crashed(request: Request, _: Exception) -> Response:
         detail = "Epochal failed on this request. The server's log has the cause."
-        return problem_response(Problem("internal_error", detail, status=500))
+        return problem_response(Problem("internal_error", detail, status=500), request.scope)

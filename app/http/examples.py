@@ -128,6 +128,56 @@ prediction,probability_Adelie,probability_Chinstrap,probability_Gentoo
 Gentoo,0.02,0.37,0.61
 """
 
+_SWEEP_SUMMARY = {
+    "id": "sweep_066437121f05b1d2c7a940",
+    "status": "succeeded",
+    "name": "penguins",
+    "metric": "log_loss",
+    "direction": "minimize",
+    "progress": {"trials": 1, "ended": 1},
+    "best_trial": 1,
+    "best_score": 0.52,
+    "best_model_id": _MODEL_ID,
+    "error": None,
+    "warnings": [],
+    "spec": {"job": _QUEUED_JOB["spec"], "space": {"training.batch_size": [16, 32]}, "trials": 1},
+    "created_at": "2026-03-02T09:30:01Z",
+    "finished_at": "2026-03-02T09:30:03Z",
+}
+_TRIAL = {
+    "number": 1,
+    "status": "succeeded",
+    "params": {"training.batch_size": 16},
+    "score": 0.52,
+    "job_id": _JOB_ID,
+    "model_id": _MODEL_ID,
+    "error": None,
+}
+_SWEEP = _SWEEP_SUMMARY | {"trials": [_TRIAL]}
+_QUEUED_SWEEP = _SWEEP | {
+    "status": "queued",
+    "progress": {"trials": 1, "ended": 0},
+    "trials": [],
+    **dict.fromkeys(["best_trial", "best_score", "best_model_id", "finished_at"]),
+}
+
+_LABELS = {"name": "prediction", "datatype": "BYTES", "shape": [-1, 1]}
+_TENSORS = {
+    "name": "penguins",
+    "versions": ["1", "2"],
+    "platform": "epochal",
+    "inputs": [{"name": "bill_length_mm", "datatype": "FP64", "shape": [-1, 1]}],
+    "outputs": [_LABELS, {"name": "probabilities", "datatype": "FP64", "shape": [-1, 3]}],
+}
+_INFERENCE = {
+    "id": "request_0664371a52c0e3f1b87d05",
+    "model_name": "penguins",
+    "parameters": {"model_id": _MODEL_ID},
+    "outputs": [_LABELS | {"shape": [1, 1], "data": ["Gentoo"]}],
+}
+_SERVER = {"name": "epochal", "version": "0.1.0", "extensions": ["binary_tensor_data"]}
+_SERVER_STATE, _MODEL_STATE = {"live": True, "ready": True}, {"name": "penguins", "ready": True}
+
 _WORKER = {
     "id": "worker_06643700c3cdd3418db34f",
     "host": "trainer-1",
@@ -175,13 +225,27 @@ ANSWERS: dict[str, dict[str, Any]] = {
     "get_curve": {JSON: {"points": _POINTS}},
     "follow_job": {"text/event-stream": _EVENTS},
     "cancel_job": {JSON: _ENDED_JOB | {"status": "cancelled"}},
+    "submit_sweep": {JSON: _QUEUED_SWEEP},
+    "list_sweeps": {JSON: _page(_SWEEP_SUMMARY)},
+    "get_sweep": {JSON: _SWEEP},
+    "cancel_sweep": {JSON: _SWEEP | {"status": "cancelled"}},
     "import_model": {JSON: _MODEL | {"job_id": None, "warnings": []}},
     "list_models": {JSON: _page(_MODEL)},
     "get_model": {JSON: _MODEL},
     "set_serving_version": {JSON: _MODEL},
-    "export_model": {JSON: _BRAINJS_MODEL},
+    "export_model": {JSON: _BRAINJS_MODEL, "text/javascript": "export function predict(rows) {}"},
+    "get_model_schema": {"application/schema+json": {"title": "Epochal model", "type": "object"}},
     "evaluate_model": {JSON: _EVALUATION},
     "predict": {JSON: _PREDICTIONS, "text/csv": _PREDICTIONS_CSV},
+    "describe_server": {JSON: _SERVER},
+    "probe_liveness": {JSON: _SERVER_STATE},
+    "probe_readiness": {JSON: _SERVER_STATE},
+    "describe_model": {JSON: _TENSORS},
+    "describe_version": {JSON: _TENSORS},
+    "probe_model": {JSON: _MODEL_STATE},
+    "probe_version": {JSON: _MODEL_STATE},
+    "infer": {JSON: _INFERENCE},
+    "infer_with_version": {JSON: _INFERENCE | {"model_version": "2"}},
     "list_workers": {JSON: _page(_WORKER)},
     "get_metrics": {"text/plain": "# TYPE epochal_database_up gauge\nepochal_database_up 1.0\n"},
     "check_health": {JSON: {"status": "ok"}},

@@ -26,6 +26,7 @@ from app.tables import ReadOptions
 
 FORM_PARTS = 10  # one is right; a few more are read in order to name the mistake
 QUICK_JSON_BYTES = 2**16
+JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
 
 
 class FileParameters(ReadOptions):
@@ -94,7 +95,7 @@ async def check_parameters(request: Request) -> None:
     for name, value in (*request.path_params.items(), *request.query_params.multi_items()):
         _refuse_nul(name, value)
     if request.query_params:
-        operations = request.app.openapi()["paths"][request.scope["route"].path]
+        operations = request.app.openapi()["paths"][request.scope["route"].path.rstrip("/")]
         operation = operations["get" if request.method == "HEAD" else request.method.lower()]
         known = [each["name"] for each in operation.get("parameters", []) if each["in"] == "query"]
         for name in request.query_params:
@@ -107,13 +108,22 @@ async def check_json_body(request: Request, services: Context) -> None:
     if request.method not in ("POST", "PUT") or takes_a_file(request.scope):
         return
     body = await request.body()
-    json_length = request.headers.get("inference-header-content-length", "")
-    if request.scope["path"].endswith("/infer") and re.fullmatch("[0-9]{1,10}", json_length):
-        body = body[: int(json_length)]  # binary tensors follow
+    body = body[: json_length(request, body)]
     if len(body) <= QUICK_JSON_BYTES:
         check_json(body, services.settings)
     else:
         await run_in_threadpool(check_json, body, services.settings)
+
+
+def json_length(request: Request, body: bytes) -> int:
+    """All of the body, unless binary tensors of the Open Inference Protocol follow."""
+    stated = request.headers.get(JSON_LENGTH_HEADER)
+    if stated is None or not request.scope["path"].endswith("/infer"):
+        return len(body)
+    if not re.fullmatch("[0-9]{1,10}", stated) or int(stated) > len(body):
+        detail = f"{JSON_LENGTH_HEADER} must be a number of bytes, up to the body's {len(body):,}."
+        raise Problem("bad_request", detail, status=400)
+    return int(stated)
 
 
 def _refuse_nul(field: str, text: str) -> None:

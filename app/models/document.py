@@ -212,8 +212,6 @@ def parse_document(data: bytes) -> Any:
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError as error:
-        if kind := foreign.kind_of_bytes(data):
-            raise foreign.refusal(kind) from error
         raise damaged(f"it is not complete JSON ({error})") from error
 
 

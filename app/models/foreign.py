@@ -1,6 +1,7 @@
 """Naming what was sent in place of a model file."""
 
 import re
+from codecs import BOM_UTF8
 from typing import Any
 
 from app.problems import Problem
@@ -14,7 +15,8 @@ _BY_BEGINNING = {
     rb"\x1f\x8b": "compressed with gzip",
     rb"// A model exported by Epochal": "a model that was exported as `javascript`",
     rb"PAR1": _DATA,
-    rb'\s*{[^\n]*}\s*{"': _DATA,  # JSON Lines
+    rb'\s*{[^\n]*}\r?\n{"': _DATA,  # JSON Lines
+    rb"\s*\[": _DATA,
     rb"\s*[^\s{]": "not a JSON object",
 }
 _BY_KEY = {
@@ -26,16 +28,17 @@ _BY_KEY = {
 _LOOKED_AT = 2**16
 
 
-def kind_of_bytes(data: bytes) -> str | None:
-    """For what is not JSON. None if it may be a model that was cut short."""
-    head = data[:_LOOKED_AT]
-    return next((kind for start, kind in _BY_BEGINNING.items() if re.match(start, head)), None)
+def refuse_by_beginning(data: bytes) -> None:
+    """Whatever begins as a JSON object passes, since it may be a model."""
+    head = data[:_LOOKED_AT].removeprefix(BOM_UTF8)
+    for start, kind in _BY_BEGINNING.items():
+        if re.match(start, head):
+            raise refusal(kind)
 
 
 def kind_of_json(document: Any) -> str | None:
-    if isinstance(document, dict):
-        return next((kind for key, kind in _BY_KEY.items() if key in document), None)
-    return _DATA if isinstance(document, list) else None
+    keys = document if isinstance(document, dict) else ()
+    return next((kind for key, kind in _BY_KEY.items() if key in keys), None)
 
 
 def refusal(kind: str) -> Problem:

@@ -4,17 +4,15 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
-from app.brainjs import importing
 from app.database import blobs
 from app.database.pages import Page, PageRequest
 from app.http.context import Context, Services
 from app.http.openapi import FILE_CONTENT, json_content, request_body
 from app.http.requests import parse_json, read_upload
-from app.json_limits import check_json
 from app.models import store
-from app.models.document import TrainedModel, parse_document
 from app.models.names import check_name
 from app.models.store import ModelView
+from app.models.uploads import read_model
 from app.problems import Notice
 
 router = APIRouter(tags=["models"])
@@ -86,12 +84,7 @@ def delete_model(ref: Reference, services: Context) -> None:
 def _import(
     services: Services, data: bytes, name: str | None, promote: bool, as_written: bool
 ) -> ImportedModel:
-    check_json(data, services.settings)
-    document = parse_document(data)
-    if importing.is_brainjs(document):
-        model, warnings = importing.read(document, as_written, services.settings)
-    else:
-        model, warnings = TrainedModel.from_document(document, services.settings), []
+    model, warnings = read_model(data, services.settings, as_written)
     summary = model.describe()
     services.settings.check_layers(len(summary.layers))
     database = services.database

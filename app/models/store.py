@@ -94,6 +94,11 @@ def page(connection: Connection, request: PageRequest, name: str | None) -> Page
     return read_page(connection, query, request, _view)
 
 
+def versions(connection: Connection, name: str) -> list[int]:
+    query = select(models.c.version).where(models.c.name == name).order_by(models.c.version)
+    return list(connection.scalars(query))
+
+
 def read_json(connection: Connection, reference: str) -> bytes:
     data = blobs.read(connection, _row(connection, reference)["blob_id"])
     if not data:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date
@@ -42,8 +43,7 @@ def from_values(name: str, values: Sequence[Any], limits: Limits) -> Column:
     try:
         text = pl.Series([cell or None for cell in cells], dtype=pl.String)
     except UnicodeError as error:
-        detail = f"Column {quote(name)} holds text that is not valid Unicode."
-        raise Problem("unreadable_value", detail, column=name) from error
+        raise _not_unicode(name) from error
     native = None
     if {float, str} <= kinds:
         native = np.array([value if type(value) is float else np.nan for value in values])
@@ -210,6 +210,8 @@ def from_array(name: str, array: Array) -> Column:
     if array.ndim == 2 and array.shape[1] == 1 and kind in "US":
         array = array[:, 0]
     if array.ndim == 1 and kind in "bUSM":
+        if kind == "U" and _code_points(array).max(initial=0) > sys.maxunicode:
+            raise _not_unicode(name)
         if kind == "S":
             array = np.char.decode(array, "utf-8", "replace")
         cells = np.datetime_as_string(array) if kind == "M" else array
@@ -224,6 +226,15 @@ def from_array(name: str, array: Array) -> Column:
         raise unreadable(name, row, array[row].ravel()[:20].tolist(), "all finite numbers")
     array = array.view(np.uint8) if kind == "b" else array
     return Scalars(name, "number", array) if array.ndim == 1 else Arrays(name, array)
+
+
+def _code_points(text: Array) -> Array:
+    return np.ascontiguousarray(text, text.dtype.newbyteorder("=")).view(np.uint32)
+
+
+def _not_unicode(name: str) -> Problem:
+    detail = f"Column {quote(name)} holds text that is not valid Unicode."
+    return Problem("unreadable_value", detail, column=name)
 
 
 def trimmed(cells: pl.Expr) -> pl.Expr:

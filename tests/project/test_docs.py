@@ -19,9 +19,9 @@ def codes_in_source():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Call) and ast.unparse(node.func) in ("Problem", "Notice"):
                 named = [keyword.value for keyword in node.keywords if keyword.arg == "code"]
-                code = [*named, *node.args][0]
-                if isinstance(code, ast.Constant):
-                    yield code.value
+                for code in [*named, *node.args][:1]:
+                    if isinstance(code, ast.Constant):
+                        yield code.value
 
 
 def test_the_documented_settings_are_the_real_ones():

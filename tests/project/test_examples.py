@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -113,6 +114,13 @@ def test_a_pages_requests_are_accepted(service, page):
         accepted = expect(service.post(path, json=request), 202)
 
         expect(service.post(f"{path}/{accepted['id']}/cancel"))
+
+
+def test_the_example_with_tritons_client_predicts(service):
+    [script] = blocks(DOCS / "serving.md", "python")
+    script = script.replace("127.0.0.1:8000", service.base_url.netloc.decode())
+
+    assert b"Gentoo" in subprocess.check_output([sys.executable, "-c", script])
 
 
 def test_the_error_shown_is_the_one_given(service):

@@ -8,6 +8,7 @@ from sqlalchemy import select, update
 from app.background import StopFlag
 from app.database import schema
 from app.jobs import curve, transitions
+from app.jobs.planning import prepare
 from app.jobs.spec import JobSpec
 from gpu_engine import ArrayBackend, trainer
 from tests.app.jobs.test_transitions import CPU, queue_job
@@ -55,7 +56,8 @@ class Job:
 
         model = None
         try:
-            model = fit(*self.inputs, ArrayBackend(), on_progress, checkpointer.train).model
+            plan = prepare(*self.inputs)
+            model = fit(plan, None, ArrayBackend(), on_progress, checkpointer.train).model
         except WorkerStopping:
             checkpointer.flush(PATIENCE_SECONDS)
         with reporter.transaction() as connection:

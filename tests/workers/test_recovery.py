@@ -26,15 +26,15 @@ needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="limits a runni
 WORKER_THAT_STICKS = """
 import threading
 from app.cli import main
-from workers import fitting
+from workers import runner
 
-def prepare(spec, *others, prepare=fitting.prepare, **options):
+def prepare(spec, *others, prepare=runner.prepare, **options):
     if spec.name == "stuck":
         print(f"stuck with seed {spec.training.seed}", flush=True)
         threading.Event().wait()
     return prepare(spec, *others, **options)
 
-fitting.prepare = prepare
+runner.prepare = prepare
 main(["worker", "--device", "cpu"])
 """
 

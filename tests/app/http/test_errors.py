@@ -86,7 +86,7 @@ def test_json_is_read_whatever_its_content_type(api, prefix):
         (b"{'model': 1}", "invalid_json"),
         (b"\xff\xfe{\x00", "invalid_json"),
         (b'{"name": "\\ud800"}', "invalid_json"),
-        (b"[" * 10_000, "invalid_json"),
+        (b"[" * 10_000, "limit_exceeded"),
         (b"[]", "invalid_request"),
         (b"NaN", "invalid_request"),
     ],

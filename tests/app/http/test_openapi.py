@@ -1,14 +1,12 @@
 """The OpenAPI page: every route has examples that fit, and a client made from it works."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 from jsonschema import Draft202012Validator
 
 from app.http import examples
+from tests.programs import Environment
 from tests.service import A_PENGUIN, PENGUINS, expect, on_sqlite
 
 pytestmark = on_sqlite
@@ -98,23 +96,13 @@ def test_the_example_files_are_taken(api):
 
 @pytest.mark.install
 def test_a_generated_client_runs_the_main_job(api, page, tmp_path):
-    def run(*command):
-        path = os.pathsep.join([str(programs), os.environ["PATH"]])  # it formats with its own ruff
-        options = {"cwd": tmp_path, "env": os.environ | {"PATH": path}, "stdout": subprocess.PIPE}
-        result = subprocess.run(command, text=True, **options)
-        assert result.returncode == 0, result.stdout
-        return result.stdout
-
-    programs = tmp_path / "environment" / "bin"
-    uv = [sys.executable, "-m", "uv", "--quiet"]
-    run(*uv, "venv", "--python", sys.executable, programs.parent)
-    run(*uv, "pip", "install", "--python", programs / "python", GENERATOR)
+    environment = Environment(tmp_path, GENERATOR)
     (tmp_path / "openapi.json").write_text(json.dumps(page))
     options = ["--path=openapi.json", "--meta=none", "--output-path=generated", "--fail-on-warning"]
-    run(programs / "openapi-python-client", "generate", *options)
+    environment.run("openapi-python-client", "generate", *options)
 
-    output = run(
-        programs / "python", "-c", MAIN_JOB, str(api.base_url), PENGUINS, json.dumps(A_PENGUIN)
+    output = environment.run(
+        "python", "-c", MAIN_JOB, api.base_url, PENGUINS, json.dumps(A_PENGUIN)
     )
 
     sent, predictions = json.loads(output)

@@ -6,6 +6,7 @@ import pytest
 
 from app.limits import Limits
 from app.models.document import TrainedModel
+from app.models.uploads import read_model
 from app.predict.answers import predict_rows
 from app.problems import Problem
 from tests.tabular import LIMITS, dense, fitted, npz, pets, refused
@@ -95,7 +96,7 @@ def test_a_damaged_model_is_refused_or_still_answers(model):
 )
 def test_a_foreign_file_is_named_for_what_it_is(data, kind):
     with refused("foreign_model", kind):
-        TrainedModel.from_json(data, LIMITS)
+        read_model(data, LIMITS)
 
 
 def test_an_unknown_layer_may_be_from_a_later_release(model):

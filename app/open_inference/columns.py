@@ -1,0 +1,120 @@
+"""Tensors as a model's columns, and its answer as tensors. `app.models.tensors` names them."""
+
+import numpy as np
+
+from app.features import steps
+from app.features.schema import ColumnSchema, absent, bind, find_name
+from app.features.targets import Classes, Target
+from app.forecasts.answers import Forecast
+from app.limits import Limits
+from app.models.document import ModelFile, TrainedModel
+from app.models.tensors import TensorSpec, keys_of, output_tensors, target_tensors
+from app.open_inference.wire import Outputs
+from app.predict.answers import ROW_HINTS, Answer, predict_bound, predict_rows
+from app.problems import Problem
+from app.tables.columns import Array, Arrays, Column, Keyed, Scalars
+from app.tables.spelling import quote
+from app.tables.values import from_array, from_values
+
+
+def predict_tensors(
+    model: TrainedModel, tensors: dict[str, Array], limits: Limits
+) -> Answer | Forecast:
+    schema, given = model.file.input_schema, {}
+    for wanted in schema:
+        if (name := find_name(wanted.name, tensors)) is None:
+            raise absent(wanted.name, tensors.keys() - {other.name for other in schema})
+        given[wanted.name] = tensors[name]
+    (first_name, first), *others = given.items()
+    for name, array in others:
+        if len(array) != len(first):
+            detail = (
+                f"The input {quote(name)} has {len(array):,} rows, and {quote(first_name)} has "
+                f"{len(first):,}. The first axis is the rows."
+            )
+            raise Problem("invalid_tensor", detail, column=name)
+    if not len(first):
+        return predict_rows(model, [], limits)
+    columns = {own.name: _column(model.file, own, given[own.name], limits) for own in schema}
+    return predict_bound(model, bind(schema, columns, ROW_HINTS), [], limits)
+
+
+def _column(file: ModelFile, wanted: ColumnSchema, array: Array, limits: Limits) -> Column:
+    name, is_text = wanted.name, array.dtype == object
+    if wanted.type not in ("array", "keyed"):
+        array = _as_rows_of(1, array, name)[:, 0]
+    elif is_text:
+        detail = f"The input {quote(name)} is BYTES, and the model needs numbers."
+        raise Problem("wrong_column_type", detail, column=name)
+    elif wanted.type == "keyed":
+        keys = keys_of(file, name)
+        return Keyed(name, _numbers(name, _as_rows_of(len(keys), array, name)), keys)
+    elif array.ndim == 1:
+        array = array[:, None]
+    if is_text:
+        return from_values(name, array.tolist(), limits)
+    if wanted.type == "datetime":
+        return Scalars(name, "datetime", _numbers(name, array[:, None])[:, 0])
+    if wanted.shape and wanted.shape[0] is None:
+        limits.check_sequence(array.shape[1], name)
+        return _sequences(name, _numbers(name, array))
+    return from_array(name, array)
+
+
+def _as_rows_of(width: int, array: Array, name: str) -> Array:
+    if array[0:1].size != width:
+        detail = (
+            f"The input {quote(name)} has the shape {list(array.shape)}, and the model needs "
+            f"[rows, {width}]."
+        )
+        raise Problem("wrong_shape", detail, column=name)
+    return array.reshape(-1, width)
+
+
+def _numbers(name: str, array: Array) -> Array:
+    column = from_array(name, array)  # which refuses what is not finite
+    assert isinstance(column, Arrays)
+    return column.values.astype(np.float64)
+
+
+def _sequences(name: str, padded: Array) -> Arrays:
+    """Each ends at its last step that is not all NaN."""
+    is_given = ~np.asarray(np.isnan(padded).reshape(*padded.shape[:2], -1).all(axis=2))
+    is_real = np.logical_or.accumulate(is_given[:, ::-1], axis=1)[:, ::-1]
+    return Arrays(name, padded[is_real], is_real.sum(axis=1))
+
+
+def tensors_of(file: ModelFile, answer: Answer | Forecast) -> Outputs:
+    if isinstance(answer, Forecast):
+        return [(spec, _of_forecast(answer, spec)) for spec in output_tensors(file)]
+    outputs = []
+    for target, decoded in zip(file.targets, answer.decoded, strict=True):
+        specs = target_tensors(file, target)
+        arrays = _of_target(target, decoded, specs[0])
+        for spec, array in zip(specs, arrays, strict=True):
+            array = array.reshape(len(array), *spec.shape[2 if file.per_step else 1 :])
+            outputs.append((spec, _by_row(array, answer.lengths) if file.per_step else array))
+    return outputs
+
+
+def _of_forecast(forecast: Forecast, spec: TensorSpec) -> Array:
+    key = "value" if spec.name == "prediction" else spec.name
+    cast = str if spec.datatype == "BYTES" else float
+    return np.array([[cast(step[key])] for step in forecast.predictions], object)
+
+
+def _of_target(target: Target, decoded: Array, prediction: TensorSpec) -> list[Array]:
+    if not isinstance(target, Classes):
+        return [decoded]
+    is_text = prediction.datatype == "BYTES"
+    labels = np.array(target.names, object) if is_text else np.array(target.classes)
+    return [labels[decoded.argmax(axis=1)], decoded]
+
+
+def _by_row(entries: Array, lengths: Array | None) -> Array:
+    """[rows, steps, ...]. Past a row's end is NaN, the empty string or 0."""
+    if lengths is None:  # there are no rows
+        return entries[:, None]
+    padded = steps.pad(entries, lengths)
+    padded[~steps.real(lengths)] = {"f": np.nan, "O": ""}.get(entries.dtype.kind, 0)
+    return padded

@@ -1,0 +1,148 @@
+"""Tensors as JSON or, in the binary extension, as bytes that follow the JSON.
+
+Numbers are little-endian. An element of BYTES is its length in four bytes, and then UTF-8.
+"""
+
+import math
+import struct
+from collections.abc import Iterator
+from itertools import chain
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import orjson
+
+from app.http.requests import parse_json
+from app.models.tensors import TensorSpec
+from app.open_inference.messages import InferenceRequest, Tensor
+from app.problems import Problem
+from app.tables.columns import Array
+from app.tables.spelling import nearest, quote
+
+_LENGTH = struct.Struct("<I")
+
+_JSON_TYPES: dict[str, set[type]] = {
+    "b": {bool},
+    "u": {int},
+    "i": {int},
+    "f": {int, float, NoneType},
+    "O": {str, NoneType},
+}
+
+Outputs = list[tuple[TensorSpec, Array]]
+
+
+def _dtype(datatype: str) -> np.dtype[Any]:
+    name = {"BYTES": "object"}.get(datatype, datatype).lower().replace("fp", "float")
+    return np.dtype(name).newbyteorder("<")
+
+
+def read(body: bytes, json_length: int) -> tuple[InferenceRequest, dict[str, Array]]:
+    request = parse_json(InferenceRequest, body[:json_length])
+    rest, arrays = memoryview(body)[json_length:], {}
+    for tensor in request.inputs:
+        if tensor.name in arrays:
+            raise _invalid(tensor, "is given twice")
+        size = tensor.parameters.binary_data_size if tensor.parameters else None
+        if (size is None) == (tensor.data is None):
+            raise _invalid(tensor, "needs either `data` or the parameter `binary_data_size`")
+        if size is None:
+            flat = _from_json(tensor)
+        elif size > len(rest):
+            raise _invalid(
+                tensor, f"is to have {size:,} bytes, and the body has {len(rest):,} left"
+            )
+        else:
+            flat, rest = _from_bytes(tensor, rest[:size]), rest[size:]
+        if 0 in tensor.shape[1:] or len(flat) != math.prod(tensor.shape):
+            raise _invalid(tensor, f"has {len(flat):,} elements, and the shape {tensor.shape}")
+        try:
+            arrays[tensor.name] = flat.reshape(tensor.shape)
+        except ValueError:  # no rows, of an absurd size each
+            raise _invalid(tensor, f"has the shape {tensor.shape}") from None
+    if rest:
+        raise Problem("invalid_tensor", f"{len(rest):,} bytes of the body belong to no input.")
+    return request, arrays
+
+
+def _from_json(tensor: Tensor) -> Array:
+    elements, dtype = tensor.data or [], _dtype(tensor.datatype)
+    for size in tensor.shape[1:]:
+        if all(type(element) is list and len(element) == size for element in elements):
+            elements = list(chain.from_iterable(elements))
+    if not set(map(type, elements)) <= (allowed := _JSON_TYPES[dtype.kind]):
+        odd = next(element for element in elements if type(element) not in allowed)
+        cause = f"is {tensor.datatype} of shape {tensor.shape}, and holds {quote(odd)}"
+        raise _invalid(tensor, cause)
+    try:
+        # Digits that were written are kept, as /predict keeps them.
+        return np.array(elements, np.float64 if dtype.kind == "f" else dtype)
+    except OverflowError:
+        raise _invalid(tensor, f"holds a number that is not {tensor.datatype}") from None
+
+
+def _from_bytes(tensor: Tensor, data: memoryview) -> Array:
+    try:
+        if tensor.datatype == "BYTES":
+            return np.array(list(_strings(data)), object)
+        if tensor.datatype == "BOOL":
+            return np.frombuffer(data, np.uint8).astype(bool)
+        return np.frombuffer(data, _dtype(tensor.datatype))
+    except UnicodeDecodeError:
+        raise _invalid(tensor, "holds text that is not UTF-8") from None
+    except (ValueError, struct.error):
+        raise _invalid(tensor, f"ends in the middle of an element of {tensor.datatype}") from None
+
+
+def _strings(data: memoryview) -> Iterator[str]:
+    end = 0
+    while end < len(data):
+        start = end + _LENGTH.size
+        end = start + _LENGTH.unpack_from(data, end)[0]
+        if end > len(data):
+            raise ValueError
+        yield str(data[start:end], "utf-8")
+
+
+def _invalid(tensor: Tensor, cause: str) -> Problem:
+    return Problem("invalid_tensor", f"The input {quote(tensor.name)} {cause}.", column=tensor.name)
+
+
+def write(
+    fields: dict[str, object], outputs: Outputs, request: InferenceRequest
+) -> tuple[bytes, list[bytes]]:
+    """Return the JSON, with the outputs that were asked for, and the bytes that follow it."""
+    by_name = {spec.name: (spec, array) for spec, array in outputs}
+    entries, tails = [], []
+    for name, is_binary in _wanted(request, list(by_name)).items():
+        spec, array = by_name[name]
+        entry: dict[str, object] = {"name": name, "datatype": spec.datatype, "shape": array.shape}
+        flat = np.ravel(array.astype(_dtype(spec.datatype), copy=False))
+        if is_binary:
+            tails.append(_as_bytes(flat))
+            entry["parameters"] = {"binary_data_size": len(tails[-1])}
+        else:
+            entry["data"] = flat.tolist()
+        entries.append(entry)
+    return orjson.dumps(fields | {"outputs": entries}), tails
+
+
+def _wanted(request: InferenceRequest, names: list[str]) -> dict[str, bool]:
+    """The outputs to send, and whether as bytes."""
+    default = bool(request.parameters and request.parameters.binary_data_output)
+    wanted = {}
+    for output in request.outputs or []:
+        if output.name not in names:
+            detail = f"The model has no output {quote(output.name)}. {nearest(output.name, names)}"
+            raise Problem("invalid_request", detail.strip(), field="outputs")
+        own = output.parameters.binary_data if output.parameters else None
+        wanted[output.name] = default if own is None else own
+    return wanted or dict.fromkeys(names, default)
+
+
+def _as_bytes(flat: Array) -> bytes:
+    if flat.dtype != object:
+        return flat.tobytes()
+    texts = (text.encode() for text in flat.tolist())
+    return b"".join(_LENGTH.pack(len(text)) + text for text in texts)
