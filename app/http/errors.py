@@ -19,7 +19,11 @@ from app.problems import Cause, Problem
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
-HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "30"}}
+HEADERS_BY_STATUS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "30"},
+    500: {"Connection": "close"},  # uvicorn closes it, and a client must not send more on it
+}
 
 
 class ProblemDetails(Cause):

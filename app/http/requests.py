@@ -107,6 +107,8 @@ async def check_json_body(request: Request, services: Context) -> None:
     """Refuse JSON that is past a limit, before the route parses it."""
     if request.method not in ("POST", "PUT") or takes_a_file(request.scope):
         return
+    if request.headers.get("content-encoding", "").lower() in ("gzip", "deflate", "br", "zstd"):
+        raise Problem("bad_request", "Send the body without compression.", status=400)
     body = await request.body()
     body = body[: json_length(request, body)]
     if len(body) <= QUICK_JSON_BYTES:

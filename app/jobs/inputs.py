@@ -56,4 +56,5 @@ def referred_to_by(field: str) -> Iterator[None]:
     try:
         yield
     except Problem as problem:
-        raise Problem(problem.code, problem.detail, field=field) from problem
+        problem.status, problem.field = 422, field
+        raise

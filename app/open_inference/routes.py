@@ -23,7 +23,6 @@ from app.open_inference.messages import (
 )
 from app.predict.answers import row_count
 from app.predict.routes import off_the_loop
-from app.problems import Problem
 
 router = APIRouter(prefix="/v2", tags=["open inference protocol"])
 
@@ -39,6 +38,7 @@ INFERENCE_BODY = request_body(
 @router.get("")
 @router.get("/", include_in_schema=False)  # as the protocol's own OpenAPI file has it
 async def describe_server() -> ServerMetadata:
+    """The server's name, version and extensions."""
     return ServerMetadata(
         name=PLATFORM, version=version("epochal"), extensions=["binary_tensor_data"]
     )
@@ -46,6 +46,7 @@ async def describe_server() -> ServerMetadata:
 
 @router.get("/health/live")
 async def probe_liveness() -> ServerState:
+    """The process is alive."""
     return ServerState()
 
 
@@ -64,6 +65,7 @@ async def describe_model(name: str, services: Context) -> ModelMetadata:
 
 @router.get("/models/{name}/versions/{version}")
 async def describe_version(name: str, version: str, services: Context) -> ModelMetadata:
+    """The tensors that one version takes and gives."""
     return await _describe(services, name, f"{name}:{version}")
 
 
@@ -76,6 +78,7 @@ def probe_model(name: str, services: Context) -> ModelState:
 
 @router.get("/models/{name}/versions/{version}/ready")
 def probe_version(name: str, version: str, services: Context) -> ModelState:
+    """Load one version. 404 if there is none."""
     services.models.find(f"{name}:{version}")
     return ModelState(name=name, ready=True)
 
@@ -94,6 +97,7 @@ async def infer(name: str, request: Request, services: Context) -> Response:
 async def infer_with_version(
     name: str, version: str, request: Request, services: Context
 ) -> Response:
+    """The same, from one version."""
     return await _infer(services, request, name, version)
 
 
@@ -109,8 +113,6 @@ async def _describe(services: Services, name: str, reference: str) -> ModelMetad
 
 
 async def _infer(services: Services, request: Request, name: str, version: str | None) -> Response:
-    if request.headers.get("content-encoding", "identity") != "identity":
-        raise Problem("bad_request", "Send the body without compression.", status=400)
     body = await request.body()
     answer = partial(_answer, services, request, body, name, version)
     return await off_the_loop(services, len(body), answer)

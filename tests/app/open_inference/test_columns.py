@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
+from app.exports.onnx import model as onnx_model
 from app.features import steps
 from app.models.tensors import output_tensors
 from app.open_inference.columns import predict_tensors, tensors_of
 from app.predict.answers import predict_rows
-from tests.app.exports.runtimes import as_tensors, load_onnx, onnx_model
+from tests.app.exports.runtimes import as_tensors, assert_same, load_onnx
 from tests.app.exports.test_columns import ROW, ROWS, flat, quickly
 from tests.tabular import LIMITS, dense, refused, trained
 
@@ -68,7 +69,7 @@ def test_outputs_are_those_of_the_onnx_export(fields):
     assert list(answered) == [spec.name for spec in output_tensors(model.file)]
     for own, other in zip(answered.values(), expected, strict=True):
         assert (own.shape, own.dtype) == (other.shape, other.dtype)
-        assert own == pytest.approx(other, rel=1e-4, abs=2e-6)
+        assert_same(own.tolist(), other.tolist())
 
 
 def test_answers_for_each_step_are_padded():

@@ -12,7 +12,7 @@ from tests.programs import Environment
 from tests.service import A_PENGUIN, PENGUINS, Deployment, expect
 
 ROWS = [A_PENGUIN, A_PENGUIN | {"island": "Île de Ré", "body_mass_g": None}]
-KEY = {"Authorization": "Bearer may-only-predict-0123456789"}
+PREDICT_KEY = "may-only-predict-0123456789"
 
 KSERVE = """
 import asyncio, json, sys
@@ -39,9 +39,14 @@ asyncio.run(main(sys.argv[1], *map(json.loads, sys.argv[2:])))
 """
 
 
+def key():
+    """New each time, since Triton's client writes into the headers that it is given."""
+    return {"Authorization": f"Bearer {PREDICT_KEY}"}
+
+
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
-    keys = {"api_key": "may-do-everything-0123456789", "predict_key": KEY["Authorization"][7:]}
+    keys = {"api_key": "may-do-everything-0123456789", "predict_key": PREDICT_KEY}
     with Deployment(tmp_path_factory.mktemp("v2"), **keys) as deployment:
         api = deployment.serve()
         job = {"name": "penguins", "dataset": api.upload(PENGUINS), "target": "species"}
@@ -57,7 +62,7 @@ def client(api):
 
 
 def inputs_for(client, is_binary):
-    for spec in client.get_model_metadata("penguins", headers=KEY)["inputs"]:
+    for spec in client.get_model_metadata("penguins", headers=key())["inputs"]:
         dtype = object if spec["datatype"] == "BYTES" else float
         array = np.array([[row[spec["name"]]] for row in ROWS], dtype)
         tensor = triton.InferInput(spec["name"], list(array.shape), spec["datatype"])
@@ -71,10 +76,10 @@ def probabilities(api, reference, rows):
 def test_tritons_client_probes_and_reads_metadata(client):
     assert client.is_server_live()
     assert client.is_server_ready()
-    assert client.get_server_metadata(KEY)["extensions"] == ["binary_tensor_data"]
-    assert client.is_model_ready("penguins", "2", KEY)
-    assert not client.is_model_ready("penguins", "3", KEY)
-    metadata = client.get_model_metadata("penguins", "2", KEY)
+    assert client.get_server_metadata(key())["extensions"] == ["binary_tensor_data"]
+    assert client.is_model_ready("penguins", "2", key())
+    assert not client.is_model_ready("penguins", "3", key())
+    metadata = client.get_model_metadata("penguins", "2", key())
     assert metadata["versions"] == ["1", "2"]
     assert {"name": "island", "datatype": "BYTES", "shape": [-1, 1]} in metadata["inputs"]
     assert metadata["outputs"] == [
@@ -88,7 +93,7 @@ def test_tritons_client_probes_and_reads_metadata(client):
 def test_tritons_client_gets_the_answers_of_predict(api, client, is_binary, version, reference):
     inputs = list(inputs_for(client, is_binary))
 
-    result = client.infer("penguins", inputs, version, request_id="mine", headers=KEY)
+    result = client.infer("penguins", inputs, version, request_id="mine", headers=key())
 
     assert result.as_numpy("probabilities").tolist() == probabilities(api, reference, ROWS)
     assert result.as_numpy("prediction")[0].tolist() == [b"Gentoo"]
@@ -103,7 +108,7 @@ def test_only_the_outputs_that_are_asked_for_come_and_their_own_flag_wins(client
         triton.InferRequestedOutput("prediction", False),
     )
 
-    result = client.infer("penguins", inputs, outputs=[wanted], headers=KEY)
+    result = client.infer("penguins", inputs, outputs=[wanted], headers=key())
 
     [output] = result.get_response()["outputs"]
     assert (output["shape"], output["data"][0]) == ([2, 1], "Gentoo")
@@ -113,11 +118,11 @@ def test_tritons_client_shows_the_cause_of_an_error(client):
     inputs = list(inputs_for(client, True))
 
     with pytest.raises(InferenceServerException, match="no column 'island'"):
-        client.infer("penguins", inputs[1:], headers=KEY)
+        client.infer("penguins", inputs[1:], headers=key())
     with pytest.raises(InferenceServerException, match="Send a valid key"):
         client.infer("penguins", inputs)
     with pytest.raises(InferenceServerException, match="without compression"):
-        client.infer("penguins", inputs, headers=KEY, request_compression_algorithm="gzip")
+        client.infer("penguins", inputs, headers=key(), request_compression_algorithm="gzip")
 
 
 def test_data_may_be_nested_or_null_and_there_may_be_no_rows(api):
@@ -175,7 +180,7 @@ def test_kserves_client_gets_the_answers_of_predict(api, tmp_path):
     environment = Environment(tmp_path, "kserve==0.21.0")
 
     output = environment.run(
-        "python", "-c", KSERVE, api.base_url, json.dumps(A_PENGUIN), json.dumps(KEY)
+        "python", "-c", KSERVE, api.base_url, json.dumps(A_PENGUIN), json.dumps(key())
     )
 
     expected = probabilities(api, "penguins", [A_PENGUIN])

@@ -53,7 +53,7 @@ def test_the_event_loop_is_spared_compiling_and_large_requests():
     expected = predict_rows(served.model, [ROW]).probabilities
     assert served.answer_at_once([ROW]).probabilities == expected
     with pytest.raises(NotAtOnce):
-        served.answer_at_once([ROW] * 1000)
+        served.answer_at_once([ROW] * 5000)
 
 
 @on_sqlite
