@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import Depends, FastAPI
+from starlette.types import ASGIApp
 
 from app.background import StopFlag
 from app.dashboard import routes as dashboard
@@ -21,11 +22,13 @@ from app.http.requests import check_json_body, check_parameters
 from app.jobs import routes as jobs
 from app.jobs.queue import JobQueue
 from app.metrics import routes as metrics
+from app.metrics.requests import Meter
 from app.models import routes as models
 from app.open_inference import routes as open_inference
 from app.predict import routes as predict
 from app.predict.cache import ModelCache
-from app.predict.middleware import FreshNames, Shortcut
+from app.predict.fresh_names import FreshNames
+from app.predict.shortcut import Shortcut
 from app.settings import Settings
 from app.sweeps import routes as sweeps
 
@@ -74,8 +77,12 @@ def create_app(
     app.include_router(health.router)
     dashboard.install(app)
     app.add_middleware(FreshNames, cache)
-    app.add_middleware(Shortcut, cache, settings)
-    app.add_middleware(Gate, settings=settings)
     errors.install_handlers(app)
     openapi.complete(app)
     return app
+
+
+def with_front(app: FastAPI) -> ASGIApp:
+    """The layers that a prediction passes. Outside FastAPI, they spare it FastAPI's own."""
+    services: Services = app.state.services
+    return Meter(Gate(Shortcut(app, services.models, services.settings), services.settings))

@@ -25,7 +25,8 @@ class Limits(BaseModel):
         self._check("max_json_depth", depth, f"The JSON is nested at least {depth:,} levels deep")
 
     def check_unpacked(self, size: int, what: str) -> None:
-        self._check("max_unpacked_bytes", size, f"{what} needs {size:,} bytes in memory", 413)
+        if size > self.max_unpacked_bytes:  # every prediction asks, so the words come later
+            self._check("max_unpacked_bytes", size, f"{what} needs {size:,} bytes in memory", 413)
 
     def check_columns(self, count: int) -> None:
         self._check("max_columns", count, f"The data has {count:,} columns")

@@ -6,7 +6,7 @@ from types import FrameType
 
 import uvicorn
 
-from app.api import create_app
+from app.api import create_app, with_front
 from app.background import StopFlag
 from app.cli.supervisor import supervised_workers
 from app.database import blobs
@@ -14,7 +14,6 @@ from app.database.startup import open_database
 from app.http.access import is_loopback
 from app.jobs.queue import JobQueue
 from app.jobs.reconciler import reconciling
-from app.metrics.requests import Meter
 from app.settings import CannotStart, Settings
 
 log = logging.getLogger(__name__)
@@ -51,7 +50,7 @@ def run_server(settings: Settings, host: str, port: int, workers: int, stopping:
     queue = JobQueue(settings.redis_url) if settings.redis_url else None
     with supervised_workers(settings, workers, stopping), reconciling(database, queue):
         config = uvicorn.Config(
-            Meter(create_app(settings, database, queue, stopping)),
+            with_front(create_app(settings, database, queue, stopping)),
             host=host,
             port=port,
             ws="none",

@@ -41,7 +41,7 @@ def importances(model: TrainedModel, rows: Rows, predict: Predictor) -> list[Imp
     columns = {name: rows.columns[name].take(indices) for name in names}
 
     def loss(changed: dict[str, Column]) -> float:
-        decoded = predict(model.file.preprocessing.encode(columns | changed, []), indices)
+        decoded = predict(model.file.preprocessing.encode(columns | changed), indices)
         losses: list[Array] = [
             metrics.row_losses(*own) for own in zip(truths, decoded, strict=True)
         ]

@@ -1,4 +1,7 @@
-"""Encoders: each turns columns of one type into numbers, and is fitted on the training rows."""
+"""Encoders: each turns columns of one type into numbers, and is fitted on the training rows.
+
+`check` warns of cells that are unlike any in training.
+"""
 
 import math
 from collections.abc import Iterable
@@ -65,12 +68,15 @@ class Numbers(Definition):
     def width(self) -> int:
         return len(self.columns) + len(self.flagged) + (self.bins.width if self.bins else 0)
 
-    def encode(self, columns: Columns, warnings: list[Notice]) -> list[Array]:
+    def check(self, columns: Columns) -> list[Notice]:
+        if self.ranges is None:
+            return []
+        return self.ranges.check(self.columns, side_by_side(columns, self.columns), "{:g}".format)
+
+    def encode(self, columns: Columns) -> list[Array]:
         values = side_by_side(columns, self.columns)
         flags = [np.isnan(values[:, self.flagged])] if self.flagged else []
         bins = [self.bins.apply(values, self.scaling.fill)] if self.bins else []
-        if self.ranges:
-            warnings += self.ranges.check(self.columns, values, "{:g}".format)
         return [self.scaling.apply(values), *flags, *bins]
 
 
@@ -92,7 +98,10 @@ class Boolean(_OneColumn):
     def width(self) -> int:
         return 1
 
-    def encode(self, columns: Columns, warnings: list[Notice]) -> list[Array]:
+    def check(self, columns: Columns) -> list[Notice]:
+        return []
+
+    def encode(self, columns: Columns) -> list[Array]:
         truth = scalars(columns, self.column).numbers()[:, None]
         return [self.false + np.where(np.isnan(truth), 0.5, truth) * (1 - self.false)]
 
@@ -141,17 +150,20 @@ class Category(_OneColumn):
             slots[MISSING] = self.missing_slot
         return LevelIndex(self.levels, self.match_case), slots
 
-    def encode(self, columns: Columns, warnings: list[Notice]) -> list[Array]:
+    def check(self, columns: Columns) -> list[Notice]:
         column = scalars(columns, self.column)
+        if not len(unseen := (self._lookup[0].look_up(column) == UNSEEN).nonzero()[0]):
+            return []
+        detail = (
+            f"Row {unseen[0] + 1}, column {quote(self.column)}: "
+            f"{quote(label_at(column, int(unseen[0])))} was not seen in training. Rows with "
+            f"such labels ({len(unseen)}) are answered from their other columns."
+        )
+        return [Notice(code="unseen_category", detail=detail, column=self.column)]
+
+    def encode(self, columns: Columns) -> list[Array]:
         index, slots = self._lookup
-        levels = index.look_up(column)
-        if len(unseen := np.flatnonzero(levels == UNSEEN)):
-            detail = (
-                f"Row {unseen[0] + 1}, column {quote(self.column)}: "
-                f"{quote(label_at(column, int(unseen[0])))} was not seen in training. Rows with "
-                f"such labels ({len(unseen)}) are answered from their other columns."
-            )
-            warnings.append(Notice(code="unseen_category", detail=detail, column=self.column))
+        levels = index.look_up(scalars(columns, self.column))
         if self.slots is None:
             return [np.maximum(levels + 1, 0)[:, None]]
         return [slots[levels][:, None] == np.arange(self.width)]
@@ -198,13 +210,15 @@ class Datetime(_OneColumn):
     def width(self) -> int:
         return 1 + 2 * len(self.periods) + self.flagged + (self.bins.width if self.bins else 0)
 
-    def encode(self, columns: Columns, warnings: list[Notice]) -> list[Array]:
+    def check(self, columns: Columns) -> list[Notice]:
+        seconds = scalars(columns, self.column).numbers()[:, None]
+        return self.ranges.check(self.columns, seconds, moment) if self.ranges else []
+
+    def encode(self, columns: Columns) -> list[Array]:
         seconds = scalars(columns, self.column).numbers()[:, None]
         angles = seconds * (2 * np.pi / np.array(self.periods))
         cycles = np.nan_to_num(np.concatenate([np.sin(angles), np.cos(angles)], axis=1))
         bins = [self.bins.apply(seconds, self.scaling.fill)] if self.bins else []
-        if self.ranges:
-            warnings += self.ranges.check(self.columns, seconds, moment)
         return [self.scaling.apply(seconds), cycles, *([np.isnan(seconds)] * self.flagged), *bins]
 
 
@@ -255,10 +269,13 @@ class Tensor(_OneColumn):
         size = math.prod(filter(None, self.shape))
         return size if self.steps is None else self.steps * size + 1
 
-    def encode(self, columns: Columns, warnings: list[Notice]) -> list[Array]:
+    def check(self, columns: Columns) -> list[Notice]:
+        if self.ranges is None or (given := columns[self.column].values) is None:
+            return []
+        return self.ranges.check(self.columns * self.width, given, "{:g}".format)
+
+    def encode(self, columns: Columns) -> list[Array]:
         values, lengths = self._scaled(columns)
-        if self.ranges and (given := columns[self.column].values) is not None:
-            warnings += self.ranges.check(self.columns * self.width, given, "{:g}".format)
         if lengths is None or self.steps is None:
             return [values.reshape(len(values), self.width)]
         values = values.reshape(len(values), -1)
@@ -310,8 +327,9 @@ class Keys(_OneColumn):
     def width(self) -> int:
         return len(self.keys)
 
-    def encode(self, columns: Columns, warnings: list[Notice]) -> list[Array]:
+    def check(self, columns: Columns) -> list[Notice]:
         values, unseen = by_keys(columns, self.column, self.keys)
+        warnings = []
         if unseen:
             detail = (
                 f"Column {quote(self.column)}: the key {quote(unseen[0])} was not seen in "
@@ -320,7 +338,10 @@ class Keys(_OneColumn):
             warnings.append(Notice(code="unseen_key", detail=detail, column=self.column))
         if self.ranges:
             warnings += self.ranges.check(self.columns * self.width, values, "{:g}".format)
-        return [self.scaling.apply(values)]
+        return warnings
+
+    def encode(self, columns: Columns) -> list[Array]:
+        return [self.scaling.apply(by_keys(columns, self.column, self.keys)[0])]
 
 
 def by_keys(columns: Columns, name: str, keys: Iterable[str]) -> tuple[Array, list[str]]:

@@ -1,6 +1,7 @@
 """From a row's columns to a network's inputs: the same code in training and in prediction."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Self
 
@@ -15,6 +16,8 @@ from app.features.text import Text
 from app.problems import Notice
 from app.tables.columns import Array, Arrays, Column, Keyed, Scalars, Shape
 from gpu_engine import Definition, Examples
+
+_BLOCK_BYTES = 2**24
 
 
 class Input(Definition):
@@ -92,13 +95,13 @@ class Input(Definition):
             )
         return (sum(encoder.width for encoder in self.encoders),)
 
-    def encode(self, columns: Columns, warnings: list[Notice]) -> tuple[Array, Array | None]:
+    def encode(self, columns: Columns) -> tuple[Array, Array | None]:
         if self.text:
             return self.text.encode_indices(columns)
         if self.shaped and self.tensor is not None:
             values, lengths = self.tensor.encode_shaped(columns)
             return values.reshape(*values.shape[:2], *filter(None, self.shape[1:])), lengths
-        parts = [part for encoder in self.encoders for part in encoder.encode(columns, warnings)]
+        parts = [part for encoder in self.encoders for part in encoder.encode(columns)]
         if len(parts) == 1:
             return np.ascontiguousarray(parts[0], np.float32), None
         values = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), np.float32)
@@ -139,19 +142,38 @@ class Preprocessing(Definition):
                 shapes[each.name] = (each.text.width,)
         return shapes
 
+    def row_bytes(self, columns: Columns) -> int:
+        """Of the largest row, once encoded."""
+        return 4 * (self._fixed_width or _width(self.largest_shapes(columns)))
+
     def encoded_bytes(self, columns: Columns) -> int:
-        width = self._fixed_width or _width(self.largest_shapes(columns))
-        return 4 * width * count_rows(columns, self.columns[0].name)
+        return self.row_bytes(columns) * count_rows(columns, self.columns[0].name)
+
+    def rows_a_block(self, columns: Columns) -> int:
+        return max(1, _BLOCK_BYTES // self.row_bytes(columns))
 
     @cached_property
     def _fixed_width(self) -> int | None:
         return None if any(None in shape for shape in self.shapes.values()) else _width(self.shapes)
 
-    def encode(self, columns: Columns, warnings: list[Notice]) -> Examples:
+    def check(self, columns: Columns) -> list[Notice]:
+        encoders = (encoder for each in self.inputs if not each.shaped for encoder in each.encoders)
+        return [warning for encoder in encoders for warning in encoder.check(columns)]
+
+    def encode_rows(self, columns: Columns, rows: Array) -> Examples:
+        return self.encode({own.name: columns[own.name].take(rows) for own in self.columns})
+
+    def encode_in_blocks(self, columns: Columns, rows: Array) -> Iterator[Examples]:
+        """A row takes many times its room once encoded, so a large table is never held whole."""
+        block = self.rows_a_block(columns)
+        for start in range(0, len(rows), block):
+            yield self.encode_rows(columns, rows[start : start + block])
+
+    def encode(self, columns: Columns) -> Examples:
         """Encode columns that were bound to `self.columns`."""
         inputs, lengths = {}, {}
         for each in self.inputs:
-            inputs[each.name], own = each.encode(columns, warnings)
+            inputs[each.name], own = each.encode(columns)
             if own is not None:
                 lengths[each.name] = own
         return Examples(inputs, lengths=lengths)

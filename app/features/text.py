@@ -61,7 +61,10 @@ class Text(Definition):
     def _known(self) -> Array:
         return np.array(self.known)
 
-    def encode(self, columns: Columns, warnings: list[Notice]) -> list[Array]:
+    def check(self, columns: Columns) -> list[Notice]:
+        return []
+
+    def encode(self, columns: Columns) -> list[Array]:
         rows, places, counts = self._find(columns)
         bag = np.zeros((len(counts), self.width), np.float32)
         np.add.at(bag, (rows, places % self.width), counts[rows] ** -0.5)

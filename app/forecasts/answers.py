@@ -59,7 +59,7 @@ def backtest(
 def _corrections(model: TrainedModel, forecaster: Forecaster, windows: Array) -> Array:
     inputs = {"input": Arrays("input", forecaster.frame(windows).inputs)}
     preprocessing = model.file.preprocessing
-    return model.predict(preprocessing.encode(bind(preprocessing.columns, inputs, Hints()), []))[0]
+    return model.predict(preprocessing.encode(bind(preprocessing.columns, inputs, Hints())))[0]
 
 
 def _long_enough(series: list[Series], steps: int) -> list[Series]:

@@ -1,6 +1,5 @@
 """A job's rows: which have a target, which train and which validate, and what each weighs."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -18,8 +17,6 @@ from app.tables.inference import Hints
 from app.tables.levels import LevelIndex, find_levels
 from app.tables.spelling import quote, suggest
 from gpu_engine import Examples
-
-_BLOCK_NUMBERS = 2**22
 
 
 @dataclass(frozen=True)
@@ -88,24 +85,19 @@ class Rows:
         return [self.pick(truth) for truth in self.all_truths]
 
     def inputs(self, preprocessing: Preprocessing) -> Examples:
-        columns = {wanted.name: self.columns[wanted.name] for wanted in preprocessing.columns}
         if self._is_whole_table and all(each.tensor for each in preprocessing.inputs):
-            return preprocessing.encode(columns, [])  # which may need no copy at all
-
-        def encoded(rows: Array) -> Examples:
-            return preprocessing.encode({name: own.take(rows) for name, own in columns.items()}, [])
-
-        shapes = preprocessing.shapes.values()
-        block = max(1, _BLOCK_NUMBERS // sum(math.prod(filter(None, shape)) for shape in shapes))
-        if len(self) <= block or any(None in shape for shape in shapes):
-            return encoded(self.indices)
-        # In blocks, so that the rows are not also held as they were picked, and in parts.
+            return preprocessing.encode(self.columns)  # which may need no copy at all
+        varies = any(None in shape for shape in preprocessing.shapes.values())
+        if varies or len(self) <= preprocessing.rows_a_block(self.columns):
+            return preprocessing.encode_rows(self.columns, self.indices)
         inputs: dict[str, Array] = {}
-        for start in range(0, len(self), block):
-            for name, part in encoded(self.indices[start : start + block]).inputs.items():
+        start = 0
+        for block in preprocessing.encode_in_blocks(self.columns, self.indices):
+            for name, part in block.inputs.items():
                 if name not in inputs:
                     inputs[name] = np.empty((len(self), *part.shape[1:]), part.dtype)
-                inputs[name][start : start + block] = part
+                inputs[name][start : start + len(block)] = part
+            start += len(block)
         return Examples(inputs)
 
     def outputs(self, objective: Objective, shape: tuple[int, ...]) -> Array:

@@ -92,7 +92,7 @@ def check_indices(
     summary: Summary, preprocessing: Preprocessing, columns: dict[str, Column]
 ) -> None:
     for each in (each for each in preprocessing.inputs if each.indices and not each.text):
-        indices = each.encode(columns, [])[0]
+        indices = each.encode(columns)[0]
         size = summary.vocabularies.get(each.name, math.inf)
         wrong = (indices < 0) | (indices >= size) | (indices % 1 > 0)
         for place in np.argwhere(wrong)[:1]:

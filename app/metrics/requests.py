@@ -21,7 +21,7 @@ METHODS = frozenset(method.value for method in HTTPMethod)
 
 
 class Meter:
-    """A route that predicts leaves its number of rows in `scope["rows"]`."""
+    """A prediction leaves its `rows` in the scope and, if it met no router, its `template`."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
@@ -39,9 +39,8 @@ class Meter:
 
 def _record(scope: Scope, status: int, seconds: float) -> None:
     # Callers choose the path and the method, so only those that we know become labels.
-    route, method = scope["path"], scope["method"]
-    if route != "/predict":  # which is answered ahead of the router
-        route = scope["route"].path if "route" in scope else OTHER
+    route = scope.get("template") or (scope["route"].path if "route" in scope else OTHER)
+    method = scope["method"]
     _series(method if method in METHODS else OTHER, route, status).observe(seconds)
     if "rows" in scope:
         PREDICTED_ROWS.inc(scope["rows"])

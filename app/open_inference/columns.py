@@ -1,5 +1,7 @@
 """Tensors as a model's columns, and its answer as tensors. `app.models.tensors` names them."""
 
+import math
+
 import numpy as np
 
 from app.features import steps
@@ -11,15 +13,18 @@ from app.models.document import ModelFile, TrainedModel
 from app.models.tensors import TensorSpec, keys_of, output_tensors, target_tensors
 from app.open_inference.wire import Outputs
 from app.predict.answers import ROW_HINTS, Answer, predict_bound, predict_rows
+from app.predict.rows import effort
 from app.problems import Problem
 from app.tables.columns import Array, Arrays, Column, Keyed, Scalars
 from app.tables.spelling import quote
 from app.tables.values import from_array, from_values
+from gpu_engine import NotAtOnce
 
 
 def predict_tensors(
-    model: TrainedModel, tensors: dict[str, Array], limits: Limits
+    model: TrainedModel, tensors: dict[str, Array], limits: Limits, most_effort: float = math.inf
 ) -> Answer | Forecast:
+    """Raises `NotAtOnce` if reading the tensors would cost more than allowed."""
     schema, given = model.file.input_schema, {}
     for wanted in schema:
         if (name := find_name(wanted.name, tensors)) is None:
@@ -35,8 +40,14 @@ def predict_tensors(
             raise Problem("invalid_tensor", detail, column=name)
     if not len(first):
         return predict_rows(model, [], limits)
+    if effort(own for own in schema if _needs_reading(own, given[own.name])) > most_effort:
+        raise NotAtOnce
     columns = {own.name: _column(model.file, own, given[own.name], limits) for own in schema}
     return predict_bound(model, bind(schema, columns, ROW_HINTS), [], limits)
+
+
+def _needs_reading(wanted: ColumnSchema, array: Array) -> bool:
+    return array.dtype.kind in "Ob" or wanted.type in ("category", "text", "boolean")
 
 
 def _column(file: ModelFile, wanted: ColumnSchema, array: Array, limits: Limits) -> Column:

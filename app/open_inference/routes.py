@@ -1,4 +1,3 @@
-from functools import partial
 from importlib.metadata import version
 
 from fastapi import APIRouter, Request, Response
@@ -7,12 +6,10 @@ from fastapi.concurrency import run_in_threadpool
 from app.health.routes import check_readiness
 from app.http.context import Context, Services
 from app.http.openapi import json_content, request_body
-from app.http.requests import JSON_LENGTH_HEADER, json_length
-from app.ids import new_id
+from app.http.requests import json_length
 from app.models import store
 from app.models.tensors import input_tensors, output_tensors
-from app.open_inference import wire
-from app.open_inference.columns import predict_tensors, tensors_of
+from app.open_inference import replies
 from app.open_inference.messages import (
     InferenceRequest,
     InferenceResponse,
@@ -21,10 +18,9 @@ from app.open_inference.messages import (
     ServerMetadata,
     ServerState,
 )
-from app.predict.answers import row_count
 from app.predict.routes import off_the_loop
 
-router = APIRouter(prefix="/v2", tags=["open inference protocol"])
+router = APIRouter(tags=["open inference protocol"])
 
 PLATFORM = "epochal"
 INFERENCE_BODY = request_body(
@@ -35,8 +31,8 @@ INFERENCE_BODY = request_body(
 )
 
 
-@router.get("")
-@router.get("/", include_in_schema=False)  # as the protocol's own OpenAPI file has it
+@router.get("/v2")
+@router.get("/v2/", include_in_schema=False)  # as the protocol's own OpenAPI file has it
 async def describe_server() -> ServerMetadata:
     """The server's name, version and extensions."""
     return ServerMetadata(
@@ -44,53 +40,53 @@ async def describe_server() -> ServerMetadata:
     )
 
 
-@router.get("/health/live")
+@router.get("/v2/health/live")
 async def probe_liveness() -> ServerState:
     """The process is alive."""
     return ServerState()
 
 
-@router.get("/health/ready")
+@router.get("/v2/health/ready")
 def probe_readiness(services: Context) -> ServerState:
     """503 if the database does not answer."""
     check_readiness(services)
     return ServerState()
 
 
-@router.get("/models/{name}")
+@router.get("/v2/models/{name}")
 async def describe_model(name: str, services: Context) -> ModelMetadata:
     """The tensors that the serving version takes and gives."""
-    return await _describe(services, name, name)
+    return await _describe(services, name, None)
 
 
-@router.get("/models/{name}/versions/{version}")
+@router.get("/v2/models/{name}/versions/{version}")
 async def describe_version(name: str, version: str, services: Context) -> ModelMetadata:
     """The tensors that one version takes and gives."""
-    return await _describe(services, name, f"{name}:{version}")
+    return await _describe(services, name, version)
 
 
-@router.get("/models/{name}/ready")
+@router.get("/v2/models/{name}/ready")
 def probe_model(name: str, services: Context) -> ModelState:
     """Load the model. 404 if there is none."""
     services.models.find(name)
     return ModelState(name=name, ready=True)
 
 
-@router.get("/models/{name}/versions/{version}/ready")
+@router.get("/v2/models/{name}/versions/{version}/ready")
 def probe_version(name: str, version: str, services: Context) -> ModelState:
     """Load one version. 404 if there is none."""
-    services.models.find(f"{name}:{version}")
+    services.models.find(replies.reference(name, version))
     return ModelState(name=name, ready=True)
 
 
-@router.post("/models/{name}/infer", response_model=InferenceResponse, openapi_extra=INFERENCE_BODY)
+@router.post(replies.INFER_PATH, response_model=InferenceResponse, openapi_extra=INFERENCE_BODY)
 async def infer(name: str, request: Request, services: Context) -> Response:
     """Answer as `/predict` does, for one tensor a column."""
     return await _infer(services, request, name, None)
 
 
 @router.post(
-    "/models/{name}/versions/{version}/infer",
+    replies.INFER_VERSION_PATH,
     response_model=InferenceResponse,
     openapi_extra=INFERENCE_BODY,
 )
@@ -101,7 +97,8 @@ async def infer_with_version(
     return await _infer(services, request, name, version)
 
 
-async def _describe(services: Services, name: str, reference: str) -> ModelMetadata:
+async def _describe(services: Services, name: str, version: str | None) -> ModelMetadata:
+    reference = replies.reference(name, version)
     file = (await run_in_threadpool(services.models.find, reference)).model.file
     return ModelMetadata(
         name=name,
@@ -114,28 +111,12 @@ async def _describe(services: Services, name: str, reference: str) -> ModelMetad
 
 async def _infer(services: Services, request: Request, name: str, version: str | None) -> Response:
     body = await request.body()
-    answer = partial(_answer, services, request, body, name, version)
-    return await off_the_loop(services, len(body), answer)
 
+    def answer() -> replies.Reply:
+        served = services.models.find(replies.reference(name, version))
+        length = json_length(request, body)
+        return replies.reply(served.id, served.patient, body, length, name, version)
 
-def _answer(
-    services: Services, request: Request, body: bytes, name: str, version: str | None
-) -> Response:
-    served = services.models.find(name if version is None else f"{name}:{version}")
-    question, tensors = wire.read(body, json_length(request, body))
-    answer = predict_tensors(served.model, tensors, services.settings)
-    request.scope["rows"] = row_count(answer)
-    parameters = {"model_id": served.id}
-    if answer.warnings:
-        parameters["warnings"] = "\n".join(f"{own.code}: {own.detail}" for own in answer.warnings)
-    fields: dict[str, object] = {
-        "id": new_id("request") if question.id is None else question.id,
-        "model_name": name,
-        **({} if version is None else {"model_version": version}),
-        "parameters": parameters,
-    }
-    head, tails = wire.write(fields, tensors_of(served.model.file, answer), question)
-    if not tails:
-        return Response(head, media_type="application/json")
-    headers = {JSON_LENGTH_HEADER: str(len(head))}
-    return Response(b"".join([head, *tails]), 200, headers, "application/octet-stream")
+    reply = await off_the_loop(services, len(body), answer)
+    request.scope["rows"] = reply.rows
+    return Response(reply.body, headers=reply.headers)

@@ -8,7 +8,7 @@ import polars as pl
 
 from app.brainjs.samples import check_numbers
 from app.features import steps
-from app.features.schema import Columns, bind
+from app.features.schema import Columns, bind, count_rows
 from app.features.targets import Classes, Target, Task, Values
 from app.forecasts.answers import Forecast, forecast
 from app.limits import Limits
@@ -22,6 +22,7 @@ from app.tables.isolation import read_to_predict
 from app.tables.layout import no_rows
 
 _ROW_LIMITS, ROW_HINTS = Limits(), Hints()
+_ANSWERED_NUMBER_BYTES = 32  # as a float, and then as text
 _FORMULA = r"^[=+\-@\t\r]"
 
 
@@ -119,8 +120,8 @@ def answer_bound(
     if file.brainjs:
         check_numbers(columns[name] for name in file.feature_names)
     lengths = steps.lengths_of(columns[file.per_step]) if file.per_step else None
-    limits.check_unpacked(file.preprocessing.encoded_bytes(columns), "Once encoded, the data")
-    decoded = model.predict(file.preprocessing.encode(columns, warnings))
+    decoded = _predict_in_blocks(model, columns, lengths, limits)
+    warnings += file.preprocessing.check(columns)
     for own in decoded:
         if np.count_nonzero(np.isfinite(own)) < own.size:
             entry = int(np.isfinite(own).all(axis=1).argmin())
@@ -128,6 +129,22 @@ def answer_bound(
             detail = f"Row {row} has numbers so large that the network's answer overflows."
             raise Problem("out_of_range", detail, row=row)
     return Answer(file.task, file.targets, decoded, warnings, lengths)
+
+
+def _predict_in_blocks(
+    model: TrainedModel, columns: Columns, lengths: Array | None, limits: Limits
+) -> list[Array]:
+    preprocessing = model.file.preprocessing
+    rows = count_rows(columns, preprocessing.columns[0].name)
+    block = min(rows, preprocessing.rows_a_block(columns))
+    limits.check_unpacked(block * preprocessing.row_bytes(columns), "Once encoded, the data")
+    entries = rows if lengths is None else int(lengths.sum())
+    outputs = sum(target.outputs for target in model.file.targets)
+    limits.check_unpacked(_ANSWERED_NUMBER_BYTES * entries * outputs, "The answer")
+    if rows == block:
+        return model.predict(preprocessing.encode(columns))
+    parts = map(model.predict, preprocessing.encode_in_blocks(columns, np.arange(rows)))
+    return [np.concatenate(own) for own in zip(*parts, strict=True)]
 
 
 def to_csv(model: TrainedModel, answer: Answer | Forecast) -> bytes:

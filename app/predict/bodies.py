@@ -1,5 +1,7 @@
 """What /predict takes and gives as JSON."""
 
+from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 import orjson
@@ -30,10 +32,23 @@ class Predictions(BaseModel):
 
 def to_json(served: Served, answer: Answer | Forecast) -> bytes:
     # Not built through `Predictions`, which would check a large answer value by value.
-    body: dict[str, object] = {"model_id": served.id, "predictions": answer.predictions}
+    warnings = [warning.model_dump() for warning in answer.warnings]
+    return orjson.dumps({"model_id": served.id, **_lists(served, answer), "warnings": warnings})
+
+
+def to_json_in_parts(served: Served, answer: Answer, row_counts: list[int]) -> Iterator[bytes]:
+    """A body for each run of rows of an answer that has no warnings."""
+    lists, start = _lists(served, answer).items(), 0
+    for stop in accumulate(row_counts):
+        own = {name: entries[start:stop] for name, entries in lists}
+        yield orjson.dumps({"model_id": served.id, **own, "warnings": ()})
+        start = stop
+
+
+def _lists(served: Served, answer: Answer | Forecast) -> dict[str, list[Any]]:
+    lists = {"predictions": answer.predictions}
     if (probabilities := answer.probabilities) is not None:
-        body["probabilities"] = probabilities
+        lists["probabilities"] = probabilities
     if served.model.file.brainjs and (likely := answer.likely) is not None:
-        body["likely"] = likely
-    body["warnings"] = [warning.model_dump() for warning in answer.warnings]
-    return orjson.dumps(body)
+        lists["likely"] = likely
+    return lists

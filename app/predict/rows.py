@@ -1,7 +1,7 @@
 """JSON rows as a model's columns."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -35,9 +35,14 @@ class RowReader:
             self._numbers_of = lambda row: (row[numbers[0]],)
 
     def read(
-        self, rows: list[Any], hints: Hints, limits: Limits, most_effort: float = math.inf
+        self,
+        rows: list[Any],
+        hints: Hints,
+        limits: Limits,
+        most_effort: float = math.inf,
+        labels_only: bool = False,
     ) -> Columns:
-        """Raises `NotAtOnce` if the columns that are left to read would cost more than allowed."""
+        """Raises `NotAtOnce` if what is not plain numbers costs too much, or is not as allowed."""
         if len(self._schema) == 1:
             (only,) = self._schema
             rows = [{only.name: row} if _is_bare(row, only) else row for row in rows]
@@ -50,7 +55,9 @@ class RowReader:
             else:
                 columns[wanted.name] = vectors
         if unread:
-            if sum(map(_effort, unread)) > most_effort:
+            if effort(unread) > most_effort or (
+                labels_only and not all(map(_holds_labels, unread))
+            ):
                 raise NotAtOnce
             given = {each.name: _column(rows, each.name, self._schema, limits) for each in unread}
             columns |= bind(unread, given, hints)
@@ -82,8 +89,12 @@ def _joined(parts: list[Any]) -> Sequence[Any]:
     return joined
 
 
-def _effort(column: ColumnSchema) -> int:
-    return _EFFORT_OF_LABELS if column.type == "category" else _EFFORT_OF_PARSING
+def effort(columns: Iterable[ColumnSchema]) -> int:
+    return sum(_EFFORT_OF_LABELS if _holds_labels(own) else _EFFORT_OF_PARSING for own in columns)
+
+
+def _holds_labels(column: ColumnSchema) -> bool:
+    return column.type in ("category", "boolean")
 
 
 def columns_of_rows(

@@ -1,9 +1,10 @@
 """A loaded model, ready to answer from compiled code."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from app.limits import Limits
 from app.models.document import TrainedModel
@@ -16,6 +17,14 @@ from gpu_engine import Examples, NotAtOnce, Predictor, select_backend
 _MOST_EFFORT = 40
 _MOST_ENCODED_BYTES = 2**18
 _MOST_OPERATIONS = 20_000_000
+
+
+class Pace(NamedTuple):
+    """How much a request may cost before it is given up, with `NotAtOnce` or at a limit."""
+
+    model: TrainedModel
+    limits: Limits
+    most_effort: float
 
 
 class Served:
@@ -36,20 +45,32 @@ class Served:
         self._predictor = Predictor(model.members, select_backend("cpu", threads=1))
         self._reader = RowReader(model.file.input_schema)
         at_once = partial(self._predictor.predict_at_once, most_operations=_MOST_OPERATIONS)
-        self._hurried_model = replace(model, compiled=at_once)
         most_bytes = min(limits.max_unpacked_bytes, _MOST_ENCODED_BYTES)
-        self._hurried_limits = limits.model_copy(update={"max_unpacked_bytes": most_bytes})
+        tight = limits.model_copy(update={"max_unpacked_bytes": most_bytes})
+        self.hurried = Pace(replace(model, compiled=at_once), tight, _MOST_EFFORT)
+        self.patient = Pace(self.model, limits, math.inf)
 
     @property
     def bytes_held(self) -> int:
         return self._file_bytes + self._predictor.bytes_held
 
-    def answer_at_once(self, rows: list[Any]) -> Answer:
-        """As `predict_rows`, but gives up early: with `NotAtOnce`, or at a tighter limit."""
-        if not rows or self.model.file.forecaster:
+    def answer_at_once(self, rows: list[Any], labels_only: bool = False) -> Answer:
+        """As `predict_rows`, at the hurried pace."""
+        model, limits, most_effort = self.hurried
+        if not rows or model.file.forecaster:
             raise NotAtOnce
-        columns = self._reader.read(rows, ROW_HINTS, self._hurried_limits, _MOST_EFFORT)
-        return answer_bound(self._hurried_model, columns, [], self._hurried_limits)
+        columns = self._reader.read(rows, ROW_HINTS, limits, most_effort, labels_only)
+        return answer_bound(model, columns, [], limits)
+
+    def answer_together(self, rows: list[Any]) -> Answer:
+        """For several requests' rows. Raises `NotAtOnce` unless each gets what it would alone.
+
+        One cell may settle how another's number or date is written, and a warning counts rows.
+        """
+        answer = self.answer_at_once(rows, labels_only=True)
+        if answer.warnings:
+            raise NotAtOnce
+        return answer
 
     def _predict(self, examples: Examples) -> Array:
         try:

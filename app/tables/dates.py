@@ -30,6 +30,8 @@ LOOKS_LIKE_A_DATE = r"^(?:\d{1,4}[-/. ]\w{1,9}|\p{L}{3,9} \d)"
 
 # What most programs write. It is read without being taken apart.
 _ISO_SECONDS = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9]$"
+_PLAIN_ISO = re.compile(r"[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::[0-5]\d)?Z?)?", re.ASCII)
+_FEW_CELLS = 100
 _PARTS = (
     r"(?i)^(?<date>.+?)(?:(?:T|,? +)(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)"
     r"(?::(?<second>[0-5]\d(?:\.\d+)?))? ?(?<half>[AP]M)?"
@@ -88,6 +90,20 @@ def _seconds(text: pl.Expr, pattern: str) -> pl.Expr:
     if pattern.endswith("%y") or pattern.startswith("%y"):
         is_year = text.str.contains(r"\d\d$" if pattern.endswith("%y") else r"^\d\d")
     return pl.when(is_year).then(moment.dt.epoch("ms") / 1000)
+
+
+def from_few_iso(column: Scalars) -> Array | None:
+    """Read a few cells if all are plainly ISO. Polars would take a millisecond for one."""
+    if column.text is None or len(column) > _FEW_CELLS:
+        return None
+    cells = column.text.to_list()
+    if not all(cell is None or _PLAIN_ISO.fullmatch(cell) for cell in cells):
+        return None
+    try:
+        moments = np.array([cell and cell.removesuffix("Z") for cell in cells], "datetime64[s]")
+    except ValueError:  # no such day or hour
+        return None
+    return np.where(np.isnat(moments), np.nan, moments.astype(np.int64))
 
 
 def from_serials(column: Scalars) -> Array | None:

@@ -1,5 +1,6 @@
 """Giving columns their types: by guessing from the cells, or as a job or a model asks."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,10 +15,11 @@ from app.tables.columns import Array, Column, ColumnType, Scalars
 from app.tables.numbers import read_numbers
 from app.tables.options import PLAIN, Decimal, Notation, ReadOptions
 from app.tables.plain import CODE, guess_plain, read_plain
-from app.tables.spelling import MISSING_PATTERN, TRUTH, label_key, quote
+from app.tables.spelling import MISSING_PATTERN, MISSING_VALUES, TRUTH, label_key, quote
 from app.tables.values import LARGEST, unreadable
 
 _SAMPLE = 200
+_ISO = Notation(date_format=dates.ISO)
 _DIGIT = re.compile(r"\d")
 _WANTED = {"number": "a finite number", "datetime": "a date", "boolean": "true or false"}
 
@@ -171,6 +173,8 @@ def retype(column: Column, wanted: ColumnType, hints: Hints, known: Notation | N
         return replace(column, type=wanted)
     if wanted == "number" and (column.text is None or column.type == "boolean"):
         return replace(column, type=wanted)
+    if wanted == "datetime" and (seconds := dates.from_few_iso(column)) is not None:
+        return replace(column, type=wanted, values=seconds, notation=_ISO)
     if wanted == "datetime" and (seconds := dates.from_serials(column)) is not None:
         return replace(column, type=wanted, values=seconds, notation=PLAIN)
     is_written = wanted == "number" and column.values is None
@@ -180,13 +184,13 @@ def retype(column: Column, wanted: ColumnType, hints: Hints, known: Notation | N
         codes, labels = column.labels()
         column = replace(column, text=pl.Series(labels).gather(codes))
     assert column.text is not None
+    if wanted == "boolean":
+        return _as_booleans(column)
     text = _without_gaps(column.text)
     if wanted == "number":
         typed = _as_numbers(column, text, hints, known)
-    elif wanted == "datetime":
-        typed = _as_dates(column, text, hints, known or Notation(date_format=dates.DIGITS_ONLY))
     else:
-        typed = _as_booleans(column)
+        typed = _as_dates(column, text, hints, known or Notation(date_format=dates.DIGITS_ONLY))
     if len(failed := _failed(typed, text)):
         raise unreadable(column.name, int(failed[0]), text[int(failed[0])], _WANTED[wanted])
     return typed
@@ -203,8 +207,12 @@ def _failed(column: Scalars, text: pl.Series) -> Array:
 
 def _as_booleans(column: Scalars) -> Scalars:
     codes, labels = replace(column, type="category").labels()
-    truths = np.array([TRUTH.get(label_key(label), np.nan) for label in labels])
-    return replace(column, type="boolean", values=truths[codes])
+    truths = []
+    for at, label in enumerate(labels):  # in the order of their first rows
+        truths.append(TRUTH.get(label_key(label), np.nan))
+        if math.isnan(truths[-1]) and label.lower() not in MISSING_VALUES:
+            raise unreadable(column.name, int(np.argmax(codes == at)), label, _WANTED["boolean"])
+    return replace(column, type="boolean", values=np.array(truths)[codes])
 
 
 def _as_numbers(column: Scalars, text: pl.Series, hints: Hints, known: Notation | None) -> Scalars:

@@ -69,11 +69,14 @@ class LevelIndex:
         if len(labels) == 2 and set(truths) == {0, 1}:
             synonyms = {word: truths.index(truth) for word, truth in TRUTH.items()}
             self._index = dict.fromkeys(MISSING_VALUES, MISSING) | synonyms
+        self._as_spelt = {label: self.find(label) for label in labels}
 
     def look_up(self, column: Scalars) -> Array:
         """Return each row's level, MISSING or UNSEEN."""
         codes, labels = column.labels()
-        return np.array([self.find(label) for label in labels], np.intp)[codes]
+        known = self._as_spelt
+        levels = [known[label] if label in known else self.find(label) for label in labels]
+        return np.array(levels, np.intp)[codes]
 
     def find(self, label: str) -> int:
         absent = MISSING if label.casefold() in MISSING_LABELS else UNSEEN

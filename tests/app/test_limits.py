@@ -141,7 +141,7 @@ def test_json_has_a_lower_limit_than_a_file(capped, path):
 
 @pytest.mark.parametrize("path", ["/jobs", "/models", "/predict"])
 def test_json_that_would_swell_when_parsed_is_a_413(capped, path):
-    body = TOO_LARGE["JSON of empty lists"]()
+    body = b'{"data": %b}' % TOO_LARGE["JSON of empty lists"]()
 
     expect_limit(capped.post(path, content=body), 413, "UNPACKED_BYTES")
 

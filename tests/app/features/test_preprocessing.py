@@ -12,9 +12,9 @@ ALL_ROWS = {"validation": 0}
 
 
 def encode(planned, rows):
-    preprocessing, warnings = planned.preprocessing, []
+    preprocessing = planned.preprocessing
     columns = bind(preprocessing.columns, read(rows).columns, Hints())
-    return preprocessing.encode(columns, warnings), codes(warnings)
+    return preprocessing.encode(columns), codes(preprocessing.check(columns))
 
 
 def plan_for(values, **fields):

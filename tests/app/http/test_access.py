@@ -14,7 +14,7 @@ MAX_BODY_BYTES = 10_000
 OPEN_CALLS = {
     f"GET {path}" for path in ["/", "/static", "/docs", "/openapi.json", "/health", "/health/ready"]
 } | {"GET /v2/health/live", "GET /v2/health/ready"}
-PREDICT_CALLS = {"POST /predict", "GET /v2"} | {
+PREDICT_CALLS = {"POST /predict", "GET /v2", "GET /v2/"} | {
     call.format(model)
     for model in ["/v2/models/{name}", "/v2/models/{name}/versions/{version}"]
     for call in ["GET {}", "GET {}/ready", "POST {}/infer"]

@@ -1,6 +1,5 @@
 import numpy as np
 
-from app.jobs import rows
 from tests.tabular import plan
 
 
@@ -13,7 +12,7 @@ def test_encoding_in_blocks_gives_what_encoding_at_once_does(monkeypatch):
     planned = plan(data, training={"epochs": 1})
     at_once = planned.training_rows.inputs(planned.preprocessing).inputs["input"]
 
-    monkeypatch.setattr(rows, "_BLOCK_NUMBERS", 7 * at_once.shape[1])
+    monkeypatch.setattr("app.features.preprocessing._BLOCK_BYTES", 7 * 4 * at_once.shape[1])
     in_blocks = planned.training_rows.inputs(planned.preprocessing).inputs["input"]
 
     np.testing.assert_array_equal(in_blocks, at_once, strict=True)

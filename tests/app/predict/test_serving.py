@@ -1,15 +1,19 @@
 """The compiled path and the shortcut mean what the plain path means, whatever else goes on."""
 
+import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from sqlalchemy import create_engine, text
 
 from app.predict.answers import predict_rows
+from app.predict.gathering import Gathering
 from app.predict.served import Served
+from app.problems import Problem
 from gpu_engine import NotAtOnce
 from tests.app.exports.test_columns import ROW, ROWS, UNUSUAL, flat, quickly
 from tests.programs import eventually
@@ -53,7 +57,57 @@ def test_the_event_loop_is_spared_compiling_and_large_requests():
     expected = predict_rows(served.model, [ROW]).probabilities
     assert served.answer_at_once([ROW]).probabilities == expected
     with pytest.raises(NotAtOnce):
-        served.answer_at_once([ROW] * 5000)
+        served.answer_at_once([ROW] * 2000)
+
+
+@pytest.mark.parametrize(
+    ("rows", "passes"),
+    [
+        ([{"weight": 4.5}, {"coat": None, "tame": "no"}, {"weight": None}], 1),
+        ([{"weight": 4.5}, {"coat": "feathers"}, {"coat": "fur"}], None),  # warnings count rows
+        ([{"weight": "1,234"}, {"weight": "4,5"}], None),  # the second would settle the first
+        ([{"weight": 4.5}, {"weight": "heavy"}], None),
+    ],
+)
+def test_requests_that_come_together_are_answered_as_they_are_alone(rows, passes, monkeypatch):
+    served = serve(quickly(ROWS, target="kind", features=["weight", "coat", "tame"]))
+    predict_rows(served.model, [ROW])
+    requests = [[ROW | row] * count for count, row in enumerate(rows, 1)]
+
+    async def ask(requests):
+        gathering = Gathering()
+        replies = (gathering.reply(served, own) for own in requests)
+        return list(map(repr, await asyncio.gather(*replies, return_exceptions=True)))
+
+    alone = [reply for own in requests for reply in asyncio.run(ask([own]))]
+    monkeypatch.setattr(served, "answer_at_once", counted := Mock(wraps=served.answer_at_once))
+
+    assert asyncio.run(ask(requests)) == alone
+    assert counted.call_count == (passes or 1 + len(requests))
+
+
+def test_a_table_is_answered_in_blocks_as_it_is_whole(model, monkeypatch):
+    rows, served = [*map(flat, ROWS), *UNUSUAL], serve(model).model
+    whole = predict_rows(served, rows)
+
+    monkeypatch.setattr("app.features.preprocessing._BLOCK_BYTES", 10_000)
+    in_blocks = predict_rows(served, rows)
+
+    assert (in_blocks.probabilities, in_blocks.warnings) == (whole.probabilities, whole.warnings)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["2023-02-28", "2023-02-28 07:05", "2023-02-28T23:59:59Z", "2023-02-30", "2023-02-28T24:00"],
+)
+def test_a_date_is_read_alone_as_it_is_among_many(model, cell):
+    def answer(count):
+        try:
+            return predict_rows(serve(model).model, [ROW | {"day": cell}] * count).probabilities[0]
+        except Problem as problem:
+            return problem.detail
+
+    assert answer(1) == answer(200)
 
 
 @on_sqlite
