@@ -45,16 +45,14 @@ print(2 * 2048**3 / min(timeit.repeat(lambda: a @ a, number=1, repeat=20)))
 
 
 def start_up() -> None:
-    """Whole jobs of two steps, so each figure is a bound on the time to the first step."""
+    """From POST /jobs to the first step on a warm worker, as the worker's log has it."""
     print_header("Workload", "Never seen, s", "Seen before, s")
     with running_service() as (api, folder):
         JobTimer(api, REFERENCE["small"].model_copy(update={"hidden": [3], "rows": 64}), folder)
         for name, workload in REFERENCE.items():
-            timer = JobTimer(
-                api, workload.model_copy(update={"rows": max(64, 2 * workload.batch)}), folder
-            )
-            again = statistics.median(timer.run(1).seconds for _ in range(7))
-            print_row(name, f"{timer.first_job_s:.2f}", f"{again:.2f}")
+            timer = JobTimer(api, workload, folder)
+            again = statistics.median(timer.run(1).first_step_s for _ in range(5))
+            print_row(name, f"{timer.first_job.first_step_s:.2f}", f"{again:.2f}")
 
 
 def overheads() -> None:
@@ -78,10 +76,10 @@ def overheads() -> None:
 def contention() -> None:
     """Speeds as shares of one undisturbed thread's."""
     print_header("Workload", "One core busy elsewhere", "Each of two workers")
-    with running_service() as (api, folder), running_service(workers=2) as (pair, _):
+    with running_service() as (api, folder), running_service(workers=2) as (pair, beside):
         for name in THREADED:
             workload, shares = REFERENCE[name], []
-            timer, pair_timer = JobTimer(api, workload, folder), JobTimer(pair, workload, folder)
+            timer, pair_timer = JobTimer(api, workload, folder), JobTimer(pair, workload, beside)
             for _ in range(ROUNDS):
                 alone = engine_speed(workload, CpuBackend(1))
                 with one_core_busy():

@@ -1,17 +1,19 @@
 """Runs a workload as jobs on a real service, and times them from outside."""
 
+import json
 import os
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks.workloads import Workload
-from tests.service import Api, Deployment
+from tests.service import LOG_NAME, Api, Deployment
 
 
 @contextmanager
@@ -28,16 +30,17 @@ class Timing(NamedTuple):
     seconds: float
     """From POST /jobs until the client knows that the job has ended."""
 
+    first_step_s: float
     job: dict[str, Any]
 
 
 class JobTimer:
     def __init__(self, api: Api, workload: Workload, folder: Path) -> None:
-        self._api, self._workload = api, workload
+        self._api, self._workload, self._log = api, workload, folder / LOG_NAME
         inputs, targets = workload.data()
         np.savez(folder / "data.npz", input=inputs, output=targets)
         self._dataset = api.upload(folder / "data.npz")
-        self.first_job_s = self.run(epochs=1).seconds
+        self.first_job = self.run(epochs=1)
         self._epochs_per_s = 0.0
 
     def epochs_in(self, seconds: float) -> int:
@@ -65,6 +68,9 @@ class JobTimer:
         }
 
     def run(self, epochs: int, validation: float = 0) -> Timing:
-        started = time.perf_counter()
+        started = time.time()
         job = self._api.train(self.request(epochs, validation))
-        return Timing(time.perf_counter() - started, job)
+        seconds, lines = time.time() - started, self._log.read_text().splitlines()
+        began = next(line for line in reversed(lines) if f"{job['id']}: training began" in line)
+        first_step = datetime.fromisoformat(json.loads(began)["time"]).timestamp()
+        return Timing(seconds, first_step - started, job)

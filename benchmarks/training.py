@@ -58,7 +58,9 @@ def main() -> None:
             if peer:
                 form = f"{peer['peer']}, {peer['cores']} core{'s' * (peer['cores'] > 1)}"
                 theirs = f"{peer['samples_per_s']:,} | {form} | {ours / peer['samples_per_s']:.1f}"
-            print(f"| {name} | {timer.first_job_s:.2f} | {ours:,.0f} | {theirs} |", flush=True)
+            print(
+                f"| {name} | {timer.first_job.seconds:.2f} | {ours:,.0f} | {theirs} |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from tests.programs import PATIENCE_SECONDS, eventually, free_port
 ROOT = Path(__file__).parent.parent
 PENGUINS = ROOT / "examples" / "penguins.csv"
 EPOCHAL = Path(sys.executable).with_name("epochal")
+LOG_NAME = "processes.log"
 
 # For tests of `api` whose subject does not depend on the database.
 on_sqlite = pytest.mark.parametrize("api", ["sqlite"], indirect=True)
@@ -165,7 +166,7 @@ class Deployment:
         self.folder = folder
         self.program = program
         self.settings = settings
-        self.log = folder / "processes.log"
+        self.log = folder / LOG_NAME
         self._processes = []
         self._clients = []
 

@@ -1,7 +1,6 @@
 """From a row's columns to a network's inputs: the same code in training and in prediction."""
 
 import math
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Self
 
@@ -149,9 +148,6 @@ class Preprocessing(Definition):
     def encoded_bytes(self, columns: Columns) -> int:
         return self.row_bytes(columns) * count_rows(columns, self.columns[0].name)
 
-    def rows_a_block(self, columns: Columns) -> int:
-        return max(1, _BLOCK_BYTES // self.row_bytes(columns))
-
     @cached_property
     def _fixed_width(self) -> int | None:
         return None if any(None in shape for shape in self.shapes.values()) else _width(self.shapes)
@@ -163,11 +159,10 @@ class Preprocessing(Definition):
     def encode_rows(self, columns: Columns, rows: Array) -> Examples:
         return self.encode({own.name: columns[own.name].take(rows) for own in self.columns})
 
-    def encode_in_blocks(self, columns: Columns, rows: Array) -> Iterator[Examples]:
-        """A row takes many times its room once encoded, so a large table is never held whole."""
-        block = self.rows_a_block(columns)
-        for start in range(0, len(rows), block):
-            yield self.encode_rows(columns, rows[start : start + block])
+    def blocks(self, columns: Columns, rows: Array) -> list[Array]:
+        """The rows in runs to encode in turn, since encoded rows take many times their room."""
+        size = max(1, _BLOCK_BYTES // self.row_bytes(columns))
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
 
     def encode(self, columns: Columns) -> Examples:
         """Encode columns that were bound to `self.columns`."""

@@ -88,12 +88,12 @@ class Rows:
         if self._is_whole_table and all(each.tensor for each in preprocessing.inputs):
             return preprocessing.encode(self.columns)  # which may need no copy at all
         varies = any(None in shape for shape in preprocessing.shapes.values())
-        if varies or len(self) <= preprocessing.rows_a_block(self.columns):
+        if varies or len(blocks := preprocessing.blocks(self.columns, self.indices)) <= 1:
             return preprocessing.encode_rows(self.columns, self.indices)
         inputs: dict[str, Array] = {}
         start = 0
-        for block in preprocessing.encode_in_blocks(self.columns, self.indices):
-            for name, part in block.inputs.items():
+        for block in blocks:
+            for name, part in preprocessing.encode_rows(self.columns, block).inputs.items():
                 if name not in inputs:
                     inputs[name] = np.empty((len(self), *part.shape[1:]), part.dtype)
                 inputs[name][start : start + len(block)] = part

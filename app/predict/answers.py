@@ -1,5 +1,6 @@
 """Answers for rows and for files. Both become columns, and from there take the same path."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,7 @@ from app.tables.layout import no_rows
 
 _ROW_LIMITS, ROW_HINTS = Limits(), Hints()
 _ANSWERED_NUMBER_BYTES = 32  # as a float, and then as text
+_BLOCKS_AT_ONCE = 2  # one is encoded while the other is in the network
 _FORMULA = r"^[=+\-@\t\r]"
 
 
@@ -136,14 +138,20 @@ def _predict_in_blocks(
 ) -> list[Array]:
     preprocessing = model.file.preprocessing
     rows = count_rows(columns, preprocessing.columns[0].name)
-    block = min(rows, preprocessing.rows_a_block(columns))
-    limits.check_unpacked(block * preprocessing.row_bytes(columns), "Once encoded, the data")
     entries = rows if lengths is None else int(lengths.sum())
     outputs = sum(target.outputs for target in model.file.targets)
     limits.check_unpacked(_ANSWERED_NUMBER_BYTES * entries * outputs, "The answer")
-    if rows == block:
+    first, *others = blocks = preprocessing.blocks(columns, np.arange(rows))
+    limits.check_unpacked(len(first) * preprocessing.row_bytes(columns), "Once encoded, the data")
+    if not others:
         return model.predict(preprocessing.encode(columns))
-    parts = map(model.predict, preprocessing.encode_in_blocks(columns, np.arange(rows)))
+
+    @np.errstate(all="ignore")
+    def predict(block: Array) -> list[Array]:
+        return model.predict(preprocessing.encode_rows(columns, block))
+
+    with ThreadPoolExecutor(_BLOCKS_AT_ONCE) as pool:
+        parts = list(pool.map(predict, blocks))
     return [np.concatenate(own) for own in zip(*parts, strict=True)]
 
 

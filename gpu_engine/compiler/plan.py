@@ -56,7 +56,8 @@ def plan(programs: Mapping[str, Program], *, for_caches: bool = False) -> Plan:
             states.setdefault(
                 state.name, (state.shape, layout.allocate("state", state.shape, 1, state.name))
             )
-        kernels = fuse(program, layout, {state: states[state.name][1] for state in used})
+        places = {state: states[state.name][1] for state in used}
+        kernels = fuse(program, layout, places, with_dots=for_caches)
         if for_caches:
             locality.sink_into_scans(kernels)
         for kernel in kernels:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gpu_engine.backends.cpu.ir import FLOAT, INT, INT32, VOID, Function, Index, Register, Type
 from gpu_engine.backends.cpu.nest import Point, Span, Step
+from gpu_engine.backends.cpu.target import Target
 from gpu_engine.backends.cpu.vector_math import OPERATIONS
 from gpu_engine.compiler.kernels import Kernel
 from gpu_engine.compiler.memory import Access, Buffer
@@ -29,9 +30,13 @@ class Cursor(NamedTuple):
 class Body:
     function: Function
     kernel: Kernel
-    lanes: int
+    target: Target
     pointers: Mapping[Buffer, Register]
     step: Step
+
+    @property
+    def lanes(self) -> int:
+        return self.target.lanes
 
     @property
     def vector(self) -> Type:
@@ -89,6 +94,8 @@ class Body:
             address.store(value.first_lane())
         elif stride == 1 and cursor.length == self.lanes:
             address.store(value)
+        elif stride == 1 and isinstance(cursor.length, int) and not self.target.has_quick_masks:
+            address.store(value.shuffle(value, range(cursor.length)))
         else:
             addresses = self._lane_addresses(address, stride)
             name = f"llvm.masked.{'store' if stride == 1 else 'scatter'}.{self._suffix(addresses)}"

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from gpu_engine.backends.cpu.body import Body
+from gpu_engine.backends.cpu.dot import write_dot_products
 from gpu_engine.backends.cpu.elementwise import write_elementwise
 from gpu_engine.backends.cpu.ir import INT, POINTER, VOID, Function, Module, Register, Variable
 from gpu_engine.backends.cpu.matmul import write_matmul, write_outer_product
@@ -87,11 +88,13 @@ class _ModuleWriter:
             step = step._replace(thread=0, threads=1)
         if batch_size == 1:
             step = step._replace(rows=1)
-        body = Body(function, kernel, self.target.lanes, pointers, step)
+        body = Body(function, kernel, self.target, pointers, step)
         nest = Nest(function, kernel.shape + kernel.depth, step)
         match kernel.core:
             case MatMul() if not kernel.depth:
                 write_outer_product(body, nest)
+            case MatMul() if kernel.factors[1].strides[len(kernel.shape) - 1] > 1:
+                write_dot_products(body, nest)
             case MatMul():
                 write_matmul(body, nest, self.target, batch_size, threads)
             case Reduce():

@@ -120,7 +120,8 @@ class Register:
     def shuffle(self, other: Register, picks: Sequence[int]) -> Register:
         """Lanes picked from this vector followed by `other`."""
         mask = self.function.vector(picks)
-        return self.function.pure(self.type, f"shufflevector {self}, {other}, {mask}")
+        picked = Type(self.type.element, len(picks))
+        return self.function.pure(picked, f"shufflevector {self}, {other}, {mask}")
 
     def first_lane(self) -> Register:
         return self.function.pure(Type(self.type.element), f"extractelement {self}, i32 0")

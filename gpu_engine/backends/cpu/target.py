@@ -27,5 +27,10 @@ class Target:
     def registers(self) -> int:
         return 32 if self._has("avx512f") or self.is_arm else 16
 
+    @property
+    def has_quick_masks(self) -> bool:
+        """Without AVX-512, a few plain stores beat a masked one, on AMD by far."""
+        return self._has("avx512f")
+
     def _has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")

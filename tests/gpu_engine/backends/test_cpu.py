@@ -91,6 +91,16 @@ def test_sums_over_groups_of_rows_agree_too(batch_size, threads):
     assert_close(shared, trained(*case, EXACT), 1e-5)
 
 
+@pytest.mark.parametrize("widths", [(17, 3), (33, 16, 9), (2, 41, 25, 2)])
+def test_a_batch_of_one_row_needs_no_transposed_weights(widths):
+    model, examples = make_case([dense(units, "tanh") for units in widths], rows=9)
+    case = (model, examples, Training(batch_size=1, epochs=1, optimizer={"type": "sgd"}))
+    plan = Session(model, case[2], examples, None, CpuBackend()).machine.plan
+
+    assert all(kernel.core for kernel in plan.routines[TRAIN].kernels if len(kernel.shape) > 1)
+    assert_close(trained(*case, CpuBackend()), trained(*case, EXACT), 1e-5)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_code_for_arm_compiles_to_neon(kind):
     model, examples, training = random_case(kind, 0)
