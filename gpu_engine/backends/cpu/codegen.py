@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from gpu_engine.backends.cpu.body import Body
-from gpu_engine.backends.cpu.dot import write_dot_products
+from gpu_engine.backends.cpu.dot import is_dot_products, write_dot_products
 from gpu_engine.backends.cpu.elementwise import write_elementwise
 from gpu_engine.backends.cpu.ir import INT, POINTER, VOID, Function, Module, Register, Variable
 from gpu_engine.backends.cpu.matmul import write_matmul, write_outer_product
@@ -93,7 +93,7 @@ class _ModuleWriter:
         match kernel.core:
             case MatMul() if not kernel.depth:
                 write_outer_product(body, nest)
-            case MatMul() if kernel.factors[1].strides[len(kernel.shape) - 1] > 1:
+            case MatMul() if is_dot_products(kernel):
                 write_dot_products(body, nest)
             case MatMul():
                 write_matmul(body, nest, self.target, batch_size, threads)

@@ -3,8 +3,16 @@
 from gpu_engine.backends.cpu.body import Body, Cursor
 from gpu_engine.backends.cpu.ir import Register, Variable
 from gpu_engine.backends.cpu.nest import Nest, vectors_in
+from gpu_engine.compiler.kernels import Kernel
+from gpu_engine.graph.values import ROWS
 
 _OUTPUTS, _TERMS = 0, 1  # the kernel's two axes
+
+
+def is_dot_products(kernel: Kernel) -> bool:
+    row, matrix = kernel.factors
+    is_vector = len(kernel.shape) == 1 and ROWS not in kernel.shape + kernel.depth
+    return is_vector and row.strides == (0, 1) and matrix.strides[_TERMS] == 1
 
 
 def write_dot_products(body: Body, nest: Nest) -> None:

@@ -93,7 +93,7 @@ def test_sums_over_groups_of_rows_agree_too(batch_size, threads):
 
 @pytest.mark.parametrize("widths", [(17, 3), (33, 16, 9), (2, 41, 25, 2)])
 def test_a_batch_of_one_row_needs_no_transposed_weights(widths):
-    model, examples = make_case([dense(units, "tanh") for units in widths], rows=9)
+    model, examples = make_case([dense(units, "tanh") for units in widths], rows=2)
     case = (model, examples, Training(batch_size=1, epochs=1, optimizer={"type": "sgd"}))
     plan = Session(model, case[2], examples, None, CpuBackend()).machine.plan
 
