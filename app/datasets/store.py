@@ -1,7 +1,9 @@
 """Datasets in the database."""
 
+import threading
 from datetime import datetime
 
+from cachetools import LRUCache, cached
 from sqlalchemy import Connection, RowMapping, delete, insert, select
 
 from app.database import blobs
@@ -10,8 +12,11 @@ from app.database.pages import Page, PageRequest, read_page
 from app.database.schema import datasets, jobs
 from app.ids import is_id
 from app.jobs.store import require_unused
+from app.limits import MEBIBYTE
 from app.problems import Problem
 from app.tables import Table, TableSummary
+
+_KEPT_BYTES = 64 * MEBIBYTE
 
 
 class DatasetView(TableSummary):
@@ -39,10 +44,15 @@ def page(connection: Connection, request: PageRequest) -> Page[DatasetView]:
 
 
 def load(connection: Connection, dataset_id: str) -> Table:
-    data = blobs.read(connection, _row(connection, dataset_id)["blob_id"])
-    if not data:
+    return Table.from_bytes(_read(connection, dataset_id, _row(connection, dataset_id)["blob_id"]))
+
+
+@cached(LRUCache(_KEPT_BYTES, len), lambda _connection, _id, blob_id: blob_id, threading.Lock())
+def _read(connection: Connection, dataset_id: str, blob_id: str) -> bytes:
+    """A blob never changes, and jobs on one dataset tend to come in a row."""
+    if not (data := blobs.read(connection, blob_id)):
         raise _not_found(dataset_id)
-    return Table.from_bytes(data)
+    return data
 
 
 def remove(connection: Connection, dataset_id: str) -> None:
