@@ -9,6 +9,7 @@ import uvicorn
 from app.api import create_app, with_front
 from app.background import StopFlag
 from app.cli.supervisor import supervised_workers
+from app.collector import spare_the_collector
 from app.database import blobs
 from app.database.startup import open_database
 from app.http.access import is_loopback
@@ -60,5 +61,6 @@ def run_server(settings: Settings, host: str, port: int, workers: int, stopping:
             access_log=False,
             timeout_graceful_shutdown=REQUEST_GRACE_SECONDS,
         )
+        spare_the_collector()
         _Server(config, stopping).run()
     database.close()

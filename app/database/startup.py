@@ -75,6 +75,7 @@ def _migration_lock(database: Database) -> Iterator[Connection]:
             database.engine.connect() as connection,
             closing(connection.connection.cursor()) as raw,
         ):
+            raw.execute("PRAGMA page_size = 16384")  # for a new file, most of which will be blobs
             raw.execute("PRAGMA journal_mode = WAL")
         with database.write() as connection:
             yield connection

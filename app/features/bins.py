@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
-from app.features.scaling import CHUNK
+from app.features.scaling import CHUNK, quantiles
 from app.tables.columns import Array
 from gpu_engine import Definition
 
@@ -39,7 +39,7 @@ class Bins(Definition):
         """Each of a column's bins has equally many rows."""
         if not binning.most:
             return None
-        edges = [_quantiles(column, binning.most) for column in columns]
+        edges = [_edges(column, binning.most) for column in columns]
         # So that a column weighs the same however many bins it has.
         gain = [binning.gain / max(1, len(own) - 1) ** 0.5 for own in edges]
         return cls(edges=edges, gain=gain) if any(edges) else None
@@ -73,7 +73,6 @@ class Bins(Definition):
         return result
 
 
-def _quantiles(column: Array, count: int) -> list[float]:
-    present = column[~np.isnan(column)].astype(np.float64)
-    edges = np.unique(np.quantile(present if len(present) else [0], np.linspace(0, 1, count + 1)))
+def _edges(column: Array, count: int) -> list[float]:
+    edges = np.unique(quantiles(column, np.linspace(0, 1, count + 1)))
     return edges.tolist() if len(edges) > 2 else []  # one bin would repeat the scaled value

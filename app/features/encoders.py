@@ -15,7 +15,7 @@ from app.features import scaling, steps
 from app.features.bins import Binning, Bins
 from app.features.ranges import Ranges
 from app.features.scaling import Scaling
-from app.features.schema import Columns, scalars, side_by_side
+from app.features.schema import Block, Columns, scalars, side_by_side
 from app.features.text import Text
 from app.problems import Notice
 from app.tables.columns import NO_KEY, Array, Arrays, Keyed, Scalars, starts
@@ -71,7 +71,9 @@ class Numbers(Definition):
     def check(self, columns: Columns) -> list[Notice]:
         if self.ranges is None:
             return []
-        return self.ranges.check(self.columns, side_by_side(columns, self.columns), "{:g}".format)
+        if isinstance(columns, Block):
+            return self.ranges.check(self.columns, side_by_side(columns, self.columns))
+        return self.ranges.check_columns({n: scalars(columns, n).numbers() for n in self.columns})
 
     def encode(self, columns: Columns) -> list[Array]:
         values = side_by_side(columns, self.columns)
@@ -272,7 +274,7 @@ class Tensor(_OneColumn):
     def check(self, columns: Columns) -> list[Notice]:
         if self.ranges is None or (given := columns[self.column].values) is None:
             return []
-        return self.ranges.check(self.columns * self.width, given, "{:g}".format)
+        return self.ranges.check(self.columns * self.width, given)
 
     def encode(self, columns: Columns) -> list[Array]:
         values, lengths = self._scaled(columns)
@@ -337,7 +339,7 @@ class Keys(_OneColumn):
             )
             warnings.append(Notice(code="unseen_key", detail=detail, column=self.column))
         if self.ranges:
-            warnings += self.ranges.check(self.columns * self.width, values, "{:g}".format)
+            warnings += self.ranges.check(self.columns * self.width, values)
         return warnings
 
     def encode(self, columns: Columns) -> list[Array]:

@@ -1,6 +1,6 @@
 """What training saw of each number. Beyond that, a network's answer levels off."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Self
 
@@ -35,7 +35,23 @@ class Ranges(Definition):
         margin = np.where(high > low, _MARGIN * (high - low), np.inf)  # a constant is not read
         return low - margin, high + margin
 
-    def check(self, names: list[str], values: Array, spell: Callable[[float], str]) -> list[Notice]:
+    def check_columns(self, columns: Mapping[str, Array]) -> list[Notice]:
+        """As `check`, but only those columns are copied that have something to warn of."""
+        names, (low, high) = list(columns), self.bounds
+        far = [
+            at
+            for at, own in enumerate(columns.values())
+            if np.fmin.reduce(own) < low[at] or np.fmax.reduce(own) > high[at]
+        ][:_MOST_NAMED]
+        if not far:
+            return []
+        part = Ranges(low=[self.low[at] for at in far], high=[self.high[at] for at in far])
+        values = np.array([columns[names[at]] for at in far]).T
+        return part.check([names[at] for at in far], values)
+
+    def check(
+        self, names: list[str], values: Array, spell: Callable[[float], str] = "{:g}".format
+    ) -> list[Notice]:
         """Warn of [rows, numbers] that lie far outside, once for each column's name."""
         low, high = self.bounds
         is_far = (values < low) | (values > high)

@@ -6,12 +6,14 @@ from typing import Self
 import numpy as np
 from pydantic import PositiveFloat, model_validator
 
+from app.features.splitting import GOLDEN
 from app.tables.columns import Array
 from gpu_engine import Definition
 
 KNEE = 3.0
 CHUNK = 2**17  # numbers at a time: temporaries stay in the cache, whatever the table's size
 _FIT_NUMBERS = 2**22
+_QUANTILE_VALUES = 100_000
 
 
 class Scaling(Definition):
@@ -74,13 +76,25 @@ def robust(columns: list[Array]) -> Scaling:
     """Scale by median and interquartile range. Outliers are damped, but keep their order."""
     centers, spreads = [], []
     for column in columns:
-        present = column[~np.isnan(column)].astype(np.float64)
-        low, q1, median, q3, high = np.quantile(
-            present if len(present) else [0.0], [0, 0.25, 0.5, 0.75, 1]
-        )
+        q1, median, q3 = quantiles(column, [0.25, 0.5, 0.75])
         centers.append(float(median))
-        spreads.append(q3 - q1 or (high - low) / 2)
+        spreads.append(q3 - q1 or np.ptp(_present(column).astype(np.float64)) / 2)
     return Scaling(fill=centers, center=centers, factor=_reciprocal(np.array(spreads)), knee=KNEE)
+
+
+def quantiles(column: Array, shares: list[float] | Array) -> Array:
+    """Without its gaps, and of a long column from evenly spread values."""
+    present = _present(column)
+    if len(present) > _QUANTILE_VALUES:  # not every nth, which may fall in step with a cycle
+        places = np.arange(_QUANTILE_VALUES) * GOLDEN % 1 * len(present)
+        present = np.append(present[places.astype(np.intp)], [present.min(), present.max()])
+    ranks = np.arange(len(present))  # np.quantile takes ten times as long over a short column
+    return np.asarray(np.interp(np.multiply(shares, ranks[-1]), ranks, np.sort(present)))
+
+
+def _present(column: Array) -> Array:
+    gaps = np.isnan(column)
+    return np.zeros(1) if gaps.all() else column[~gaps] if gaps.any() else column
 
 
 def standard(values: Array, knee: float | None) -> Scaling:

@@ -11,6 +11,7 @@ from app.problems import Problem
 from app.tables.columns import NO_KEY, Array, Arrays, Column, ColumnType, Keyed, Scalars
 from app.tables.inference import Hints, read_together, retype
 from app.tables.options import PLAIN, Notation
+from app.tables.plain import read_plain
 from app.tables.spelling import label_key, nearest, quote
 from gpu_engine import Definition
 
@@ -84,11 +85,14 @@ def absent(name: str, names: Collection[str], row: int | None = None) -> Problem
 
 def bind(schema: Sequence[ColumnSchema], columns: Columns, hints: Hints) -> dict[str, Column]:
     """Return the model's columns, each read as the model's type, under the model's names."""
-    readers = []
+    found = []
     for wanted in schema:
         if (name := find_name(wanted.name, columns)) is None:
             raise absent(wanted.name, columns.keys() - {other.name for other in schema})
-        readers.append(partial(_conform, columns[name], wanted))
+        found.append((columns[name], wanted))
+    numbers = [column for column, wanted in found if wanted.type == "number"]
+    plain = read_plain(numbers, hints.options.decimal)  # together, which spares a wide table
+    readers = [partial(_conform, plain.get(own.name, own), wanted) for own, wanted in found]
     bound = read_together(readers, hints)
     return {wanted.name: column for wanted, column in zip(schema, bound, strict=True)}
 

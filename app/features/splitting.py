@@ -6,7 +6,7 @@ import numpy as np
 
 from app.tables.columns import Array
 
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over 0 to 1
+GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over 0 to 1
 
 
 def _uniform(count: int, seed: int) -> Array:
@@ -40,7 +40,7 @@ def member_masks(
     # Each run of `count` sorted rows is dealt to the members, beginning with a random one.
     ranks = np.lexsort((noise[:rows], strata)).argsort()
     dealt = ranks + (noise[rows:][ranks // count] * count).astype(np.intp)
-    within = (ranks // count + 0.5) * _GOLDEN % 1
+    within = (ranks // count + 0.5) * GOLDEN % 1
     marks = [(dealt - member) % count + within < share * count for member in range(count)]
     return [_sparing_each(strata, own) for own in marks] if keep_each else marks
 

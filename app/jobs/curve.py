@@ -54,15 +54,20 @@ def clear(connection: Connection, job_id: str) -> None:
     connection.execute(delete(curve_batches).where(curve_batches.c.job_id == job_id))
 
 
-def read(
+def read(connection: Connection, job_id: str, *, max_points: int, after_epoch: int = 0) -> Curve:
+    plain = read_plain(connection, job_id, max_points=max_points, after_epoch=after_epoch)
+    return Curve.model_validate(plain)
+
+
+def read_plain(
     connection: Connection,
     job_id: str,
     *,
     max_points: int,
     after_epoch: int = 0,
     brainjs: BrainjsOptions | None = None,
-) -> Curve:
-    """Points in order. Above `max_points` they are evenly thinned; the first and last stay."""
+) -> dict[str, list[dict[str, float | None]]]:
+    """A `Curve` as JSON has it. Above `max_points` it is evenly thinned; the ends stay."""
     batches = connection.scalars(
         select(curve_batches.c.series)
         .where(curve_batches.c.job_id == job_id, curve_batches.c.last_epoch > after_epoch)
@@ -78,14 +83,17 @@ def read(
         kept = np.flatnonzero((epochs > after_epoch) & (epochs % period == 0))
         if len(kept) > max_points:
             kept = kept[np.linspace(0, len(kept) - 1, max_points).round().astype(int)]
-        return list(map(int, kept))
+        places: list[int] = kept.tolist()
+        return places
 
     def statuses(period: int) -> list[dict[str, float | None]]:
         return [{"iterations": int(epochs[at]), "error": losses[at]} for at in every(period)]
 
-    curve = {"points": [{name: values[at] for name, values in series.items()} for at in every(1)]}
+    kept, names = every(1), [name for name in series if name != "member" or any(series[name])]
+    rows = zip(*(map(series[name].__getitem__, kept) for name in names), strict=True)
+    curve = {"points": [dict(zip(names, row, strict=True)) for row in rows]}
     if brainjs:
         curve["callbacks"] = statuses(brainjs.callbackPeriod)
         if brainjs.log:
             curve["log"] = statuses(brainjs.logPeriod)
-    return Curve.model_validate(curve)
+    return curve

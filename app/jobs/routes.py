@@ -3,6 +3,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import Annotated
 
+import orjson
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from sqlalchemy import Connection
@@ -100,16 +101,17 @@ async def _existing_job(id: str, services: Context) -> str:
 ExistingJob = Annotated[str, Depends(_existing_job)]
 
 
-@router.get("/jobs/{id}/curve", response_model_exclude_unset=True)
+@router.get("/jobs/{id}/curve", response_model=Curve)
 async def get_curve(
     id: str,
     services: Context,
     max_points: Annotated[int, Query(ge=2)] = DEFAULT_MAX_POINTS,
-) -> Curve:
+) -> Response:
     """The training and validation loss of each epoch so far, evenly thinned above `max_points`."""
     options = (await services.read(store.get, id)).spec.get("brainjs")
     brainjs = options and BrainjsOptions.model_validate(options)
-    return await services.read(curve.read, id, max_points=max_points, brainjs=brainjs)
+    plain = await services.read(curve.read_plain, id, max_points=max_points, brainjs=brainjs)
+    return Response(orjson.dumps(plain), media_type="application/json")
 
 
 @router.get("/jobs/{id}/events", response_class=EventSourceResponse)

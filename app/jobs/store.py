@@ -54,7 +54,8 @@ class JobView(BaseModel):
 _folds = jobs.alias("folds")
 _is_own_fold = _folds.c.parent_id == jobs.c.id
 _FIRST_FOLD_START = select(func.min(_folds.c.started_at)).where(_is_own_fold).scalar_subquery()
-_FOLDS_DONE = select(func.count()).where(_is_own_fold, _folds.c.status == Status.SUCCEEDED)
+# Not in WHERE, where SQLite would take the index on status and visit every job that succeeded.
+_FOLDS_DONE = select(func.count().filter(_folds.c.status == Status.SUCCEEDED)).where(_is_own_fold)
 # A job is queued in the table while its folds run, but to its user it is running.
 SHOWN_STATUS = case(
     ((jobs.c.status == Status.QUEUED) & _FIRST_FOLD_START.is_not(None), Status.RUNNING.value),

@@ -95,7 +95,8 @@ def predict_rows(
 def predict_file(
     model: TrainedModel, data: bytes, filename: str | None, options: ReadOptions, limits: Limits
 ) -> Answer | Forecast:
-    cells = read_to_predict(data, filename, options, limits)
+    numbers = {column.name for column in model.file.input_schema if column.type == "number"}
+    cells = read_to_predict(data, filename, options, limits, numbers)
     hints = Hints(options, delimiter=cells.reading.delimiter)
     if cells.rows:
         return predict_rows(model, cells.rows, limits, hints)

@@ -4,8 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -16,8 +17,11 @@ from app.limits import Limits
 from app.problems import Problem
 from app.tables.columns import Array, Column, Scalars
 from app.tables.layout import TOP_ROWS, Header, find_header, name_columns
+from app.tables.measurements import LARGE_ROWS, SAMPLE_ROWS, find_measurements
+from app.tables.options import ReadOptions
+from app.tables.plain import POINTED
 from app.tables.spelling import PADDING
-from app.tables.values import trimmed
+from app.tables.values import LARGEST, trimmed
 
 _DELIMITERS = "\t;,|"  # of two that fit equally well, the rarer in ordinary text wins
 _SEP_LINE = re.compile(r'"?sep=([\t -~])"?[,;\t]*\n', re.IGNORECASE)
@@ -27,8 +31,10 @@ _QUOTE, _NEWLINE = ord('"'), ord("\n")
 csv.field_size_limit(2**31 - 1)
 
 
-def read_delimited(text: str, limits: Limits) -> tuple[list[Column], Header, str, Array]:
-    """Return the columns as text, the header, the delimiter, and which rows are no blank line."""
+def read_delimited(
+    text: str, options: ReadOptions, limits: Limits
+) -> tuple[list[Column], Header, str, Array]:
+    """Return the columns, the header, the delimiter, and which rows are no blank line."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if declared := _SEP_LINE.match(text):
@@ -45,21 +51,57 @@ def read_delimited(text: str, limits: Limits) -> tuple[list[Column], Header, str
     # One field more than the header has may be a stray delimiter at the end of the row.
     names = name_columns(header.names, len(header.names) + 1)
     limits.check_unpacked(16 * len(names) * len(ends), "The file")
-    frame = pl.read_csv(
-        delimiter.encode() * (len(names) - 1) + b"\n" + body,  # polars sizes rows by the first
-        has_header=False,
-        separator=delimiter,
-        infer_schema=False,
-        truncate_ragged_lines=True,
-        null_values="",
-    )[1:]
-    if b'"' in data or any(pad in text for pad in PADDING if pad not in ("\n", delimiter)):
-        frame = frame.select(trimmed(pl.all()))
+    is_padded = b'"' in data or any(pad in text for pad in PADDING if pad not in ("\n", delimiter))
+    rows = delimiter.encode() * (len(names) - 1) + b"\n" + body  # polars sizes rows by the first
+    read = partial(_read_cells, rows, delimiter, len(names), is_padded)
+    frame = None
+    if options.decimal != "," and options.date_format is None and len(ends) >= LARGE_ROWS:
+        frame = _with_measurements(read)
+    frame = read({}) if frame is None else frame
     _check_widths(fields[start:], frame, header)
-    pairs = zip(names[:-1], frame, strict=False)
-    columns: list[Column] = [Scalars(name, "text", text=cells) for name, cells in pairs]
+    columns = [_column(name, cells) for name, cells in zip(names[:-1], frame, strict=False)]
     ends_in_quote = np.frombuffer(data, np.uint8)[ends - 1] == _QUOTE  # as a lone gap is written
     return columns, header, delimiter, ((fields > 1) | ends_in_quote)[start:]
+
+
+def _read_cells(
+    rows: bytes,
+    delimiter: str,
+    width: int,
+    is_padded: bool,
+    measurements: dict[str, str],
+    count: int | None = None,
+) -> pl.DataFrame:
+    """As text, but for the `measurements`."""
+    names = list(map(str, range(width)))
+    frame = pl.scan_csv(
+        rows,
+        has_header=False,
+        separator=delimiter,
+        schema={name: pl.Float64 if name in measurements else pl.String for name in names},
+        truncate_ragged_lines=True,
+        null_values=dict.fromkeys(names, "") | measurements,
+        n_rows=count,
+    ).collect()[1:]
+    return frame.with_columns(trimmed(pl.col(pl.String))) if is_padded else frame
+
+
+def _with_measurements(read: Callable[..., pl.DataFrame]) -> pl.DataFrame | None:
+    """None if there are none, or if a later cell of one needs a closer look."""
+    if not (measurements := find_measurements(read({}, SAMPLE_ROWS))):
+        return None
+    try:
+        frame = read(measurements)
+    except pl.exceptions.ComputeError:
+        return None
+    sizes = frame.select(pl.col(pl.Float64).abs().max()).to_numpy()
+    return frame if (sizes <= LARGEST).all() else None
+
+
+def _column(name: str, cells: pl.Series) -> Column:
+    if cells.dtype == pl.String:
+        return Scalars(name, "text", text=cells)
+    return Scalars(name, "number", cells.to_numpy(), notation=POINTED)
 
 
 def _survey(text: str, delimiter: str, limits: Limits) -> tuple[bytes, Array, Array, Header]:

@@ -177,9 +177,8 @@ def retype(column: Column, wanted: ColumnType, hints: Hints, known: Notation | N
         return replace(column, type=wanted, values=seconds, notation=_ISO)
     if wanted == "datetime" and (seconds := dates.from_serials(column)) is not None:
         return replace(column, type=wanted, values=seconds, notation=PLAIN)
-    is_written = wanted == "number" and column.values is None
-    if is_written and (plain := read_plain(column, hints.options.decimal)) is not None:
-        return plain
+    if wanted == "number" and (plain := read_plain([column], hints.options.decimal)):
+        return plain[column.name]
     if column.text is None:
         codes, labels = column.labels()
         column = replace(column, text=pl.Series(labels).gather(codes))

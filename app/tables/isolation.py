@@ -26,6 +26,14 @@ from app.tables.table import Table
 
 SMALL_FILE_BYTES, SMALL_TABLE_BYTES = 2 * MEBIBYTE, 64 * MEBIBYTE
 
+_READER_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "RUST_BACKTRACE": "0",
+    # With small pages, a third of a large file's time goes on touching new memory.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    "POLARS_THP": "1",
+}
+
 Result = TypeVar("Result")
 
 _idle_readers: list[subprocess.Popen[bytes]] = []
@@ -45,13 +53,16 @@ def read_to_store(
 
 
 def read_to_predict(
-    data: bytes, filename: str | None, options: ReadOptions, limits: Limits
+    data: bytes, filename: str | None, options: ReadOptions, limits: Limits, numbers: set[str]
 ) -> Cells:
+    """Columns that are named in `numbers` may come without their text."""
     if cells := _read_here(
         data, limits, lambda tight: reading.read_cells(data, filename, options, tight, True)
     ):
         return cells
-    order = Order(filename=filename, options=options, limits=limits, to_predict=True)
+    order = Order(
+        filename=filename, options=options, limits=limits, to_predict=True, numbers=numbers
+    )
     outcome, answer = _read_elsewhere(order, data)
     if outcome.of_rows:
         rows = [row for line in BytesIO(answer) for row in from_json(line)]
@@ -86,8 +97,8 @@ def _read_elsewhere(order: Order, data: bytes) -> tuple[Outcome, bytes]:
     # A reader that has held much is replaced, which gives its memory back.
     if outcome.status == 413 or len(data) + len(table) > SMALL_TABLE_BYTES:
         _dismiss(reader)
-    else:
-        _idle_readers.append(reader)
+        reader = _start_reader()
+    _idle_readers.append(reader)
     if outcome.cause:
         raise Problem(**dict(outcome.cause), status=outcome.status)
     return outcome, table
@@ -98,11 +109,16 @@ def _take_reader() -> subprocess.Popen[bytes]:
         while (reader := _idle_readers.pop()).poll() is not None:
             _dismiss(reader)
         return reader
+    return _start_reader()
+
+
+def _start_reader() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "app.tables.reader_process"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "RUST_BACKTRACE": "0"},
+        pipesize=MEBIBYTE,
+        env=os.environ | _READER_ENVIRONMENT,
         start_new_session=True,  # out of reach of Ctrl-C: it ends when its input closes
     )
 

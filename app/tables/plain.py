@@ -4,19 +4,20 @@ Columns are laid end to end in blocks, so a table of thousands of short columns 
 one of a few long ones. Whatever is doubtful is left to `app.tables.numbers`.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from app.tables.columns import Array, Scalars
+from app.tables.columns import Array, Column, Scalars
 from app.tables.options import PLAIN, Decimal, Notation
 from app.tables.spelling import MISSING_PATTERN
 from app.tables.values import LARGEST
 
 _BLOCK_CELLS = 2**18
-_POINTED = Notation(decimal=".")
+POINTED = Notation(decimal=".")
 _MAY_MARK_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 # A leading zero marks a code, and so do more digits than a float can hold.
 CODE = r"^(?:0\d+|\d{16,})$"
@@ -25,9 +26,7 @@ CODE = r"^(?:0\d+|\d{16,})$"
 def guess_plain(columns: list[Scalars], decimal: Decimal | None) -> dict[str, Scalars]:
     """Those of these columns of text that hold bare numbers, in the form in which to store them."""
     found = {}
-    count = max(1, _BLOCK_CELLS // len(columns[0])) if columns else 1
-    for start in range(0, len(columns), count):
-        block = _Block(columns[start : start + count], decimal)
+    for block in _blocks(columns, decimal):
         for at, column in block.plain_columns().items():
             if not block.has_codes[at]:
                 is_needless = block.prints_back[at].all() and not column.quoted
@@ -35,9 +34,17 @@ def guess_plain(columns: list[Scalars], decimal: Decimal | None) -> dict[str, Sc
     return found
 
 
-def read_plain(column: Scalars, decimal: Decimal | None) -> Scalars | None:
-    """The column as numbers, if all its cells are bare numbers or gaps."""
-    return _Block([column], decimal).plain_columns().get(0)
+def read_plain(columns: Iterable[Column], decimal: Decimal | None) -> dict[str, Scalars]:
+    """Those of these columns that are text, and all bare numbers or gaps, as numbers."""
+    written = [own for own in columns if isinstance(own, Scalars) and own.values is None]
+    blocks = _blocks(written, decimal)
+    return {own.name: own for block in blocks for own in block.plain_columns().values()}
+
+
+def _blocks(columns: list[Scalars], decimal: Decimal | None) -> Iterator["_Block"]:
+    count = max(1, _BLOCK_CELLS // max(1, len(columns[0]))) if columns else 1
+    for start in range(0, len(columns), count):
+        yield _Block(columns[start : start + count], decimal)
 
 
 def _without_text(column: Scalars) -> Scalars:
@@ -83,7 +90,7 @@ class _Block:
                 self._columns[at],
                 type="number",
                 values=self._numbers[at],
-                notation=_POINTED if has_points[at] else PLAIN,
+                notation=POINTED if has_points[at] else PLAIN,
             )
             for at in np.flatnonzero(is_plain).tolist()
         }

@@ -6,15 +6,18 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from typing import IO
 
 from pydantic import BaseModel
 from pydantic_core import to_json
 
+from app.collector import spare_the_collector
 from app.limits import MEBIBYTE, Limits, too_little_memory
 from app.problems import Cause, Problem
 from app.tables import reading
 from app.tables.options import Reading, ReadOptions
+from app.tables.plain import read_plain
 from app.tables.summary import TableSummary
 from app.tables.table import Table
 
@@ -29,6 +32,7 @@ class Order(BaseModel):
     options: ReadOptions
     limits: Limits
     to_predict: bool
+    numbers: set[str] = set()  # columns that a model reads as numbers, whose text can stay here
 
 
 class Outcome(BaseModel):
@@ -54,6 +58,7 @@ def receive(pipe: IO[bytes]) -> bytes:
 def _serve() -> None:
     """The reader's life. It keeps listening as it works, to end at once if the API does."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    spare_the_collector()
     with suppress(EOFError):
         while True:
             order = Order.model_validate_json(receive(sys.stdin.buffer))
@@ -86,7 +91,11 @@ def _read(order: Order, data: bytes) -> tuple[Outcome, bytes]:
         batches = (rows[at : at + ROWS_A_LINE] for at in range(0, len(rows), ROWS_A_LINE))
         return Outcome(of_rows=cells.reading), b"\n".join(map(to_json, batches))
     notes = TableSummary(rows=0, columns=[], warnings=cells.warnings, reading=cells.reading)
-    return Outcome(), Table({column.name: column for column in cells.columns}, notes).to_bytes()
+    columns = {column.name: column for column in cells.columns}
+    wanted = [column for column in cells.columns if column.name in order.numbers]
+    for name, column in read_plain(wanted, order.options.decimal).items():
+        columns[name] = replace(column, text=None)
+    return Outcome(), Table(columns, notes).to_bytes()
 
 
 def _cap_memory(size: int) -> None:

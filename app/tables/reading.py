@@ -90,7 +90,7 @@ def read_cells(
             raise _unsupported(kind)
 
     text, encoding = _decode(data, options.encoding)
-    if not text.strip():
+    if not text or text.isspace():
         raise no_rows()
     if _JSON_START.match(text) or suffix in _JSON_SUFFIXES:
         check_json(text.encode(errors="replace"), limits)
@@ -101,7 +101,7 @@ def read_cells(
         return Cells(columns_of(rows, limits), reading)
     if suffix in (".parquet", ".npz") or "\0" in text[:4]:
         raise Problem("unreadable_file", "The file is damaged, or in another `encoding`.")
-    columns, header, delimiter, is_written = read_delimited(text, limits)
+    columns, header, delimiter, is_written = read_delimited(text, options, limits)
     columns, warnings = tidy(columns, header, is_written if to_predict else None)
     reading = Reading(
         format="csv", encoding=encoding, delimiter=delimiter, skipped_rows=header.skipped_rows

@@ -1,5 +1,8 @@
 """What a user is told about a table and each of its columns."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+
 import numpy as np
 from pydantic import BaseModel, Field
 
@@ -10,6 +13,7 @@ from app.tables.options import Reading
 from app.tables.spelling import quote
 
 _SHOWN = 20
+_THREADS, _ROWS_FOR_THREADS = 4, 50_000
 _MANY_LABELS = 50_000
 
 
@@ -41,8 +45,11 @@ class TableSummary(BaseModel):
 
 
 def summarize(columns: list[Column], reading: Reading, warnings: list[Notice]) -> TableSummary:
-    warnings = list(warnings)
-    summaries = [summarize_column(column, warnings) for column in columns]
+    found: list[list[Notice]] = [[] for _ in columns]
+    with ThreadPoolExecutor(_THREADS) as pool:
+        each = pool.map if len(columns[0]) >= _ROWS_FOR_THREADS else map
+        summaries = list(each(summarize_column, columns, found))
+    warnings = [*warnings, *chain.from_iterable(found)]
     return TableSummary(rows=len(columns[0]), columns=summaries, warnings=warnings, reading=reading)
 
 
@@ -62,7 +69,8 @@ def summarize_column(column: Column, warnings: list[Notice]) -> ColumnSummary:
 
 def _describe_values(column: Scalars, summary: ColumnSummary) -> None:
     values = column.numbers()
-    present = np.sort(values[~np.isnan(values)])
+    present = values[~np.isnan(values)]
+    present.sort()
     summary.missing = len(values) - len(present)
     summary.distinct = int(np.count_nonzero(present[1:] != present[:-1])) + bool(len(present))
     summary.unit, summary.date_format = column.notation.unit, column.notation.date_format

@@ -104,7 +104,7 @@ def whole_file(api: Api, model: str, data: bytes) -> None:
 
     def over_http() -> bytes:
         options: dict[str, Any] = {"params": {"model": model}, "headers": {"Accept": "text/csv"}}
-        return api.post("/predict", content=data, **options).raise_for_status().content
+        return api.post("/predict", content=io.BytesIO(data), **options).raise_for_status().content
 
     def in_onnxruntime() -> list[Any]:
         frame, inputs = pd.read_csv(io.BytesIO(data), true_values=["yes"], false_values=["no"]), {}

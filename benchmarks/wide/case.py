@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,8 +26,12 @@ class Bench:
     files: httpx.Client  # of a server that does nothing but send the folder's files
 
     def upload(self, data: bytes, suffix: str = "csv") -> str:
-        response = self.api.post("/datasets", params={"filename": f"data.{suffix}"}, content=data)
+        response = self.send(f"/datasets?filename=data.{suffix}", data)
         return str(expect(response, 201)["id"])
+
+    def send(self, path: str, data: bytes, accept: str = "*/*") -> httpx.Response:
+        """As a file: given bytes, httpx copies all the rest after each write to its socket."""
+        return self.api.post(path, content=BytesIO(data), headers={"Accept": accept})
 
     def moving(self, data: bytes) -> Callable[[], bytes]:
         """Work that only brings these bytes from a file over HTTP."""

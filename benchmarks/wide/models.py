@@ -47,7 +47,7 @@ def _import(format: str, bench: Bench, parameters: int) -> Contest:
         json.loads(moved := move())
         (bench.folder / "kept").write_bytes(moved)
 
-    return Contest(lambda: expect(bench.api.post("/models", content=data), 201), parse_and_keep)
+    return Contest(lambda: expect(bench.send("/models", data), 201), parse_and_keep)
 
 
 _EXPORTS = {

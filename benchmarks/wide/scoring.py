@@ -39,9 +39,7 @@ def _models(bench: Bench) -> tuple[str, Pipeline]:
 
 
 def _predict(bench: Bench, model: str, data: bytes, accept: str = "text/csv") -> None:
-    headers = {"Accept": accept}
-    response = bench.api.post("/predict", params={"model": model}, content=data, headers=headers)
-    response.raise_for_status()
+    bench.send(f"/predict?model={model}", data, accept).raise_for_status()
 
 
 def _file(accept: str, bench: Bench, rows: int) -> Contest:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from app.features.encoders import OWN_SLOTS
+from app.features.scaling import quantiles
 from app.features.schema import bind
 from app.tables.inference import Hints
 from tests.tabular import codes, dense, npz, pets, plan, read
@@ -134,3 +135,9 @@ def test_float32_arrays_reach_the_engine_without_a_copy():
     inputs = rows.inputs(planned.preprocessing).inputs["input"]
     assert np.shares_memory(inputs, table.columns["input"].values)
     assert np.shares_memory(rows.outputs(planned.objective, (5,)), table.columns["output"].values)
+
+
+def test_quantiles_of_a_long_column_do_not_fall_in_step_with_its_cycle():
+    hours = np.arange(800_000) % 24.0
+
+    assert quantiles(hours, [0, 0.1, 0.4, 0.9, 1]).tolist() == [0, 2, 9, 21, 23]
