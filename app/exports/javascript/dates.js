@@ -8,20 +8,27 @@ const DATE_FIELDS = {
   "%B": "(?<monthName>[a-z]+)",
   "%b": "(?<monthName>[a-z]+)",
   "%d": "(?<day>\\d\\d?)",
+  "%H": "(?<hour>2[0-3]|[01]?\\d)",
+  "%I": "(?<hour>1[0-2]|0?[1-9])",
+  "%M": "(?<minute>[0-5]\\d)",
+  "%S": "(?<second>[0-5]\\d(?:\\.\\d+)?)",
+  "%p": "(?<half>[AP]M)",
+  "%z": "(?:Z|UTC|GMT|(?<sign>[-+])(?<zoneHour>\\d\\d):?(?<zoneMinute>\\d\\d)?)",
 };
-const TIME_OF_DAY =
-  "(?:(?:T|,? +)(?<hour>[01]?\\d|2[0-3]):(?<minute>[0-5]\\d)(?::(?<second>[0-5]\\d(?:\\.\\d+)?))?" +
-  " ?(?<half>[AP]M)? ?(?:Z|UTC|GMT|(?<sign>[-+])(?<zoneHour>\\d\\d):?(?<zoneMinute>\\d\\d)?)?)?";
+const TIME_OF_DAY = "(?:(?:T|,? +)%H:%M(?::%S)? ?%p? ?%z?)?";
 
 function parseDate(text, column) {
   if (Number(text) >= 10_000 && Number(text) <= 80_000) return Math.round((text - 25_569) * 86_400);
-  column.patterns ??= ["%Y-%m-%d", column.dateFormat ?? "%Y-%m-%d"].map((format) => {
-    const literal = (part) => part.replace(/[^\w\s]/g, "\\$&");
-    const date = format.replace(/%.|[^%]+/g, (part) => DATE_FIELDS[part] ?? literal(part));
-    return new RegExp(`^${date}${TIME_OF_DAY}$`, "i");
-  });
+  column.patterns ??= ["%Y-%m-%d", column.dateFormat ?? "%Y-%m-%d"].map(datePattern);
   const fields = column.patterns.map((pattern) => pattern.exec(text)?.groups).find(Boolean);
   return fields && secondsOf(fields);
+}
+
+/** A time of day may follow the date, unless the format has its own. */
+function datePattern(format) {
+  const escaped = format.replace(/[^\w\s%]/g, "\\$&");
+  const whole = /%[HIMSpz]/.test(format) ? escaped : escaped + TIME_OF_DAY;
+  return new RegExp(`^${whole.replace(/%\w/g, (code) => DATE_FIELDS[code] ?? code)}$`, "i");
 }
 
 function secondsOf({ year, shortYear, month, monthName, day = 1, half, sign, ...time }) {

@@ -184,3 +184,18 @@ def test_a_forecast_is_trained_and_asked(visitor):
 
     steps = [re.compile(f"^2021-0{month}-01") for month in (1, 2, 3)]
     expect(visitor.card("Forecast").locator("tbody tr")).to_have_text(steps)
+
+
+def test_a_model_is_imported_and_another_file_is_refused(visitor, server):
+    exported = server.export(server.train(line_job())["model_id"])
+    visitor.expected_refusals.add("422")
+
+    visitor.open("models")
+    visitor.page.get_by_label("Model name").fill("brought")
+    visitor.drop("penguins.csv", PENGUINS.read_text())
+    visitor.sees("can be imported")
+    visitor.drop("line.json", json.dumps(exported))
+    visitor.press("Open the model")
+
+    assert visitor.id_in_address("model") == server.get("/models/brought").json()["id"]
+    visitor.sees("Imported")

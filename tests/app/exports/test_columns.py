@@ -14,7 +14,7 @@ from app.predict.answers import predict_rows
 from app.problems import Problem
 from tests.app.exports.runtimes import assert_same, check_javascript, check_onnx, jolted
 from tests.service import ROOT
-from tests.tabular import LIMITS, dense, pets, refused, trained
+from tests.tabular import LIMITS, dense, pets, read, refused, trained
 
 AWKWARD = ["__proto__", "</script><!--", "\"'`${x}\\", "constructor", "a\u2028b", "_cast_1"]
 FROZEN = ROOT / "tests" / "frozen" / "0.1.0"
@@ -187,6 +187,18 @@ def test_javascript_refuses_what_the_service_does(node, classifier, row):
     error = node.call(module.write(classifier, "m"), [ROW, row])["error"]
     expected = (caught.value.code, caught.value.column, 2)
     assert (error["code"], error.get("column"), error["row"]) == expected
+
+
+@pytest.mark.parametrize(
+    "date_format", ["%d/%m/%Y %H:%M", "%I.%M.%S %p, %d %b %y", "%Y%m%dT%H%M%z"]
+)
+def test_javascript_reads_a_date_format_that_has_the_time_in_it(node, date_format):
+    first = datetime.fromisoformat("2023-01-01T00:10:20-03:30")
+    times = [(first + timedelta(minutes=317 * at)).strftime(date_format) for at in range(30)]
+    lines = [f"{time};{at / 7}" for at, time in enumerate(times)]
+    data = read("\n".join(["time;y", *lines]), date_format=date_format)
+    model = quickly(data, target="y", network=dense(4))
+    check_javascript(node, model, times)
 
 
 def test_javascript_finds_a_column_in_another_case(node, classifier):

@@ -1,5 +1,6 @@
 import { h } from "../lib/dom.js";
 import { created, MODEL } from "../parts/columns.js";
+import { importCard } from "../parts/importing.js";
 import { card, heading } from "../parts/layout.js";
 import { pagedList } from "../parts/list.js";
 import { empty } from "../parts/states.js";
@@ -14,5 +15,6 @@ export async function modelsView(visit) {
   return [
     heading(name ? `Versions of ${name}` : "Models", "Results are from held-out rows."),
     card(null, list),
+    importCard(),
   ];
 }
