@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from gpu_engine.backends.cpu import jit
 from gpu_engine.backends.cpu.build import build
 from gpu_engine.backends.cpu.codegen import Entry, entry_name
+from gpu_engine.backends.cpu.own_scratch import MOST_COPIED_FLOATS
 from gpu_engine.backends.cpu.target import Target
 from gpu_engine.backends.cpu.team import Team
 from gpu_engine.backends.interface import empty_outputs, row_count
@@ -44,6 +45,11 @@ class CpuMachine:
         self.seed = seed
         self.plan, self.team_sizes, self.library = build(programs, backend.target, backend.threads)
         self.arena = _aligned_zeros(self.plan.arena.size)
+        threads, size = max(self.team_sizes.values()), self.plan.arena.size
+        has_copies = threads > 1 and threads * size <= MOST_COPIED_FLOATS
+        self.own_arenas = [
+            _aligned_zeros(size) if has_copies else self.arena for _ in range(threads)
+        ]
         offsets = self.plan.arena.offsets
         for buffer, offset in offsets.items():
             if buffer.contents is not None:
@@ -78,12 +84,14 @@ class CpuRunner:
         addresses = (ctypes.c_void_p * len(self._arrays))(*(a.ctypes.data for a in self._arrays))
         address = machine.library.address(entry_name(list(machine.programs).index(program)))
         self._entry = partial(Entry(address), machine.arena.ctypes.data, addresses)
+        self._own_arenas = [arena.ctypes.data for arena in machine.own_arenas]
 
     def run(self, order: Array, start: int, stop: int, step: int) -> None:
         order = np.ascontiguousarray(order, np.int64)
         team, seed = self._team, self._machine.seed
         work = partial(self._entry, order.ctypes.data, team.arrivals, start, stop, step, seed)
-        team.run(work, stop - start)
+        own = self._own_arenas
+        team.run(lambda threads, thread: work(threads, thread, own[thread]), stop - start)
 
 
 def _aligned_zeros(size: int) -> Array:

@@ -11,6 +11,7 @@ from gpu_engine.backends.cpu.elementwise import write_elementwise
 from gpu_engine.backends.cpu.ir import INT, POINTER, VOID, Function, Module, Register, Variable
 from gpu_engine.backends.cpu.matmul import write_matmul, write_outer_product
 from gpu_engine.backends.cpu.nest import Nest, Span, Step
+from gpu_engine.backends.cpu.own_scratch import buffers_by_rows, groups_match_rows
 from gpu_engine.backends.cpu.reduction import write_reduction
 from gpu_engine.backends.cpu.runtime import denormals_flushed, prefetch_rows, write_barrier
 from gpu_engine.backends.cpu.target import Target
@@ -19,10 +20,11 @@ from gpu_engine.compiler.memory import Buffer, ceil_div
 from gpu_engine.compiler.plan import Plan, Routine
 from gpu_engine.graph.values import MatMul, Reduce
 
-Entry = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 6)
-"""(arena, arrays, order, arrivals, start, stop, step, seed, threads, thread).
+Entry = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 6, ctypes.c_void_p)
+"""(arena, arrays, order, arrivals, start, stop, step, seed, threads, thread, own).
 
-`arrays` has a pointer for each of `Routine.arrays`; `arrivals` is the barrier's counter, at 0.
+`arrays` has a pointer for each of `Routine.arrays`; `arrivals` is the barrier's counter, at 0;
+`own` is the thread's copy of the arena, or the arena again.
 """
 
 
@@ -48,15 +50,18 @@ class _ModuleWriter:
         function = Function(self.module)
         arena, arrays, order, arrivals = (function.parameter(POINTER) for _ in range(4))
         start, stop, first_step, seed, threads, thread = (function.parameter(INT) for _ in range(6))
+        own_arena = function.parameter(POINTER)
+        by_rows = buffers_by_rows(routine, team_size) if team_size > 1 else set()
         whole = {b: arrays.at(i, POINTER).load(POINTER) for i, b in enumerate(routine.arrays)}
         inputs = {buffer: array for buffer, array in whole.items() if buffer.kind == "input"}
-        goal = Variable(function.register(INT, 0))
+        goal, offsets = Variable(function.register(INT, 0)), self.plan.arena.offsets
 
         with denormals_flushed(function, self.target):
             for first in function.loop(start, stop, routine.batch_size):
                 rows = function.minimum(stop - first, routine.batch_size)
                 number = first_step + (first - start) // routine.batch_size
                 step = Step(rows, number, seed, 0, thread, threads)
+                scratch = groups_match_rows(function, routine, step).select(own_arena, arena)
                 pointers = {}
                 for buffer in routine.buffers:
                     if buffer.kind == "order":
@@ -64,9 +69,8 @@ class _ModuleWriter:
                     elif buffer.kind == "output":
                         pointers[buffer] = whole[buffer].at(first * buffer.size)
                     else:
-                        pointers[buffer] = whole.get(buffer) or arena.at(
-                            self.plan.arena.offsets[buffer]
-                        )
+                        home = scratch if buffer in by_rows else arena
+                        pointers[buffer] = whole.get(buffer) or home.at(offsets[buffer])
                 caller = _Caller(self, function, pointers, routine.batch_size, team_size)
                 for phase in routine.phases:
                     if phase is routine.phases[-1]:

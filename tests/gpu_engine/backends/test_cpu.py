@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -78,7 +79,7 @@ def test_deep_sums_made_in_parts_agree_too(kind, seed, by_rows, monkeypatch):
 
 
 @pytest.mark.usefixtures("eager_teams")
-@pytest.mark.parametrize(("batch_size", "threads"), [(32, 2), (70, 2), (70, 3)])
+@pytest.mark.parametrize(("batch_size", "threads"), [(32, 2), (64, 4), (70, 2), (70, 3)])
 def test_sums_over_groups_of_rows_agree_too(batch_size, threads):
     layers = [{"type": "gru", "units": 20}, dense(2)]
     model, examples = make_case(layers, (18, 3), rows=batch_size + 5)
@@ -89,6 +90,17 @@ def test_sums_over_groups_of_rows_agree_too(batch_size, threads):
     shared = trained(*case, CpuBackend(threads))
     assert_identical(shared, trained(*case, CpuBackend(threads=1)))
     assert_close(shared, trained(*case, EXACT), 1e-5)
+
+
+@pytest.mark.usefixtures("eager_teams")
+def test_a_team_that_shrinks_and_grows_gives_the_same_bits(monkeypatch):
+    model, examples = make_case([{"type": "gru", "units": 20}, dense(2)], (18, 3), rows=64 * 3 + 32)
+    case = (model, examples, Training(batch_size=64, epochs=6))
+    alone, sizes = trained(*case, CpuBackend(threads=1)), itertools.cycle([3, 2, 1, 4])
+    monkeypatch.setattr(team, "_WINDOW_SECONDS", 0)
+    monkeypatch.setattr(team.Staffing, "observe", lambda own, *_: setattr(own, "size", next(sizes)))
+
+    assert_identical(trained(*case, CpuBackend(threads=4)), alone)
 
 
 @pytest.mark.parametrize("widths", [(17, 3), (33, 16, 9), (2, 41, 25, 2)])
