@@ -154,14 +154,13 @@ class _Run:
         self._session = session
         self._training = training
         self._on_progress = on_progress
-        self._in_order = {
-            name: np.arange(len(runner.outputs[LOSS])) for name, runner in session.runners.items()
-        }
-        self._rows = len(self._in_order[TRAIN])
+        counts = {name: len(runner.outputs[LOSS]) for name, runner in session.runners.items()}
+        self._rows = counts[TRAIN]
+        self._validation_order = np.arange(counts.get(VALIDATE, 0))
         self._orders = (
             shuffles(self._rows, training.seed, earlier_epochs + len(start.losses))
             if training.shuffle
-            else itertools.repeat(self._in_order[TRAIN])
+            else itertools.repeat(np.arange(self._rows))
         )
         self._steps_per_call = dict.fromkeys(session.runners, 1)
         self._signature = start.signature
@@ -232,7 +231,7 @@ class _Run:
         step = session.first_step + len(self.losses) * session.steps_per_epoch
         loss = self._mean_loss(TRAIN, next(self._orders), self._visited, step)
         if VALIDATE in session.runners:
-            self._val_losses.append(self._mean_loss(VALIDATE, self._in_order[VALIDATE], 0, step))
+            self._val_losses.append(self._mean_loss(VALIDATE, self._validation_order, 0, step))
         self.losses.append(loss)
         self._visited = 0
 

@@ -4,7 +4,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-pytest.register_assert_rewrite("tests.programs", "tests.service")
+pytest.register_assert_rewrite("tests.programs", "tests.service", "tests.workers.faults")
 
 from app.database.startup import open_database  # noqa: E402
 from app.settings import Settings  # noqa: E402

@@ -59,7 +59,7 @@ def read(connection: Connection, blob_id: str) -> bytes:
         select(blob_chunks.c.data)
         .where(blob_chunks.c.blob_id == blob_id)
         .order_by(blob_chunks.c.position)
-        .execution_options(yield_per=8)
+        .execution_options(yield_per=2)
     )
     whole = BytesIO()
     whole.writelines(chunks)  # a join would hold every chunk and the result at once

@@ -78,6 +78,19 @@ def test_trials_with_folds_are_ranked_by_their_mean_and_the_best_can_win_the_nam
 
 
 @on_sqlite
+def test_a_hopeless_trial_is_pruned_once_four_have_finished(api):
+    job = line_job(epochs=100_000)
+    job["training"]["error_threshold"] = 1e-4  # which all but the slowest rate reach at once
+
+    sweep = finish(api, start(api, job, {RATE: [0.1, 0.09, 0.08, 0.07, 1e-9]}, seed=4))
+
+    assert [trial["status"] for trial in sweep["trials"]] == [*["succeeded"] * 4, "pruned"]
+    last = sweep["trials"][-1]
+    assert (last["params"], last["model_id"]) == ({RATE: 1e-9}, None)
+    assert 30_000 <= api.job(last["job_id"])["progress"]["epoch"] < 100_000
+
+
+@on_sqlite
 def test_a_sweep_fails_if_no_combination_is_valid(api):
     space = {"preprocess": ["none"], "bins": [4], "network.layers.0.units": [1]}
     sweep = finish(api, start(api, line_job(), space), "failed")
