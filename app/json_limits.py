@@ -15,9 +15,11 @@ def check_json(data: bytes, limits: Limits) -> None:
         return
     depth, size, in_string, escape = 0, 0, False, b""
     for start in range(0, len(data), MEBIBYTE):  # in pieces, between which other threads run
-        piece = (escape + data[start : start + MEBIBYTE]).replace(b"\\\\", b"")
+        piece = escape + data[start : start + MEBIBYTE]
+        if b"\\" in piece:
+            piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
         escape = b"\\" if piece.endswith(b"\\") else b""
-        marks = np.frombuffer(piece.replace(b'\\"', b"").translate(None, _NOT_STRUCTURE), np.uint8)
+        marks = np.frombuffer(piece.translate(None, _NOT_STRUCTURE), np.uint8)
         if not len(marks):
             continue
         quoted = np.logical_xor.accumulate(marks == ord('"')) ^ in_string

@@ -1,10 +1,10 @@
 """Tensors in JSON."""
 
-import base64
 import math
 from typing import Annotated, Self
 
 import numpy as np
+import pybase64
 from pydantic import Field
 
 from gpu_engine.definition.base import Count, Definition, DefinitionError
@@ -19,13 +19,13 @@ class TensorDocument(Definition):
 
     @classmethod
     def of(cls, array: Array) -> Self:
-        data = base64.b64encode(array.astype(_STORED_TYPE, copy=False).tobytes())
-        return cls(shape=list(array.shape), data=data.decode("ascii"))
+        data = array.astype(_STORED_TYPE, copy=False).tobytes()
+        return cls(shape=list(array.shape), data=pybase64.b64encode_as_string(data))
 
     def array(self, field: str) -> Array:
         """The numbers. `field` names this tensor in an error."""
         try:
-            raw = base64.b64decode(self.data, validate=True)
+            raw = pybase64.b64decode(self.data, validate=True)
         except ValueError as error:
             raise DefinitionError(field, f"The data of {field} is not base64.") from error
         if len(raw) != math.prod(self.shape) * _STORED_TYPE.itemsize:

@@ -46,21 +46,22 @@ def read_delimited(
         delimiter = "\t"
         data, ends, fields, header = _survey(text, delimiter, limits)
     start = header.first_data_row
-    body = memoryview(data)[ends[start - 1] + 1 if start else 0 :]
+    ends_in_quote = np.frombuffer(data, np.uint8)[ends - 1] == _QUOTE  # as a lone gap is written
 
     # One field more than the header has may be a stray delimiter at the end of the row.
     names = name_columns(header.names, len(header.names) + 1)
     limits.check_unpacked(16 * len(names) * len(ends), "The file")
     is_padded = b'"' in data or any(pad in text for pad in PADDING if pad not in ("\n", delimiter))
-    rows = delimiter.encode() * (len(names) - 1) + b"\n" + body  # polars sizes rows by the first
-    read = partial(_read_cells, rows, delimiter, len(names), is_padded)
+    widest = delimiter.encode() * (len(names) - 1) + b"\n"  # polars sizes rows by the first
+    data = widest + memoryview(data)[ends[start - 1] + 1 if start else 0 :]
+    read = partial(_read_cells, data, delimiter, len(names), is_padded)
     frame = None
     if options.decimal != "," and options.date_format is None and len(ends) >= LARGE_ROWS:
         frame = _with_measurements(read)
     frame = read({}) if frame is None else frame
+    del data, read  # the columns can have their memory
     _check_widths(fields[start:], frame, header)
     columns = [_column(name, cells) for name, cells in zip(names[:-1], frame, strict=False)]
-    ends_in_quote = np.frombuffer(data, np.uint8)[ends - 1] == _QUOTE  # as a lone gap is written
     return columns, header, delimiter, ((fields > 1) | ends_in_quote)[start:]
 
 
