@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
-import charset_normalizer
 import numpy as np
+from bs4.dammit import UnicodeDammit
 
 from app.json_limits import check_json
 from app.limits import Limits
@@ -30,6 +30,7 @@ _OTHER_FORMATS = {
     b"\x89PNG": "picture",
     b"\xff\xd8\xff": "picture",
 }
+_ENCODINGS = {"utf-8", "utf-16le", "utf-16be", "cp1252"}
 _JSON_START = re.compile(r'\s*(?:\{\s*"|\[\s*[\[{\]])')
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
@@ -125,13 +126,13 @@ def _unsupported(kind: str) -> Problem:
 
 def _decode(data: bytes, encoding: str | None) -> tuple[str, str]:
     if encoding is None:
-        match = charset_normalizer.from_bytes(
-            data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-        ).best()
-        if match is None:
+        # The first that fits. Guessing by what looks likelier takes some UTF-8 for Windows-1252.
+        found = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
+        text, name = found.unicode_markup or "", found.original_encoding or ""
+        if text and (name not in _ENCODINGS or found.contains_replacement_characters):
             detail = "The file is not UTF-8, UTF-16 or Windows-1252 text. Name its `encoding`."
             raise Problem("unreadable_file", detail, field="encoding")
-        return str(match), match.encoding.replace("_", "-")
+        return text, name
     try:
         return data.decode(encoding).removeprefix("\N{BYTE ORDER MARK}"), encoding
     except (LookupError, ValueError) as error:

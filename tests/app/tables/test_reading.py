@@ -120,6 +120,22 @@ def test_every_form_of_a_table_reads_the_same(form):
     }
 
 
+def test_utf_8_is_never_taken_for_windows_1252_however_odd_its_text():
+    heights = [-5, 2.919, 0.865]
+    lines = [f"{height:.4f},€".replace("-", "\N{MINUS SIGN}") for height in heights]
+    assert contents(read("\n".join(["height,unit", *lines]).encode())) == {
+        "height": ("number", heights),
+        "unit": ("category", ["€"] * 3),
+    }
+
+
+def test_text_in_another_encoding_needs_its_name():
+    data = "名前,点\n田中、太郎,1\n鈴木、花子,2\n".encode("shift_jis")
+    with refused("unreadable_file", "Windows-1252", field="encoding"):
+        read(data)
+    assert list(contents(read(data, encoding="shift_jis"))) == ["名前", "点"]
+
+
 def test_summary_says_how_the_file_was_read():
     summary = read(("Umsatz\n" + GERMAN).encode("cp1252")).describe()
     reading = {"format": "csv", "encoding": "cp1252", "delimiter": ";", "decimal": ","}
