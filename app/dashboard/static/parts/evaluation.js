@@ -5,7 +5,7 @@ import { confusion } from "../charts/matrix.js";
 import { scatter } from "../charts/scatter.js";
 import { path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { cell, count, moment, number, shorten } from "../lib/format.js";
+import { cell, compact, count, moment, number, shorten } from "../lib/format.js";
 import { card, select, table } from "./layout.js";
 import { provenance, scores } from "./scores.js";
 import { failure, loading, showIn, warnings } from "./states.js";
@@ -98,13 +98,15 @@ function plots({
 const sampleNote = (shown, rows) =>
   `${shown < rows ? `${shown} of the rows, at random. ` : ""}The nearer the diagonal, the better.`;
 
+const roughly = (value) => (Math.abs(value) < 1e3 ? number : compact)(Number(value.toPrecision(2)));
+
 function importanceCard(importance) {
   const entries = importance.slice(0, IMPORTANT_COLUMNS).map((own) => [own.column, own.importance]);
   const rest = importance.length - entries.length;
   return card(
     "Feature importance",
     h("p.muted", "How much the loss rises when a column is shuffled."),
-    bars(entries, (value) => number(Number(value.toPrecision(2)))),
+    bars(entries, roughly),
     rest > 0 && h("p.muted", `${count(rest, "more column")} below these.`),
   );
 }
