@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from threading import Event
 from typing import Any, NamedTuple
 
 import httpx
@@ -137,10 +138,10 @@ class Chaos:
         server.start()
 
 
-def submit_all(api: Api, specs: list[Json], waiting: int, deadline: float) -> list[str]:
+def submit_all(api: Api, specs: list[Json], waiting: int, is_over: Event) -> list[str]:
     """Keep so many jobs queued. A request that gets no answer is repeated under its key."""
     accepted: list[str] = []
-    while len(accepted) < len(specs) and time.monotonic() < deadline:
+    while len(accepted) < len(specs) and not is_over.is_set():
         spec = specs[len(accepted)]
         with suppress(httpx.TransportError):
             queued = api.get("/jobs", params={"status": "queued"})
@@ -173,11 +174,14 @@ def run(chaos: Chaos, jobs: int, deadline: float) -> Tally:
     kinds = {f"chaos-{number}": number % len(undisturbed) for number in range(jobs)}
     specs = [undisturbed[kind]["spec"] | {"name": name} for name, kind in kinds.items()]
 
+    waiting, is_over = WAITING_PER_WORKER * len(chaos.workers), Event()
     with ThreadPoolExecutor(1) as thread:
-        waiting = WAITING_PER_WORKER * len(chaos.workers)
-        submitting = thread.submit(submit_all, api, specs, waiting, deadline)
-        while not submitting.done():
-            chaos.strike()
+        submitting = thread.submit(submit_all, api, specs, waiting, is_over)
+        try:
+            while not submitting.done() and time.monotonic() < deadline:
+                chaos.strike()
+        finally:
+            is_over.set()
     while time.monotonic() < deadline:
         found = list(everything(api, "/jobs"))
         if all(job["finished_at"] for job in found):
