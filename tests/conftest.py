@@ -14,6 +14,11 @@ from tests.service import PENGUINS, Deployment  # noqa: E402
 MODES = ["sqlite", "postgres"]
 
 
+def pytest_collection_modifyitems(items):
+    """The workers' tests mostly wait. Left to the end, they would wait with the cores idle."""
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/workers/"))
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with running_postgres() as server:

@@ -49,6 +49,7 @@ def flat(row):
 
 ROWS = table()
 ROW = flat(ROWS[1])
+FEATURES = [name for name in ROW if name != "kind"]
 UNUSUAL = [
     dict.fromkeys(ROW),
     ROW | {"weight": 1e9, "stamp": 0, "age": -40, "day": "1950-06-01", "size": [1e6, None]},
@@ -66,9 +67,7 @@ def quickly(rows, **fields):
 @pytest.fixture(scope="module")
 def classifier():
     training = {"members": 2, "calibrate": True}
-    model = quickly(
-        ROWS, target="kind", features=[*ROW.keys() - {"kind"}], bins=4, training=training
-    )
+    model = quickly(ROWS, target="kind", features=FEATURES, bins=4, training=training)
     assert model.file.targets[0].temperature != 1
     return model
 

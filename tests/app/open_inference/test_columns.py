@@ -9,7 +9,7 @@ from app.models.tensors import output_tensors
 from app.open_inference.columns import predict_tensors, tensors_of
 from app.predict.answers import predict_rows
 from tests.app.exports.runtimes import as_tensors, assert_same, load_onnx
-from tests.app.exports.test_columns import ROW, ROWS, flat, quickly
+from tests.app.exports.test_columns import FEATURES, ROW, ROWS, flat, quickly
 from tests.tabular import LIMITS, dense, refused, trained
 
 ASKED = [*map(flat, ROWS[:12]), dict.fromkeys(ROW), ROW | {"coat": "feathers", "weight": 1e9}]
@@ -17,7 +17,7 @@ ASKED = [*map(flat, ROWS[:12]), dict.fromkeys(ROW), ROW | {"coat": "feathers", "
 
 @pytest.fixture(scope="module")
 def model():
-    return quickly(ROWS, target="kind", features=[*ROW.keys() - {"kind"}], network=dense(4))
+    return quickly(ROWS, target="kind", features=FEATURES, network=dense(4))
 
 
 def outputs(model, tensors):

@@ -15,7 +15,7 @@ from app.predict.gathering import Gathering
 from app.predict.served import Served
 from app.problems import Problem
 from gpu_engine import NotAtOnce
-from tests.app.exports.test_columns import ROW, ROWS, UNUSUAL, flat, quickly
+from tests.app.exports.test_columns import FEATURES, ROW, ROWS, UNUSUAL, flat, quickly
 from tests.programs import eventually
 from tests.service import A_PENGUIN, expect, expect_problem, line_job, on_sqlite
 from tests.tabular import LIMITS
@@ -27,7 +27,7 @@ def serve(model):
 
 @pytest.fixture(scope="module")
 def model():
-    return quickly(ROWS, target="kind", features=[*ROW.keys() - {"kind"}], training={"members": 2})
+    return quickly(ROWS, target="kind", features=FEATURES, training={"members": 2})
 
 
 def test_compiled_answers_match_the_reference_and_ignore_their_batch(model):
