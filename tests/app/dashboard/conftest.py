@@ -1,4 +1,4 @@
-"""One browser and one server, which has a key, for all of the dashboard's tests."""
+"""A browser, and one server with a key, for the dashboard's tests."""
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -15,8 +15,9 @@ def server(tmp_path_factory):
         yield deployment.serve()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
+    """No longer-lived, since Playwright's event loop would be in the way of other tests' loops."""
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     program = find_program("chromium")
     with sync_playwright() as playwright:
