@@ -6,7 +6,7 @@ import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -43,6 +43,8 @@ class Register:
     function: Function
     type: Type
     name: str
+    factors: tuple[Register, Register] | None = None
+    """If it is a product of floats."""
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -147,8 +149,21 @@ class Register:
         return self.type.element == "float"
 
     def _arithmetic(self, name: str, other: Term) -> Register:
-        # `contract` allows fused multiply-add. LLVM's other flags would reorder sums or hide NaN.
-        return self._binary(f"f{name} contract" if self._is_float else name, other)
+        # Products are fused into sums here: LLVM's choice would vary with the number of threads.
+        if not self._is_float:
+            return self._binary(name, other)
+        other = self.like(other)
+        if name == "mul":
+            return replace(self._binary("fmul", other), factors=(self, other))
+        if name == "div" or not (factors := other.factors or self.factors):
+            return self._binary(f"f{name}", other)
+        left, right = factors
+        if other.factors:
+            return (left._negated() if name == "sub" else left).intrinsic("fmuladd", right, self)
+        return left.intrinsic("fmuladd", right, other._negated() if name == "sub" else other)
+
+    def _negated(self) -> Register:
+        return self.function.pure(self.type, f"fneg {self}")
 
     def _binary(self, instruction: str, other: Term) -> Register:
         return self.function.pure(self.type, f"{instruction} {self}, {self.like(other).name}")
