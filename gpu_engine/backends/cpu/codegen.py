@@ -11,7 +11,7 @@ from gpu_engine.backends.cpu.elementwise import write_elementwise
 from gpu_engine.backends.cpu.ir import INT, POINTER, VOID, Function, Module, Register, Variable
 from gpu_engine.backends.cpu.matmul import write_matmul, write_outer_product
 from gpu_engine.backends.cpu.nest import Nest, Span, Step
-from gpu_engine.backends.cpu.own_scratch import buffers_by_rows, groups_match_rows
+from gpu_engine.backends.cpu.own_scratch import arena_for_rows, buffers_by_rows
 from gpu_engine.backends.cpu.reduction import write_reduction
 from gpu_engine.backends.cpu.runtime import denormals_flushed, prefetch_rows, write_barrier
 from gpu_engine.backends.cpu.target import Target
@@ -61,7 +61,7 @@ class _ModuleWriter:
                 rows = function.minimum(stop - first, routine.batch_size)
                 number = first_step + (first - start) // routine.batch_size
                 step = Step(rows, number, seed, 0, thread, threads)
-                scratch = groups_match_rows(function, routine, step).select(own_arena, arena)
+                scratch = arena_for_rows(routine, step, own_arena, arena)
                 pointers = {}
                 for buffer in routine.buffers:
                     if buffer.kind == "order":

@@ -47,7 +47,7 @@ def test_narrower_vectors_agree_too(target, kind, seed):
 
 
 @pytest.mark.usefixtures("eager_teams")
-@pytest.mark.parametrize("seed", [*range(4), 1020])  # the last could be fused in two ways
+@pytest.mark.parametrize("seed", [*range(5), 1020])  # the last could be fused in two ways
 @pytest.mark.parametrize("kind", KINDS)
 def test_results_do_not_depend_on_the_number_of_threads(kind, seed):
     case = random_case(kind, seed)
