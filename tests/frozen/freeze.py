@@ -17,6 +17,16 @@ import numpy as np
 from tests.service import Deployment, expect
 
 WORDS = ["red", "green", "blue", "small", "large", "round", "flat", "heavy", "light"]
+SPLITS = {
+    "by_range": {},
+    "by_class": {"target": "grade"},
+    "by_member": {"training": {"members": 3}},
+    "by_group": {"training": {"split_by": "shop"}},
+    "by_year": {"training": {"split_by": "year"}},
+    "by_date": {"training": {"split_by": "day"}},
+    "by_split_seed": {"training": {"split_seed": 7, "members": 2}},
+    "with_folds": {"folds": 3},
+}
 
 
 def examples():
@@ -58,24 +68,62 @@ def examples():
         "image": job(images, convolution),
         "brainjs": ({"data": keyed, "brainjs": {"iterations": 5}}, keyed[:2]),
         "forecast": (forecast, series),
+        **{name: job(visits(), [], **fields) for name, fields in SPLITS.items()},
     }
+
+
+def visits():
+    """Rows with groups, dates, gaps in both targets, and values as people write them."""
+    random = np.random.default_rng(1)
+    return [
+        {
+            "shop": f"shop {at % 9}",
+            "year": 2015 + at // 10,
+            "day": f"{at % 28 + 1:02}/{at // 5 + 1:02}/2024",
+            "opened": f"2024-03-{at % 28 + 1:02}T{at % 24:02}:30:00+02:00",
+            "born": f"{at % 28 + 1}.01.{(40 + at) % 100:02}",
+            "rent": f"{1 + at % 4}.{at * 13:03},50 \N{EURO SIGN}",
+            "region": ["EMEA", "APAC", "NA"][at % 3],
+            "open": ["yes", "no", "N/A"][at % 3],
+            "output": None if at % 11 == 5 else round(at % 7 + random.normal(), 2),
+            "grade": ["good", "bad", "NA", "fair"][at % 4],
+        }
+        for at in range(60)
+    ]
+
+
+def write_queue(deployment, kept):
+    """Leave each job queued a second time, with no worker to take it."""
+    api = deployment.serve(workers=0)
+    for name, entry in kept.items():
+        entry["queued_job"] = api.submit(api.job(entry["job"])["spec"] | {"name": f"{name} again"})
+
+
+def write_models(deployment, folder):
+    api, kept = deployment.serve(), {}
+    for name, (request, rows) in examples().items():
+        job = api.train(request | {"name": name})
+        held_out = api.post(f"/models/{name}/evaluate", json={"held_out": True})
+        kept[name] = {
+            "job": job["id"],
+            "curve": api.curve(job["id"]),
+            "metrics": job["metrics"],
+            "held_out": held_out.json() if held_out.is_success else None,
+            "inputs": rows,
+            "answer": api.predict(name, rows),
+        }
+        export = expect(api.get(f"/models/{name}/export"))
+        (folder / f"{name}.model.json").write_text(json.dumps(export) + "\n")
+    return kept
 
 
 def freeze(folder):
     folder.mkdir()
-    kept = {}
-    with TemporaryDirectory() as scratch, Deployment(Path(scratch)) as deployment:
-        api = deployment.serve()
-        for name, (request, rows) in examples().items():
-            job = api.train(request | {"name": name})
-            kept[name] = {
-                "job": job["id"],
-                "curve": api.curve(job["id"]),
-                "inputs": rows,
-                "answer": api.predict(name, rows),
-            }
-            export = expect(api.get(f"/models/{name}/export"))
-            (folder / f"{name}.model.json").write_text(json.dumps(export) + "\n")
+    with TemporaryDirectory() as scratch:
+        with Deployment(Path(scratch)) as deployment:
+            kept = write_models(deployment, folder)
+        with Deployment(Path(scratch)) as deployment:
+            write_queue(deployment, kept)
         with closing(sqlite3.connect(Path(scratch, "epochal-data", "epochal.db"))) as database:
             database.executescript("DELETE FROM workers")  # they name this machine
             database.execute("VACUUM INTO ?", [str(folder / "epochal.db")])
