@@ -4,8 +4,9 @@ FROM python:3.11-slim-bookworm AS source
 RUN python -m venv /opt/epochal
 ENV PATH=/opt/epochal/bin:$PATH PIP_NO_CACHE_DIR=1
 WORKDIR /src
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml constraints.txt README.md hatch_build.py ./
 COPY app app
+COPY epochal epochal
 COPY gpu_engine gpu_engine
 COPY migrations migrations
 COPY workers workers

@@ -39,7 +39,7 @@ services:
     depends_on:
       api: {condition: service_healthy}  # it migrates the database
     healthcheck: &worker-health
-      test: [CMD, python, -m, app.health.worker]
+      test: [CMD, epochal, worker-health]
       interval: 60s
       timeout: 20s
       start_period: 60s

@@ -7,30 +7,32 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp
 
-from app.background import StopFlag
-from app.dashboard import routes as dashboard
-from app.database.connection import Database
-from app.datasets import routes as datasets
-from app.evaluation import routes as evaluation
-from app.exports import routes as exports
-from app.fleet import routes as fleet
-from app.health import routes as health
-from app.http import errors, openapi
-from app.http.access import Gate
-from app.http.context import Services
-from app.http.requests import check_json_body, check_parameters
-from app.jobs import routes as jobs
-from app.jobs.queue import JobQueue
-from app.metrics import routes as metrics
-from app.metrics.requests import Meter
-from app.models import routes as models
-from app.open_inference import routes as open_inference
-from app.predict import routes as predict
-from app.predict.cache import ModelCache
-from app.predict.fresh_names import FreshNames
-from app.predict.shortcut import Shortcut
-from app.settings import Settings
-from app.sweeps import routes as sweeps
+from epochal.app.background import StopFlag
+from epochal.app.dashboard import routes as dashboard
+from epochal.app.database.connection import Database
+from epochal.app.http import errors, openapi
+from epochal.app.http.access import Gate
+from epochal.app.http.context import Services
+from epochal.app.http.requests import check_json_body, check_parameters
+from epochal.app.jobs.queue import JobQueue
+from epochal.app.metrics.requests import Meter
+from epochal.app.predict.cache import ModelCache
+from epochal.app.predict.cache_refresh import CacheRefresh
+from epochal.app.routes import (
+    datasets,
+    evaluation,
+    exports,
+    fleet,
+    health,
+    jobs,
+    metrics,
+    models,
+    open_inference,
+    predict,
+    sweeps,
+)
+from epochal.app.routes.fast_path import FastPath
+from epochal.app.settings import Settings
 
 FEATURES = [
     *(datasets, jobs, sweeps, models, exports, evaluation),
@@ -76,7 +78,7 @@ def create_app(
         app.include_router(feature.router, dependencies=checks)
     app.include_router(health.router)
     dashboard.install(app)
-    app.add_middleware(FreshNames, cache)
+    app.add_middleware(CacheRefresh, cache)
     errors.install_handlers(app)
     openapi.complete(app)
     return app
@@ -85,4 +87,4 @@ def create_app(
 def with_front(app: FastAPI) -> ASGIApp:
     """The layers that a prediction passes. Outside FastAPI, they spare it FastAPI's own."""
     services: Services = app.state.services
-    return Meter(Gate(Shortcut(app, services.models, services.settings), services.settings))
+    return Meter(Gate(FastPath(app, services.models, services.settings), services.settings))

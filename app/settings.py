@@ -8,7 +8,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from app.limits import MEBIBYTE, Limits
+from epochal.limits import MEBIBYTE, Limits
 
 ENV_PREFIX = "EPOCHAL_"
 

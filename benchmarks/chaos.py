@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from app.jobs.reconciler import GRACE_SECONDS
+from epochal.app.jobs.reconciler import GRACE_SECONDS
 from tests.programs import PostgresServer, RedisServer, running, running_postgres
 from tests.service import PENGUINS, Api, Deployment, expect, line_job
 

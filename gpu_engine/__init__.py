@@ -30,9 +30,10 @@ from gpu_engine.definition.schedules import Cosine, Exponential, Fixed, Schedule
 from gpu_engine.definition.scope import LayerSummary
 from gpu_engine.definition.training import Training
 from gpu_engine.differentiation import Gradients, differentiate
+from gpu_engine.ensemble import ensemble_mean
 from gpu_engine.examples import Examples
 from gpu_engine.model import Model, ModelDocument
-from gpu_engine.predictor import NotAtOnce, Predictor
+from gpu_engine.predictor import Predictor, WouldBlock
 from gpu_engine.sizing import Summary, estimate_memory, summarize
 from gpu_engine.trainer import CurvePoint, Diverged, Outcome, Progress, train
 from gpu_engine.webnn import gru, gru_cell
@@ -79,7 +80,6 @@ __all__ = [
     "Model",
     "ModelDocument",
     "Network",
-    "NotAtOnce",
     "Optimizer",
     "Outcome",
     "Placement",
@@ -97,7 +97,9 @@ __all__ = [
     "Summary",
     "Training",
     "UnreadableCheckpoint",
+    "WouldBlock",
     "differentiate",
+    "ensemble_mean",
     "estimate_memory",
     "find_gpus",
     "gru",

@@ -31,7 +31,7 @@ def differentiate(model: Model, examples: Examples, backend: Backend | None = No
     forward = model.lower(training=True, steps=steps_in(examples, model.inputs))
     row_loss = forward.row_loss(labels=examples.has_labels, weighted=examples.weights is not None)
     forced = model.network.force_backward
-    states = [p.state for p in forward.ledger.parameters.values() if p.is_trained or forced]
+    states = [p.state for p in forward.context.parameters.values() if p.is_trained or forced]
     inputs = forward.inputs if forced else {}
     found = gradients(row_loss, 1 / fn.live_rows(), [*states, *inputs.values()])
 

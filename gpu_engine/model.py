@@ -65,7 +65,7 @@ class Model:
 
     @classmethod
     def create(cls, network: Network, inputs: Mapping[str, Shape], loss: Loss, seed: int) -> Self:
-        declared = Forward(network, inputs, loss, training=False).ledger.parameters
+        declared = Forward(network, inputs, loss, training=False).context.parameters
         generator = np.random.default_rng(seed)
         parameters = {
             name: parameter.initializer.draw(parameter.state.shape, generator).astype(np.float32)
@@ -105,12 +105,12 @@ class Model:
 
     @classmethod
     def from_document(cls, document: ModelDocument) -> Self:
-        ledger = Forward(document.network, document.inputs, document.loss, training=False).ledger
+        context = Forward(document.network, document.inputs, document.loss, training=False).context
 
         def load(where: str, parameter: str, tensor: TensorDocument) -> Array:
-            if parameter not in ledger.parameters:
+            if parameter not in context.parameters:
                 raise DefinitionError(where, f"The network has no parameter {parameter!r}.")
-            got, needed = tuple(tensor.shape), ledger.parameters[parameter].state.shape
+            got, needed = tuple(tensor.shape), context.parameters[parameter].state.shape
             if got != needed:
                 raise DefinitionError(
                     where,
@@ -118,7 +118,7 @@ class Model:
                 )
             return tensor.array(where)
 
-        if missing := sorted(ledger.parameters.keys() - document.parameters.keys()):
+        if missing := sorted(context.parameters.keys() - document.parameters.keys()):
             raise DefinitionError("parameters", f"The parameter {missing[0]!r} is missing.")
         parameters = {
             name: load(f"parameters.{name}", name, tensor)

@@ -14,6 +14,7 @@ import numpy as np
 from gpu_engine.backends.cores import usable_cores
 from gpu_engine.backends.interface import Backend
 from gpu_engine.compiler.memory import FLOAT_BYTES
+from gpu_engine.ensemble import ensemble_mean
 from gpu_engine.examples import Examples
 from gpu_engine.graph.order import leaves, needed_for
 from gpu_engine.graph.values import ROWS, Array, Input, MatMul, Value, View, element_count, sized
@@ -29,7 +30,7 @@ _THREADS = min(usable_cores(), 8)  # each holds a copy of the weights
 _helpers = ThreadPoolExecutor(_THREADS, "epochal-predict")
 
 
-class NotAtOnce(Exception):
+class WouldBlock(Exception):
     """The answer needs a compile, a wait, or more work than was allowed."""
 
 
@@ -50,7 +51,7 @@ class _Routine:
         self.scratch = sum(element_count(v.shape, batch) for v in values if not isinstance(v, View))
         inputs = sum(element_count(value.shape, batch) for value in self.inputs)
         self.rows = batch * min(_MOST_BATCHES_A_CALL, max(1, _MOST_INPUTS_A_CALL // inputs))
-        lengths = self.forward.ledger.lengths
+        lengths = self.forward.context.lengths
         sequences = {lengths[self.forward.inputs[name]]: name for name in steps}
         own = lengths.get(self.forward.output)
         self.answers_each_step_of = None if own is None else sequences[own]
@@ -88,8 +89,7 @@ class _Copy:
         for runner in self._runners:
             runner.run(self._order, 0, rows, 0)
             outputs.append(runner.outputs[PREDICT][:rows])
-        first, *others = outputs
-        mean = sum(others, first) / len(outputs) if others else first.copy()
+        mean = ensemble_mean(outputs)
         if (name := self._routine.answers_each_step_of) is not None:
             return mean[:, : examples.inputs[name].shape[1]]
         return mean
@@ -103,7 +103,7 @@ class _Copy:
                 room[:rows, given.shape[1] :] = 0
                 room = room[:, : given.shape[1]]
             room[:rows] = given
-        if routine.forward.ledger.index_limits:  # compiled code trusts its indices
+        if routine.forward.context.index_limits:  # compiled code trusts its indices
             routine.forward.feed(_rows_of(staged, slice(rows)), routine.inputs)
 
 
@@ -133,18 +133,18 @@ class Predictor:
         return floats * len(self._members) * FLOAT_BYTES
 
     def predict_at_once(self, examples: Examples, most_operations: int) -> Array:
-        """For an event loop: raises `NotAtOnce` rather than take long."""
+        """For an event loop: raises `WouldBlock` rather than take long."""
         routine, rows = self._routines.get(self._lengths(examples)), len(examples)
         if (
             routine is None
             or rows > routine.rows
             or rows * routine.operations * len(self._members) > most_operations
         ):
-            raise NotAtOnce
+            raise WouldBlock
         try:
             copy = routine.idle.pop()
         except IndexError:
-            raise NotAtOnce from None
+            raise WouldBlock from None
         try:
             return copy.predict(examples, rows)
         finally:

@@ -24,12 +24,12 @@ def loss_program(
 ) -> Program:
     """Each row's loss and, if the forward pass is a training one, a step downhill."""
     row_loss = forward.row_loss(labels=labels, weighted=weighted)
-    ledger = forward.ledger
-    if not ledger.training:
+    context = forward.context
+    if not context.training:
         batch_size = max(training.batch_size, _SMALLEST_VALIDATION_BATCH)
         return Program(min(batch_size, rows), {LOSS: row_loss})
-    updates = descent.descend(row_loss, ledger.parameters.values(), training)
-    return Program(min(training.batch_size, rows), {LOSS: row_loss}, updates | ledger.assignments)
+    updates = descent.descend(row_loss, context.parameters.values(), training)
+    return Program(min(training.batch_size, rows), {LOSS: row_loss}, updates | context.assignments)
 
 
 class Session:

@@ -25,10 +25,10 @@ class Summary(BaseModel):
 
 def summarize(network: Network, inputs: Mapping[str, Shape], loss: Loss) -> Summary:
     forward = Forward(network, inputs, loss, training=False)
-    layers, limits = forward.ledger.layers, forward.ledger.index_limits
+    layers, limits = forward.context.layers, forward.context.index_limits
     return Summary(
         layers=layers,
-        output_shape=forward.ledger.row_shape(forward.output),
+        output_shape=forward.context.row_shape(forward.output),
         parameters=sum(layer.parameters for layer in layers),
         vocabularies={
             name: limits[value.name]

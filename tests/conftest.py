@@ -5,11 +5,19 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 pytest.register_assert_rewrite("tests.programs", "tests.service", "tests.workers.faults")
+# ruff: noqa: E402
 
-from app.database.startup import open_database  # noqa: E402
-from app.settings import Settings  # noqa: E402
-from tests.programs import RedisServer, running, running_postgres  # noqa: E402
-from tests.service import PENGUINS, Deployment  # noqa: E402
+from epochal.app.database.startup import open_database
+from epochal.app.settings import Settings
+from tests.programs import (
+    RedisServer,
+    running,
+    running_postgres,
+)
+from tests.service import (
+    PENGUINS,
+    Deployment,
+)
 
 MODES = ["sqlite", "postgres"]
 

@@ -6,16 +6,16 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from app.evaluation.report import evaluate
-from app.jobs.planning import plan_job, prepare
-from app.jobs.selection import hints_of
-from app.jobs.spec import JobSpec
-from app.limits import Limits
-from app.models.document import TrainedModel
-from app.problems import Problem
-from app.tables import ReadOptions, Table, read_file, read_rows
+from epochal.evaluation.report import evaluate
+from epochal.limits import Limits
+from epochal.model.document import TrainedModel
+from epochal.planning.planner import plan_job, prepare
+from epochal.planning.selection import hints_of
+from epochal.problems import Problem
+from epochal.spec.job import JobSpec
+from epochal.tables import ReadOptions, Table, read_file, read_rows
+from epochal.training.fitting import fit
 from gpu_engine import ArrayBackend, select_backend
-from workers.fitting import fit
 
 LIMITS = Limits()
 

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 from contextvars import copy_context
 
-from app.database import blobs
-from app.database.connection import OUTAGES, Database
-from app.jobs import checkpoints
-from app.jobs.transitions import LeaseLost
+from epochal.app.database import blobs
+from epochal.app.database.connection import OUTAGES, Database
+from epochal.app.jobs import checkpoints
+from epochal.app.jobs.transitions import LeaseLost
+from epochal.workers.reporter import Reporter, WorkerStopping
 from gpu_engine import (
     Backend,
     Checkpoint,
@@ -21,7 +22,6 @@ from gpu_engine import (
     UnreadableCheckpoint,
     train,
 )
-from workers.reporter import Reporter, WorkerStopping
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class Checkpointer:
             if run == 0:
                 log.info("%s: training began", self._job_id)
 
-        resume = self._reporter.outlast(lambda: self._read(run))
+        resume = self._reporter.retry_on_outage(lambda: self._read(run))
         outcome = train(
             model,
             training,

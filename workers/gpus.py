@@ -8,7 +8,7 @@ from typing import Literal
 
 from filelock import FileLock, Timeout
 
-from app.settings import CannotStart
+from epochal.app.settings import CannotStart
 from gpu_engine import GpuInfo, find_gpus
 
 

@@ -7,20 +7,20 @@ import sys
 from contextlib import suppress
 from typing import Literal
 
-from app.background import StopFlag, repeating
-from app.database.connection import OUTAGES
-from app.database.startup import open_database
-from app.fleet import store as fleet
-from app.fleet.store import Worker
-from app.ids import new_id
-from app.jobs.queue import JobQueue
-from app.jobs.reconciler import PERIOD_SECONDS, reconciling
-from app.settings import Settings
-from app.sweeps.advancing import advance_sweeps
+from epochal.app.background import StopFlag, repeating
+from epochal.app.database.connection import OUTAGES
+from epochal.app.database.startup import open_database
+from epochal.app.fleet import store as fleet
+from epochal.app.fleet.store import Worker
+from epochal.app.ids import new_id
+from epochal.app.jobs.queue import JobQueue
+from epochal.app.jobs.reconciler import PERIOD_SECONDS, reconciling
+from epochal.app.settings import Settings
+from epochal.app.sweeps.advancing import advance_sweeps
+from epochal.workers.dequeue import listen_to_redis, poll_sql
+from epochal.workers.gpus import own_gpu
+from epochal.workers.runner import Runner
 from gpu_engine import select_backend, usable_cores
-from workers.gpus import own_gpu
-from workers.runner import Runner
-from workers.waking import listen_to_redis, poll_sql
 
 log = logging.getLogger(__name__)
 

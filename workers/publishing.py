@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from app.database import blobs
-from app.database.connection import OUTAGES, Database
-from app.jobs import checkpoints, transitions
-from app.models import promotion
-from app.models import store as models
-from app.problems import Notice, Problem
-from workers.fitting import Fitted
-from workers.reporter import RETRY_SECONDS, Reporter
+from epochal.app.database import blobs
+from epochal.app.database.connection import OUTAGES, Database
+from epochal.app.jobs import checkpoints, transitions
+from epochal.app.models import promotion
+from epochal.app.models import store as models
+from epochal.problems import Notice, Problem
+from epochal.training.fitting import Fitted
+from epochal.workers.reporter import RETRY_SECONDS, Reporter
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def publish(database: Database, reporter: Reporter, trained: Trained) -> None:
             )
             raise Problem("storage_full", detail) from error
 
-    reporter.outlast(store_or_count_refusal)
+    reporter.retry_on_outage(store_or_count_refusal)
 
 
 def publish_fold(reporter: Reporter, fitted: Fitted) -> None:
@@ -56,7 +56,7 @@ def publish_fold(reporter: Reporter, fitted: Fitted) -> None:
         with reporter.transaction(durable=True) as connection:
             _succeed(connection, reporter, fitted, None, [])
 
-    reporter.outlast(write)
+    reporter.retry_on_outage(write)
 
 
 def _store(database: Database, reporter: Reporter, trained: Trained) -> None:

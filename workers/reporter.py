@@ -9,12 +9,12 @@ from typing import TypeVar
 
 from sqlalchemy import Connection
 
-from app.background import StopFlag, repeating
-from app.database.connection import OUTAGES, Database
-from app.jobs import curve, transitions
-from app.jobs.store import JobProgress
-from app.jobs.transitions import Lease, LeaseLost
-from app.problems import Notice
+from epochal.app.background import StopFlag, repeating
+from epochal.app.database.connection import OUTAGES, Database
+from epochal.app.jobs import curve, transitions
+from epochal.app.jobs.store import JobProgress
+from epochal.app.jobs.transitions import Lease, LeaseLost
+from epochal.problems import Notice
 from gpu_engine import CurvePoint, Placement, Progress
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class Reporter:
         if self.is_interrupted:
             raise LeaseLost(self.lease) if self._lost else WorkerStopping
 
-    def outlast(self, action: Callable[[], T]) -> T:
+    def retry_on_outage(self, action: Callable[[], T]) -> T:
         """Repeat `action` for as long as the database fails it, and the job is ours to run."""
         is_logged = False
         while True:

@@ -11,22 +11,27 @@ from typing import Any, TypeVar
 
 from redis import RedisError
 
-from app.background import StopFlag
-from app.database.connection import OUTAGES, Database
-from app.fleet.store import Worker
-from app.jobs import folds, inputs, transitions
-from app.jobs import store as jobs
-from app.jobs.planning import Plan, plan_job, prepare
-from app.jobs.queue import JobQueue
-from app.jobs.reconciler import reconcile
-from app.jobs.spec import JobSpec
-from app.jobs.store import JobView
-from app.jobs.submission import plan_columns
-from app.jobs.transitions import Lease, LeaseLost
-from app.models import promotion
-from app.problems import Problem
-from app.settings import Settings
-from app.sweeps.advancing import advance_sweeps
+from epochal.app.background import StopFlag
+from epochal.app.database.connection import OUTAGES, Database
+from epochal.app.fleet.store import Worker
+from epochal.app.jobs import folds, inputs, transitions
+from epochal.app.jobs import store as jobs
+from epochal.app.jobs.queue import JobQueue
+from epochal.app.jobs.reconciler import reconcile
+from epochal.app.jobs.store import JobView
+from epochal.app.jobs.submission import plan_columns
+from epochal.app.jobs.transitions import Lease, LeaseLost
+from epochal.app.models import promotion
+from epochal.app.settings import Settings
+from epochal.app.sweeps.advancing import advance_sweeps
+from epochal.planning.planner import Plan, plan_job, prepare
+from epochal.problems import Problem
+from epochal.spec.job import JobSpec
+from epochal.training.fitting import Fitted, fit
+from epochal.training.folds import fit_after_folds, fit_fold
+from epochal.workers.checkpointing import Checkpointer
+from epochal.workers.publishing import Trained, publish, publish_fold
+from epochal.workers.reporter import Reporter, WorkerStopping
 from gpu_engine import (
     DeviceUnavailable,
     Diverged,
@@ -35,11 +40,6 @@ from gpu_engine import (
     GpuOutOfMemory,
     select_backend,
 )
-from workers.checkpointing import Checkpointer
-from workers.fitting import Fitted, fit
-from workers.folds import fit_after_folds, fit_fold
-from workers.publishing import Trained, publish, publish_fold
-from workers.reporter import Reporter, WorkerStopping
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ class Runner:
                 with reporter.transaction(durable=True) as connection:
                     transition(connection, lease, *cause)
 
-            reporter.outlast(write)
+            reporter.retry_on_outage(write)
 
         with reporter.reporting():
             try:
@@ -147,7 +147,7 @@ class Runner:
             del result  # an error would refer to itself through it, and keep the job's memory
 
     def _train(self, reporter: Reporter, checkpointer: Checkpointer) -> Trained | Fitted:
-        job, loaded = reporter.outlast(lambda: self._load(reporter))
+        job, loaded = reporter.retry_on_outage(lambda: self._load(reporter))
         spec = loaded.spec
         backend = select_backend(
             spec.device if self.gpu else "cpu",
@@ -163,11 +163,11 @@ class Runner:
         if job.fold:
             return fit_fold(loaded, job.fold, fit_here)
         if spec.folds:
-            report = reporter.outlast(lambda: self._folds(job.id))
+            report = reporter.retry_on_outage(lambda: self._folds(job.id))
             fitted = fit_after_folds(loaded, report, fit_here)
         else:
             fitted = fit_here(prepare(*loaded))
-        verdict = reporter.outlast(
+        verdict = reporter.retry_on_outage(
             lambda: promotion.judge(self.database, spec, fitted.model, self.settings)
         )
         return Trained(fitted, fitted.model.to_json(), spec.name, verdict)

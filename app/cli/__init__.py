@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.cli.client.commands import commands
+from epochal.app.cli.client.commands import commands
 
 main = typer.Typer(
     help="Train neural networks and serve them. Settings are EPOCHAL_* environment variables.",
@@ -33,8 +33,8 @@ def serve(
     workers: Annotated[int, typer.Option(min=0, help="Worker processes to keep running.")] = 1,
 ) -> None:
     """Run the API and its workers."""
-    from app.cli.lifecycle import service_process
-    from app.cli.server import run_server
+    from epochal.app.cli.lifecycle import service_process
+    from epochal.app.cli.server import run_server
 
     with service_process(data_dir) as (settings, stopping):
         run_server(settings, host, port, workers, stopping)
@@ -52,13 +52,13 @@ def worker(
     supervised: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run one worker, on any machine that reaches the database."""
-    from app.cli.lifecycle import service_process, stop_with_parent
+    from epochal.app.cli.lifecycle import service_process, stop_with_parent
 
     with service_process(data_dir) as (settings, stopping):
         if supervised:
             stop_with_parent(stopping)
+        from epochal.workers.process import work
         from gpu_engine import GpuLost
-        from workers.process import work
 
         try:
             work(settings, device, threads, stopping)

@@ -1,3 +1,3 @@
-from app.cli import main
+from epochal.app.cli import main
 
 main(prog_name="epochal")

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from app.background import StopFlag
-from app.cli.logs import start_logging
-from app.settings import ENV_PREFIX, CannotStart, Settings
+from epochal.app.background import StopFlag
+from epochal.app.cli.logs import start_logging
+from epochal.app.settings import ENV_PREFIX, CannotStart, Settings
 
 # How long a worker has to hand its job back. After that, the job waits for its lease to end.
 STOP_GRACE_SECONDS = 5

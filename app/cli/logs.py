@@ -5,8 +5,8 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from app.ids import is_id
-from app.settings import Settings
+from epochal.app.ids import is_id
+from epochal.app.settings import Settings
 
 
 class JsonLines(logging.Formatter):

@@ -6,16 +6,16 @@ from types import FrameType
 
 import uvicorn
 
-from app.api import create_app, with_front
-from app.background import StopFlag
-from app.cli.supervisor import supervised_workers
-from app.collector import spare_the_collector
-from app.database import blobs
-from app.database.startup import open_database
-from app.http.access import is_loopback
-from app.jobs.queue import JobQueue
-from app.jobs.reconciler import reconciling
-from app.settings import CannotStart, Settings
+from epochal.app.api import create_app, with_front
+from epochal.app.background import StopFlag
+from epochal.app.cli.supervisor import supervised_workers
+from epochal.app.collector import spare_the_collector
+from epochal.app.database import blobs
+from epochal.app.database.startup import open_database
+from epochal.app.http.access import is_loopback
+from epochal.app.jobs.queue import JobQueue
+from epochal.app.jobs.reconciler import reconciling
+from epochal.app.settings import CannotStart, Settings
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from app.background import StopFlag, repeating
-from app.cli.lifecycle import STOP_GRACE_SECONDS
-from app.settings import Settings
+from epochal.app.background import StopFlag, repeating
+from epochal.app.cli.lifecycle import STOP_GRACE_SECONDS
+from epochal.app.settings import Settings
 from gpu_engine import usable_cores
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def _spawn(settings: Settings, count: int) -> subprocess.Popen[bytes]:
     threads = str(max(1, usable_cores() // count))
     # Spawned, since CUDA does not survive a fork. -P keeps the current directory off the import
     # path, as it may well hold the user's own `app` or `workers`.
-    command = [sys.executable, "-P", "-m", "app.cli", "worker", "--supervised"]
+    command = [sys.executable, "-P", "-m", "epochal.app.cli", "worker", "--supervised"]
     return subprocess.Popen(
         [*command, "--threads", threads, "--data-dir", settings.data_dir],
         stdin=subprocess.PIPE,

@@ -7,10 +7,10 @@ from io import BytesIO
 
 from sqlalchemy import Connection, delete, exists, insert, select
 
-from app.database.connection import OUTAGES, Database, Now
-from app.database.schema import blob_chunks, blobs, metadata
-from app.ids import new_id
-from app.limits import MEBIBYTE
+from epochal.app.database.connection import OUTAGES, Database, Now
+from epochal.app.database.schema import blob_chunks, blobs, metadata
+from epochal.app.ids import new_id
+from epochal.limits import MEBIBYTE
 
 CHUNK_BYTES = 4 * MEBIBYTE
 ABANDONED_AFTER_SECONDS = 24 * 3600

@@ -9,7 +9,7 @@ from sqlalchemy import URL, Connection, Double, create_engine, event, exc
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from app.settings import CannotStart
+from epochal.app.settings import CannotStart
 
 SQLITE_LOCK_WAIT_SECONDS = 30
 POSTGRES_CONNECT_SECONDS = 5

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, RowMapping, Select
 
-from app.ids import ID_PATTERN
+from epochal.app.ids import ID_PATTERN
 
 Item = TypeVar("Item")
 

@@ -13,8 +13,8 @@ from filelock import FileLock
 from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import DBAPIError
 
-from app.database.connection import Database
-from app.settings import CannotStart, Settings
+from epochal.app.database.connection import Database
+from epochal.app.settings import CannotStart, Settings
 
 POSTGRES_MIGRATION_LOCK = int.from_bytes(b"epochal")
 
@@ -36,7 +36,7 @@ def open_database(settings: Settings, *, upgrade: bool) -> Database:
 
 def alembic_config(connection: Connection) -> Config:
     config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", "migrations:.")
+    config.set_main_option("script_location", "epochal.migrations:.")
     return config
 
 

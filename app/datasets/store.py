@@ -6,15 +6,15 @@ from datetime import datetime
 from cachetools import LRUCache, cached
 from sqlalchemy import Connection, RowMapping, delete, insert, select
 
-from app.database import blobs
-from app.database.connection import Now
-from app.database.pages import Page, PageRequest, read_page
-from app.database.schema import datasets, jobs
-from app.ids import is_id
-from app.jobs.store import require_unused
-from app.limits import MEBIBYTE
-from app.problems import Problem
-from app.tables import Table, TableSummary
+from epochal.app.database import blobs
+from epochal.app.database.connection import Now
+from epochal.app.database.pages import Page, PageRequest, read_page
+from epochal.app.database.schema import datasets, jobs
+from epochal.app.ids import is_id
+from epochal.app.jobs.store import require_unused
+from epochal.limits import MEBIBYTE
+from epochal.problems import Problem
+from epochal.tables import Table, TableSummary
 
 _KEPT_BYTES = 64 * MEBIBYTE
 

@@ -6,9 +6,9 @@ from typing import Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, delete, insert, select, update
 
-from app.database.connection import Now
-from app.database.pages import Page, PageRequest, read_page
-from app.database.schema import jobs, workers
+from epochal.app.database.connection import Now
+from epochal.app.database.pages import Page, PageRequest, read_page
+from epochal.app.database.schema import jobs, workers
 
 WorkerDevice = Literal["cpu", "cuda"]
 

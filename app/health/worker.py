@@ -1,13 +1,13 @@
-"""`python -m app.health.worker` succeeds if a worker on this machine counts as alive."""
+"""`python -m epochal.app.health.worker` succeeds if a worker on this machine counts as alive."""
 
 import socket
 import sys
 
 from sqlalchemy import select
 
-from app.database.connection import Database, Now
-from app.database.schema import workers
-from app.settings import Settings
+from epochal.app.database.connection import Database, Now
+from epochal.app.database.schema import workers
+from epochal.app.settings import Settings
 
 if __name__ == "__main__":
     host = socket.gethostname()

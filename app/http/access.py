@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.http.errors import problem_response
-from app.problems import Problem
-from app.settings import Settings
+from epochal.app.http.errors import problem_response
+from epochal.app.settings import Settings
+from epochal.problems import Problem
 
 # These say nothing about the users' data.
 OPEN_PATHS = frozenset(

@@ -10,11 +10,11 @@ from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection
 
-from app.background import StopFlag
-from app.database.connection import Database
-from app.jobs.queue import JobQueue
-from app.predict.cache import ModelCache
-from app.settings import Settings
+from epochal.app.background import StopFlag
+from epochal.app.database.connection import Database
+from epochal.app.jobs.queue import JobQueue
+from epochal.app.predict.cache import ModelCache
+from epochal.app.settings import Settings
 
 # More at once would only share the GIL, and add up their memory.
 LONG_TASKS_AT_ONCE = 4

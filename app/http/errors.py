@@ -11,10 +11,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 
-from app.database.connection import OUTAGES
-from app.http.validation import invalid_field
-from app.limits import too_little_memory
-from app.problems import Cause, Problem
+from epochal.app.database.connection import OUTAGES
+from epochal.limits import too_little_memory
+from epochal.problems import Cause, Problem
+from epochal.spec.validation import invalid_field
 
 log = logging.getLogger(__name__)
 

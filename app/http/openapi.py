@@ -7,9 +7,9 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from app.http import examples
-from app.http.access import OPEN_PATHS
-from app.http.errors import MEDIA_TYPE, ProblemDetails
+from epochal.app.http import examples
+from epochal.app.http.access import OPEN_PATHS
+from epochal.app.http.errors import MEDIA_TYPE, ProblemDetails
 
 REFERENCE = "#/components/schemas/{model}"
 

@@ -17,12 +17,12 @@ from pydantic import Field
 from pydantic_core import from_json
 from starlette.datastructures import UploadFile
 
-from app.http.access import takes_a_file
-from app.http.context import Context
-from app.http.validation import Schema, unknown_field, validate
-from app.json_limits import check_json
-from app.problems import Problem
-from app.tables import ReadOptions
+from epochal.app.http.access import takes_a_file
+from epochal.app.http.context import Context
+from epochal.json_limits import check_json
+from epochal.problems import Problem
+from epochal.spec.validation import Schema, unknown_field, validate
+from epochal.tables import ReadOptions
 
 FORM_PARTS = 10  # one is right; a few more are read in order to name the mistake
 QUICK_JSON_BYTES = 2**16

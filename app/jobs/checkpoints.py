@@ -2,8 +2,8 @@
 
 from sqlalchemy import ColumnElement, Connection, delete, insert, select
 
-from app.database import blobs
-from app.database.schema import checkpoints
+from epochal.app.database import blobs
+from epochal.app.database.schema import checkpoints
 
 
 def put(connection: Connection, job_id: str, run: int, blob_id: str) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, delete, insert, select
 
-from app.brainjs.options import BrainjsOptions
-from app.database.schema import curve_batches
+from epochal.app.database.schema import curve_batches
+from epochal.spec.brainjs import BrainjsOptions
 from gpu_engine import CurvePoint
 
 # The points of a curve side by side: {"epoch": [1, 2], "loss": [0.9, 0.7], ...}.

@@ -5,11 +5,11 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from app.database.connection import Database
-from app.database.schema import jobs
-from app.jobs import transitions
-from app.jobs.transitions import Status
-from app.problems import Problem
+from epochal.app.database.connection import Database
+from epochal.app.database.schema import jobs
+from epochal.app.jobs import transitions
+from epochal.app.jobs.transitions import Status
+from epochal.problems import Problem
 
 Figures = dict[str, Any]
 

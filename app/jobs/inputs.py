@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from app.datasets import store as datasets
-from app.jobs.spec import JobSpec, TrainingSpec
-from app.limits import Limits
-from app.models import store as models
-from app.models.document import TrainedModel
-from app.problems import Problem
-from app.tables import Table
+from epochal.app.datasets import store as datasets
+from epochal.app.models import store as models
+from epochal.limits import Limits
+from epochal.model.document import TrainedModel
+from epochal.problems import Problem
+from epochal.spec.job import JobSpec, TrainingSpec
+from epochal.tables import Table
 
 
 class Inputs(NamedTuple):

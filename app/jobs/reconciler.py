@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager
 
 from sqlalchemy import select
 
-from app.background import repeating
-from app.database.connection import Database
-from app.database.schema import jobs
-from app.jobs import folds, transitions
-from app.jobs.queue import JobQueue
+from epochal.app.background import repeating
+from epochal.app.database.connection import Database
+from epochal.app.database.schema import jobs
+from epochal.app.jobs import folds, transitions
+from epochal.app.jobs.queue import JobQueue
 
 PERIOD_SECONDS = 1
 # An outage of the database ends every lease. This is the live workers' time to renew theirs.

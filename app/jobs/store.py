@@ -1,4 +1,4 @@
-"""Jobs as users see them. Their status changes only through `app.jobs.transitions`."""
+"""Jobs as users see them. Their status changes only through `epochal.app.jobs.transitions`."""
 
 from datetime import datetime
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, RowMapping, case, delete, func, or_, select
 
-from app.database.pages import Page, PageRequest, read_page
-from app.database.schema import jobs, sweeps
-from app.fleet import store as fleet
-from app.ids import is_id
-from app.jobs.selection import ColumnUse
-from app.jobs.transitions import UNFINISHED, Status
-from app.problems import Cause, Notice, Problem
+from epochal.app.database.pages import Page, PageRequest, read_page
+from epochal.app.database.schema import jobs, sweeps
+from epochal.app.fleet import store as fleet
+from epochal.app.ids import is_id
+from epochal.app.jobs.transitions import UNFINISHED, Status
+from epochal.planning.selection import ColumnUse
+from epochal.problems import Cause, Notice, Problem
 
 
 class JobProgress(BaseModel):

@@ -10,21 +10,21 @@ from pydantic import BaseModel
 from sqlalchemy import Connection, insert, select
 from sqlalchemy.exc import IntegrityError
 
-from app.database import blobs
-from app.database.connection import Database, Now
-from app.database.schema import jobs
-from app.datasets import store as datasets
-from app.ids import new_id
-from app.jobs import inputs, store
-from app.jobs.planning import Plan, plan_job
-from app.jobs.spec import JobSpec
-from app.jobs.store import JobProgress
-from app.jobs.transitions import Status
-from app.limits import Limits
-from app.models import promotion
-from app.models.names import check_name
-from app.problems import Problem
-from app.tables import Table, read_rows
+from epochal.app.database import blobs
+from epochal.app.database.connection import Database, Now
+from epochal.app.database.schema import jobs
+from epochal.app.datasets import store as datasets
+from epochal.app.ids import new_id
+from epochal.app.jobs import inputs, store
+from epochal.app.jobs.store import JobProgress
+from epochal.app.jobs.transitions import Status
+from epochal.app.models import promotion
+from epochal.app.models.names import check_name
+from epochal.limits import Limits
+from epochal.planning.planner import Plan, plan_job
+from epochal.problems import Problem
+from epochal.spec.job import JobSpec
+from epochal.tables import Table, read_rows
 
 Columns = dict[str, Any]
 Add = Callable[[Connection], str]  # inserts a row, and returns its id

@@ -11,11 +11,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, and_, exists, select, update
 
-from app.database.connection import Now
-from app.database.schema import jobs
-from app.fleet.store import Worker
-from app.jobs import checkpoints
-from app.problems import Cause, Notice, Problem
+from epochal.app.database.connection import Now
+from epochal.app.database.schema import jobs
+from epochal.app.fleet.store import Worker
+from epochal.app.jobs import checkpoints
+from epochal.problems import Cause, Notice, Problem
 
 MAX_ATTEMPTS = 3
 

@@ -3,10 +3,10 @@
 from prometheus_client import CollectorRegistry, Gauge
 from sqlalchemy import Connection, func, select
 
-from app.database.connection import Now
-from app.database.schema import jobs, workers
-from app.fleet.store import ACCEPTS
-from app.jobs.transitions import Status
+from epochal.app.database.connection import Now
+from epochal.app.database.schema import jobs, workers
+from epochal.app.fleet.store import ACCEPTS
+from epochal.app.jobs.transitions import Status
 
 
 def read(connection: Connection) -> CollectorRegistry:

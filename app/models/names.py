@@ -6,9 +6,9 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
-from app.database.schema import model_names
-from app.ids import is_id
-from app.problems import Problem
+from epochal.app.database.schema import model_names
+from epochal.app.ids import is_id
+from epochal.problems import Problem
 
 MAX_NAME_LENGTH = 100
 

@@ -5,19 +5,19 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from app.database.connection import Database
-from app.datasets import store as datasets
-from app.evaluation.report import evaluate
-from app.features.schema import absent, find_name
-from app.jobs.inputs import referred_to_by
-from app.jobs.selection import hints_of
-from app.jobs.spec import JobSpec
-from app.limits import Limits
-from app.models import names, store
-from app.models.document import TrainedModel
-from app.models.names import Contest
-from app.problems import Notice, Problem
-from app.tables import Table
+from epochal.app.database.connection import Database
+from epochal.app.datasets import store as datasets
+from epochal.app.jobs.inputs import referred_to_by
+from epochal.app.models import names, store
+from epochal.app.models.names import Contest
+from epochal.evaluation.report import evaluate
+from epochal.features.schema import absent, find_name
+from epochal.limits import Limits
+from epochal.model.document import TrainedModel
+from epochal.planning.selection import hints_of
+from epochal.problems import Notice, Problem
+from epochal.spec.job import JobSpec
+from epochal.tables import Table
 
 # What decides, in order, and the sign that makes a larger figure the better one.
 _CRITERIA = {"classification": {"accuracy": 1, "log_loss": -1}, "regression": {"rmse": -1}}

@@ -7,15 +7,15 @@ from datetime import datetime
 from pydantic import Field
 from sqlalchemy import ColumnElement, Connection, RowMapping, delete, false, insert, select, update
 
-from app.database import blobs
-from app.database.connection import Now
-from app.database.pages import Page, PageRequest, read_page
-from app.database.schema import jobs, model_names, models
-from app.ids import is_id, new_id
-from app.jobs.store import require_unused
-from app.models import names
-from app.models.document import ModelSummary
-from app.problems import Problem
+from epochal.app.database import blobs
+from epochal.app.database.connection import Now
+from epochal.app.database.pages import Page, PageRequest, read_page
+from epochal.app.database.schema import jobs, model_names, models
+from epochal.app.ids import is_id, new_id
+from epochal.app.jobs.store import require_unused
+from epochal.app.models import names
+from epochal.model.document import ModelSummary
+from epochal.problems import Problem
 
 
 class ModelView(ModelSummary):

@@ -1,30 +1,30 @@
-"""Tensors as a model's columns, and its answer as tensors. `app.models.tensors` names them."""
+"""Tensors as a model's columns, and its answer as tensors. `epochal.model.tensors` names them."""
 
 import math
 
 import numpy as np
 
-from app.features import steps
-from app.features.schema import ColumnSchema, absent, bind, find_name
-from app.features.targets import Classes, Target
-from app.forecasts.answers import Forecast
-from app.limits import Limits
-from app.models.document import ModelFile, TrainedModel
-from app.models.tensors import TensorSpec, keys_of, output_tensors, target_tensors
-from app.open_inference.wire import Outputs
-from app.predict.answers import ROW_HINTS, Answer, predict_bound, predict_rows
-from app.predict.rows import effort
-from app.problems import Problem
-from app.tables.columns import Array, Arrays, Column, Keyed, Scalars
-from app.tables.spelling import quote
-from app.tables.values import from_array, from_values
-from gpu_engine import NotAtOnce
+from epochal.app.open_inference.wire import Outputs
+from epochal.features import steps
+from epochal.features.schema import ColumnSchema, absent, bind, find_name
+from epochal.features.targets import Classes, Target
+from epochal.inference.answers import ROW_HINTS, Answer, predict_bound, predict_rows
+from epochal.inference.rows import effort
+from epochal.kinds.forecast.answers import Forecast
+from epochal.limits import Limits
+from epochal.model.document import ModelFile, TrainedModel
+from epochal.model.tensors import TensorSpec, keys_of, output_tensors, target_tensors
+from epochal.problems import Problem
+from epochal.tables.columns import Array, Arrays, Column, Keyed, Scalars
+from epochal.tables.spelling import quote
+from epochal.tables.values import from_array, from_values
+from gpu_engine import WouldBlock
 
 
 def predict_tensors(
     model: TrainedModel, tensors: dict[str, Array], limits: Limits, most_effort: float = math.inf
 ) -> Answer | Forecast:
-    """Raises `NotAtOnce` if reading the tensors would cost more than allowed."""
+    """Raises `WouldBlock` if reading the tensors would cost more than allowed."""
     schema, given = model.file.input_schema, {}
     for wanted in schema:
         if (name := find_name(wanted.name, tensors)) is None:
@@ -41,7 +41,7 @@ def predict_tensors(
     if not len(first):
         return predict_rows(model, [], limits)
     if effort(own for own in schema if _needs_reading(own, given[own.name])) > most_effort:
-        raise NotAtOnce
+        raise WouldBlock
     columns = {own.name: _column(model.file, own, given[own.name], limits) for own in schema}
     return predict_bound(model, bind(schema, columns, ROW_HINTS), [], limits)
 

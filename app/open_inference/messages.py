@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from app.models.tensors import TensorSpec
+from epochal.model.tensors import TensorSpec
 
 Datatype = Literal[
     "BOOL",

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from app.http.requests import JSON_LENGTH_HEADER
-from app.ids import new_id
-from app.open_inference import wire
-from app.open_inference.columns import predict_tensors, tensors_of
-from app.predict.answers import row_count
-from app.predict.served import Pace
+from epochal.app.http.requests import JSON_LENGTH_HEADER
+from epochal.app.ids import new_id
+from epochal.app.open_inference import wire
+from epochal.app.open_inference.columns import predict_tensors, tensors_of
+from epochal.app.predict.served import Pace
+from epochal.inference.answers import row_count
 
 INFER_PATH = "/v2/models/{name}/infer"
 INFER_VERSION_PATH = "/v2/models/{name}/versions/{version}/infer"

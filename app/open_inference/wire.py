@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import orjson
 
-from app.http.requests import parse_json
-from app.models.tensors import TensorSpec
-from app.open_inference.messages import InferenceRequest, Tensor
-from app.problems import Problem
-from app.tables.columns import Array
-from app.tables.spelling import nearest, quote
+from epochal.app.http.requests import parse_json
+from epochal.app.open_inference.messages import InferenceRequest, Tensor
+from epochal.model.tensors import TensorSpec
+from epochal.problems import Problem
+from epochal.tables.columns import Array
+from epochal.tables.spelling import nearest, quote
 
 _LENGTH = struct.Struct("<I")
 

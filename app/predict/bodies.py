@@ -7,10 +7,10 @@ from typing import Any
 import orjson
 from pydantic import BaseModel, Field
 
-from app.forecasts.answers import Forecast
-from app.predict.answers import Answer
-from app.predict.served import Served
-from app.problems import Notice
+from epochal.app.predict.served import Served
+from epochal.inference.answers import Answer
+from epochal.kinds.forecast.answers import Forecast
+from epochal.problems import Notice
 
 
 class PredictRequest(BaseModel, extra="forbid"):

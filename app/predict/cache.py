@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager
 
 from cachetools import LRUCache, cached
 
-from app.background import repeating
-from app.database.connection import Database
-from app.models import store
-from app.models.document import TrainedModel
-from app.predict.served import Served
-from app.problems import Problem
-from app.settings import Settings
+from epochal.app.background import repeating
+from epochal.app.database.connection import Database
+from epochal.app.models import store
+from epochal.app.predict.served import Served
+from epochal.app.settings import Settings
+from epochal.model.document import TrainedModel
+from epochal.problems import Problem
 
 REFRESH_SECONDS = 0.25
 _LEAST_BYTES = 2**16  # even the tiniest model has its Python objects

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from app.limits import Limits
-from app.models.document import TrainedModel
-from app.predict.answers import ROW_HINTS, Answer, answer_bound
-from app.predict.rows import RowReader
-from app.tables.columns import Array
-from gpu_engine import Examples, NotAtOnce, Predictor, select_backend
+from epochal.inference.answers import ROW_HINTS, Answer, answer_bound
+from epochal.inference.rows import RowReader
+from epochal.limits import Limits
+from epochal.model.document import TrainedModel
+from epochal.tables.columns import Array
+from gpu_engine import Examples, Predictor, WouldBlock, select_backend
 
 # What the event loop may spend on one request. Each is roughly a millisecond's work.
 _MOST_EFFORT = 40
@@ -20,7 +20,7 @@ _MOST_OPERATIONS = 20_000_000
 
 
 class Pace(NamedTuple):
-    """How much a request may cost before it is given up, with `NotAtOnce` or at a limit."""
+    """How much a request may cost before it is given up, with `WouldBlock` or at a limit."""
 
     model: TrainedModel
     limits: Limits
@@ -58,18 +58,18 @@ class Served:
         """As `predict_rows`, at the hurried pace."""
         model, limits, most_effort = self.hurried
         if not rows or model.file.forecaster:
-            raise NotAtOnce
+            raise WouldBlock
         columns = self._reader.read(rows, ROW_HINTS, limits, most_effort, labels_only)
         return answer_bound(model, columns, [], limits)
 
     def answer_together(self, rows: list[Any]) -> Answer:
-        """For several requests' rows. Raises `NotAtOnce` unless each gets what it would alone.
+        """For several requests' rows. Raises `WouldBlock` unless each gets what it would alone.
 
         One cell may settle how another's number or date is written, and a warning counts rows.
         """
         answer = self.answer_at_once(rows, labels_only=True)
         if answer.warnings:
-            raise NotAtOnce
+            raise WouldBlock
         return answer
 
     def _predict(self, examples: Examples) -> Array:

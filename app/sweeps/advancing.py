@@ -11,22 +11,22 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 from sqlalchemy import func, insert, select, update
 
-from app.database.connection import OUTAGES, Database, Now
-from app.database.schema import sweeps, trials, workers
-from app.fleet.store import ACCEPTS
-from app.jobs import store as jobs
-from app.jobs import transitions
-from app.jobs.spec import JobSpec
-from app.jobs.submission import add_job
-from app.jobs.transitions import UNFINISHED, Status
-from app.limits import Limits
-from app.models import promotion
-from app.models import store as models
-from app.models.document import TrainedModel
-from app.problems import Cause, Problem
-from app.sweeps import marks, store
-from app.sweeps.spec import SweepSpec, trial_of
-from app.sweeps.store import Trial
+from epochal.app.database.connection import OUTAGES, Database, Now
+from epochal.app.database.schema import sweeps, trials, workers
+from epochal.app.fleet.store import ACCEPTS
+from epochal.app.jobs import store as jobs
+from epochal.app.jobs import transitions
+from epochal.app.jobs.submission import add_job
+from epochal.app.jobs.transitions import UNFINISHED, Status
+from epochal.app.models import promotion
+from epochal.app.models import store as models
+from epochal.app.sweeps import marks, store
+from epochal.app.sweeps.spec import SweepSpec, trial_of
+from epochal.app.sweeps.store import Trial
+from epochal.limits import Limits
+from epochal.model.document import TrainedModel
+from epochal.problems import Cause, Problem
+from epochal.spec.job import JobSpec
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ class _Sweep:
                 log.info("%s: trial %d pruned", self.id, trial.number)
 
     def _is_hopeless(self, noted: marks.Marks) -> bool:
-        from app.sweeps import search  # Optuna is slow to import, and most workers never need it
+        from epochal.app.sweeps import search
 
         finished = [
             trial.marks
@@ -111,7 +111,7 @@ class _Sweep:
 
     def _add_trial(self, known: list[Trial]) -> bool:
         """Whether the sweep has the next trial now, be it this one or another worker's."""
-        from app.sweeps import search
+        from epochal.app.sweeps import search
 
         point, number = search.propose(self.spec, known), len(known) + 1
         job = _trial_job(self.spec, self.spec.params(point))

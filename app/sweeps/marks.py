@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from app.jobs import curve
-from app.jobs.objective import last_activation
-from app.jobs.spec import JobSpec
-from app.jobs.store import JobView
-from app.jobs.transitions import Status
+from epochal.app.jobs import curve
+from epochal.app.jobs.store import JobView
+from epochal.app.jobs.transitions import Status
+from epochal.planning.objective import last_activation
+from epochal.spec.job import JobSpec
 
 _PARTS = 10
 _MOST_POINTS = 10_000

@@ -5,11 +5,7 @@ from collections.abc import Iterable
 from itertools import islice, permutations, product
 from typing import Any
 
-from app.http.validation import validate
-from app.jobs.planning import Plan
-from app.jobs.spec import JobSpec
-from app.problems import Notice, Problem
-from app.sweeps.spec import (
+from epochal.app.sweeps.spec import (
     FIXED,
     Dimension,
     Metric,
@@ -22,6 +18,10 @@ from app.sweeps.spec import (
     value_at,
     with_params,
 )
+from epochal.planning.planner import Plan
+from epochal.problems import Notice, Problem
+from epochal.spec.job import JobSpec
+from epochal.spec.validation import validate
 
 # Other fields' defaults follow from these, as they do from any `type`.
 _STEERING = (

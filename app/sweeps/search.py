@@ -11,8 +11,8 @@ from optuna.distributions import (
 )
 from optuna.trial import TrialState, create_trial
 
-from app.sweeps.spec import Dimension, Point, SweepSpec, positions
-from app.sweeps.store import Trial
+from epochal.app.sweeps.spec import Dimension, Point, SweepSpec, positions
+from epochal.app.sweeps.store import Trial
 
 # Halving at the median would often stop the slow starter that wins in the end.
 _PRUNER = optuna.pruners.PercentilePruner(75, n_startup_trials=4, n_warmup_steps=3)

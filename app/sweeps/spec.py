@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, Strict, model_validator
 
-from app.jobs.spec import JobSpec
-from app.problems import Problem
+from epochal.problems import Problem
+from epochal.spec.job import JobSpec
 
 MAX_TRIALS, MAX_FIELDS, MAX_CHOICES = 1000, 50, 100
 

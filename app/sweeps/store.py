@@ -7,15 +7,15 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, RowMapping, delete, func, select, update
 
-from app.database.connection import Now
-from app.database.pages import Page, PageRequest, read_page
-from app.database.schema import jobs, sweeps, trials
-from app.fleet import store as fleet
-from app.jobs import store as job_store
-from app.jobs import transitions
-from app.jobs.transitions import UNFINISHED, Status
-from app.problems import Cause, Notice, Problem
-from app.sweeps.spec import Metric, Point, SweepSpec
+from epochal.app.database.connection import Now
+from epochal.app.database.pages import Page, PageRequest, read_page
+from epochal.app.database.schema import jobs, sweeps, trials
+from epochal.app.fleet import store as fleet
+from epochal.app.jobs import store as job_store
+from epochal.app.jobs import transitions
+from epochal.app.jobs.transitions import UNFINISHED, Status
+from epochal.app.sweeps.spec import Metric, Point, SweepSpec
+from epochal.problems import Cause, Notice, Problem
 
 TrialStatus = Literal["queued", "running", "succeeded", "failed", "cancelled", "pruned"]
 

@@ -15,9 +15,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import OneHotEncoder, RobustScaler, StandardScaler
 
-from app.tables.columns import Array
 from benchmarks.wide.case import Bench, Case, Contest
 from benchmarks.wide.inputs import TARGET, saved, table
+from epochal.tables.columns import Array
 
 _STEPS = np.linspace(0, 1, 16)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from app.tables.columns import Array
+from epochal.tables.columns import Array
 
 TARGET = "label"
 Cells = Callable[[np.random.Generator, int], Any]

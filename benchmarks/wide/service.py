@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from app.ids import new_id
 from benchmarks.wide.case import Bench, Case, Contest
+from epochal.app.ids import new_id
 from tests.service import Deployment, expect, line_job
 
 _DATABASE = Path("epochal-data", "epochal.db")

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 from gpu_engine.definition.base import OMIT_IF_NONE, Count, Definition, DefinitionError, any_of
 from gpu_engine.definition.layers.base import MAX_INPUTS, Layer
 from gpu_engine.definition.layers.dense import Dense
-from gpu_engine.definition.scope import LayerSummary, Ledger, Scope
+from gpu_engine.definition.scope import LayerSummary, LoweringContext, Scope
 from gpu_engine.graph import functions as fn
 from gpu_engine.graph.values import Value
 
@@ -35,7 +35,7 @@ class Sequential(Layer):
         if len(names) != len(values) or len(set(names)) != len(names):
             raise scope.refusal(f"got {len(values)} inputs and needs as many distinct input_names")
         forced = scope.force_backward or self.force_backward
-        wiring = _Wiring(scope.ledger, scope.field, scope.path + ".", forced)
+        wiring = _Wiring(scope.context, scope.field, scope.path + ".", forced)
         return wiring.lower(self.layers, dict(zip(names, values, strict=True)))
 
 
@@ -77,8 +77,8 @@ class Network(Definition):
         """This network, with `units` for its last dense layer if that leaves them out."""
         return self.model_copy(update={"layers": _with_units(self.layers, units) or self.layers})
 
-    def lower(self, ledger: Ledger, inputs: Mapping[str, Value]) -> Value:
-        return _Wiring(ledger, "network", "", self.force_backward).lower(self.layers, inputs)
+    def lower(self, context: LoweringContext, inputs: Mapping[str, Value]) -> Value:
+        return _Wiring(context, "network", "", self.force_backward).lower(self.layers, inputs)
 
 
 def _with_units(layers: Sequence[Layer], units: int) -> list[Layer] | None:
@@ -98,7 +98,7 @@ def _with_units(layers: Sequence[Layer], units: int) -> list[Layer] | None:
 class _Wiring:
     """Lowers one container's layers, giving each the tensors that it names."""
 
-    ledger: Ledger
+    context: LoweringContext
     field: str
     prefix: str
     force_backward: bool
@@ -109,7 +109,7 @@ class _Wiring:
         latest = list(inputs.values())
         for index, layer in enumerate(layers):
             scope = Scope(
-                self.ledger,
+                self.context,
                 field=f"{self.field}.layers.{index}",
                 container=self.prefix,
                 name=layer.name or str(index),
@@ -133,8 +133,8 @@ class _Wiring:
         return latest[0]
 
     def _lower_layer(self, layer: Layer, scope: Scope, values: list[Value]) -> Value:
-        ledger, counts = self.ledger, layer.input_counts
-        if len(ledger.layers) >= MAX_LAYERS:
+        context, counts = self.context, layer.input_counts
+        if len(context.layers) >= MAX_LAYERS:
             raise DefinitionError("network.layers", f"A network has at most {MAX_LAYERS} layers.")
         if len(values) not in counts:
             needed = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
@@ -154,17 +154,17 @@ class _Wiring:
             raise scope.refusal(f"has more `params` than its {scope.parameters_taken} parameters")
         # A layer keeps the time axis unless it folds the sequence into one vector.
         folded = len(result.shape) == 2 and len(x.shape) > 2
-        if x in ledger.lengths and not folded and not isinstance(layer, Sequential):
-            ledger.lengths[result] = ledger.lengths[x]
+        if x in context.lengths and not folded and not isinstance(layer, Sequential):
+            context.lengths[result] = context.lengths[x]
         if not isinstance(layer, Sequential):
-            shape = ledger.row_shape(result)
-            ledger.layers.append(
+            shape = context.row_shape(result)
+            context.layers.append(
                 LayerSummary(name=scope.path, type=layer.type, shape=shape, parameters=scope.size)
             )
         return result
 
     def _blocked(self, value: Value) -> Value:
         blocked = fn.stop_gradient(value)
-        if value in self.ledger.lengths:
-            self.ledger.lengths[blocked] = self.ledger.lengths[value]
+        if value in self.context.lengths:
+            self.context.lengths[blocked] = self.context.lengths[value]
         return blocked

@@ -89,7 +89,7 @@ class Pooling(NamedTuple):
 
 
 @dataclass
-class Ledger:
+class LoweringContext:
     """All that lowering a network finds out, besides its output."""
 
     training: bool
@@ -142,9 +142,9 @@ class Ledger:
 
 @dataclass
 class Scope:
-    """One layer's view of the ledger."""
+    """One layer's view of the context."""
 
-    ledger: Ledger
+    context: LoweringContext
     field: str
     """Where the layer stands in the definition, for errors."""
 
@@ -167,17 +167,17 @@ class Scope:
         return DefinitionError(self.field, f"Layer {self.path} ({self.type}) {reason}.")
 
     def misfit(self, x: Value, needed: str) -> DefinitionError:
-        got = describe_shape(self.ledger.row_shape(x))
+        got = describe_shape(self.context.row_shape(x))
         return self.refusal(f"got rows of shape {got} but needs {needed}")
 
     def expect(self, x: Value, needed: str, ranks: Container[int] | None = None) -> None:
         """Refuse rows of another rank, or of varying length."""
-        if x in self.ledger.lengths or (ranks is not None and len(x.shape) - 1 not in ranks):
+        if x in self.context.lengths or (ranks is not None and len(x.shape) - 1 not in ranks):
             raise self.misfit(x, needed)
 
     def features(self, x: Value) -> int:
         """The size of the last axis, which must not be the varying one."""
-        if self.ledger.row_shape(x)[-1] is None:
+        if self.context.row_shape(x)[-1] is None:
             raise self.misfit(x, "[..., features], with a fixed number of features")
         return x.shape[-1]
 
@@ -186,7 +186,7 @@ class Scope:
         settings = next(iter(self.settings[self.parameters_taken :]), ParameterSettings())
         self.parameters_taken += 1
         key = self.container + settings.name if settings.name else f"{self.path}.{name}"
-        parameter = self.ledger.parameters.get(key) or self._create(
+        parameter = self.context.parameters.get(key) or self._create(
             key, shape, settings.initializer or initializer, role
         )
         owned = parameter.state.shape
@@ -202,16 +202,16 @@ class Scope:
         return fn.reshape(parameter.state, shape)
 
     def statistic(self, name: str, shape: Extents, initializer: Filler) -> State:
-        """A saved tensor that the layer keeps up itself, through `ledger.assignments`."""
+        """A saved tensor that the layer keeps up itself, through `context.assignments`."""
         return self._create(f"{self.path}.{name}", shape, initializer, "statistic").state
 
     def random(self, shape: Extents) -> Value:
-        return Random(shape, (), next(self.ledger.streams))
+        return Random(shape, (), next(self.context.streams))
 
     def activate(self, activation: Activation, x: Value) -> Value:
-        return self.ledger.activate(activation, x)
+        return self.context.activate(activation, x)
 
     def _create(self, key: str, shape: Extents, initializer: Filler, role: Role) -> Parameter:
         self.size += element_count(shape)
-        self.ledger.parameters[key] = Parameter(State(shape, (), key), role, initializer)
-        return self.ledger.parameters[key]
+        self.context.parameters[key] = Parameter(State(shape, (), key), role, initializer)
+        return self.context.parameters[key]

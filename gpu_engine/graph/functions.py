@@ -9,12 +9,12 @@ from gpu_engine.graph.values import (
     Array,
     Assemble,
     Counter,
+    CustomGradient,
     Extents,
     Gather,
     MatMul,
     Operand,
     Reduce,
-    Rerouted,
     Reshape,
     Slice,
     Table,
@@ -85,14 +85,14 @@ def with_gradient(result: Value, source: Value, rule: Callable[[Value, Value], V
 
     A rule in terms of the result spares the step from keeping the source until the backward pass.
     """
-    rerouted: Value = Rerouted(
+    rerouted: Value = CustomGradient(
         result.shape, (result,), "copy", source, lambda gradient: rule(gradient, rerouted)
     )
     return rerouted
 
 
 def stop_gradient(x: Value) -> Value:
-    return Rerouted(x.shape, (x,), "copy", None, lambda gradient: gradient)
+    return CustomGradient(x.shape, (x,), "copy", None, lambda gradient: gradient)
 
 
 def live_rows() -> Value:

@@ -16,6 +16,7 @@ from gpu_engine.graph.values import (
     TIME_AXIS,
     Assemble,
     Broadcast,
+    CustomGradient,
     Delay,
     Fold,
     Gather,
@@ -23,7 +24,6 @@ from gpu_engine.graph.values import (
     MatMul,
     Operation,
     Reduce,
-    Rerouted,
     Reshape,
     Scatter,
     Slice,
@@ -95,7 +95,7 @@ def gradients(result: Value, seed: Value, wanted: Iterable[Value]) -> dict[Value
 def _differentiable(value: Value) -> dict[int, Value]:
     """The operands that receive a gradient from this value, by position."""
     match value:
-        case Rerouted():
+        case CustomGradient():
             return {} if value.source is None else {0: value.source}
         case Map():
             return {index: value.operands[index] for index in _MAP_RULES[value.operation]}
@@ -113,7 +113,7 @@ def _pull(value: Value, index: int, gradient: Value) -> Value:
     """The gradient for one operand, before any broadcast of that operand is summed away."""
     operand = value.operands[index]
     match value:
-        case Rerouted():
+        case CustomGradient():
             return value.rule(gradient)
         case Map():
             return _MAP_RULES[value.operation][index](gradient, value, *value.operands)

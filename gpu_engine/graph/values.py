@@ -114,7 +114,7 @@ class Map(Value):
 
 
 @dataclass(eq=False, repr=False)
-class Rerouted(Map):
+class CustomGradient(Map):
     """A copy whose gradient skips its operand and goes, through `rule`, to `source` if any."""
 
     source: Value | None

@@ -8,7 +8,7 @@ from gpu_engine.definition.activations import name_of
 from gpu_engine.definition.base import DefinitionError, Shape, describe_shape
 from gpu_engine.definition.losses import LOSSES, Loss
 from gpu_engine.definition.network import Network
-from gpu_engine.definition.scope import Ledger
+from gpu_engine.definition.scope import LoweringContext
 from gpu_engine.examples import Examples
 from gpu_engine.graph import functions as fn
 from gpu_engine.graph.values import ROWS, Array, Input, Value, element_count
@@ -33,19 +33,19 @@ class Forward:
         training: bool,
         steps: Mapping[str, int] | None = None,
     ) -> None:
-        self.ledger = Ledger(training)
+        self.context = LoweringContext(training)
         self.rule = LOSSES[loss]
         _check_input_names(network, shapes)
         self.inputs = {
             name: self._input(name, shapes[name], (steps or {}).get(name, _ANY_LENGTH))
             for name in network.input_names
         }
-        self.output = network.lower(self.ledger, self._as_declared(network))
+        self.output = network.lower(self.context, self._as_declared(network))
         self._measured = self._logits(loss) if self.rule.link else self.output
 
     def prediction(self) -> Value:
         link = self.rule.link
-        return self.ledger.activate(link, self._measured) if link else self.output
+        return self.context.activate(link, self._measured) if link else self.output
 
     def row_loss(self, *, labels: bool, weighted: bool) -> Value:
         """Each row's loss, of shape (rows, 1, ...)."""
@@ -54,7 +54,7 @@ class Forward:
         target = Input((*shape[:-1], 1) if as_labels else shape, (), _TARGETS)
         per_row = (ROWS, *[1] * (len(shape) - 1))
         losses = self.rule.measure(self._measured, target)
-        loss = self.ledger.mean_to(losses, per_row, like=self.output)
+        loss = self.context.mean_to(losses, per_row, like=self.output)
         return loss * Input(per_row, (), _WEIGHTS) if weighted else loss
 
     def feed(self, examples: Examples, needed: list[Input]) -> dict[str, Array]:
@@ -62,7 +62,7 @@ class Forward:
         given: dict[str, Array | None] = {_TARGETS: examples.targets, _WEIGHTS: examples.weights}
         given |= {INPUT + name: array for name, array in examples.inputs.items()}
         given |= {LENGTHS + name: array for name, array in examples.lengths.items()}
-        limits = dict(self.ledger.index_limits)
+        limits = dict(self.context.index_limits)
         if examples.has_labels and self.rule.link == "softmax":
             limits[_TARGETS] = self.output.shape[-1]
         data = {}
@@ -84,7 +84,7 @@ class Forward:
             )
         value = Input((ROWS, *[extent or steps for extent in shape]), (), INPUT + name)
         if shape[0] is None:
-            self.ledger.lengths[value] = Input((ROWS,), (), LENGTHS + name)
+            self.context.lengths[value] = Input((ROWS,), (), LENGTHS + name)
         return value
 
     def _as_declared(self, network: Network) -> dict[str, Value]:
@@ -92,7 +92,7 @@ class Forward:
         values: dict[str, Value] = dict(self.inputs)
         for index, declared in enumerate(network.inputs or []):
             value = values[declared.name]
-            got, needed = self.ledger.row_shape(value), tuple(declared.shape or ())
+            got, needed = self.context.row_shape(value), tuple(declared.shape or ())
             if needed in ((), got, (None, *got[1:])):
                 continue
             shape = (ROWS, *[extent or 0 for extent in needed])
@@ -107,7 +107,7 @@ class Forward:
 
     def _logits(self, loss: Loss) -> Value:
         """The output before the loss's own activation, if the network ends with that."""
-        last = self.ledger.activated.get(self.output)
+        last = self.context.activated.get(self.output)
         ending = name_of(last.activation).removeprefix("log_") if last else None
         if self.rule.link == "softmax" and self.output.shape[-1] < 2:
             raise DefinitionError(

@@ -6,12 +6,12 @@ import random
 
 import pytest
 
-from app.brainjs import exporting, importing
-from app.models.document import TrainedModel
-from app.predict.answers import predict_rows
-from app.problems import Problem
-from app.tables import ReadOptions, Table
-from app.tables.isolation import read_to_store
+from epochal.app.readers.pool import read_to_store
+from epochal.formats.brainjs import exporting, importing
+from epochal.inference.answers import predict_rows
+from epochal.model.document import TrainedModel
+from epochal.problems import Problem
+from epochal.tables import ReadOptions, Table
 from tests.files import sound_files, unzipped, zipped
 from tests.service import ROOT
 from tests.tabular import LIMITS

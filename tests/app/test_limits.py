@@ -10,7 +10,7 @@ import polars as pl
 import psutil
 import pytest
 
-from app.limits import MEBIBYTE
+from epochal.limits import MEBIBYTE
 from tests.files import npy_header, parquet, sound_files, understated, unzipped, xlsx, zipped
 from tests.programs import eventually
 from tests.service import ROOT, Deployment, expect, expect_problem, line_job

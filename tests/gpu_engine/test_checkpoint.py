@@ -18,14 +18,7 @@ from gpu_engine import (
     train,
     trainer,
 )
-from tests.gpu_engine.cases import (
-    BACKENDS,
-    assert_close,
-    by_name,
-    dense,
-    layer,
-    make_case,
-)
+from tests.gpu_engine.cases import BACKENDS, assert_close, by_name, dense, layer, make_case
 
 FROZEN = Path(__file__).parents[1] / "frozen" / "checkpoint-1"
 LAYERS = [dense(8, "tanh"), layer("batch_norm"), layer("dropout"), dense(2)]

@@ -3,10 +3,10 @@
 import ast
 import re
 
-from app.api import create_app
-from app.background import StopFlag
-from app.database.connection import Database
-from app.settings import Settings
+from epochal.app.api import create_app
+from epochal.app.background import StopFlag
+from epochal.app.database.connection import Database
+from epochal.app.settings import Settings
 from tests.service import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

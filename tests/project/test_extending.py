@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.app.exports.runtimes import load_onnx
+from tests.library.formats.runtimes import load_onnx
 from tests.service import ROOT, Deployment, line_job
 
 WALK_THROUGH = re.compile(r"`(gpu_engine/\S+\.py)`:\n\n```python\n(.*?)```", re.DOTALL)

@@ -4,9 +4,9 @@ from contextlib import closing, contextmanager
 
 from sqlalchemy import select
 
-from app.database import schema
-from app.database.connection import Database
-from app.settings import Settings
+from epochal.app.database import schema
+from epochal.app.database.connection import Database
+from epochal.app.settings import Settings
 from tests.programs import eventually
 from tests.service import endless_job
 

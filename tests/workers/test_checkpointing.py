@@ -5,19 +5,19 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import select, update
 
-from app.background import StopFlag
-from app.database import schema
-from app.jobs import curve, transitions
-from app.jobs.planning import prepare
-from app.jobs.spec import JobSpec
+from epochal.app.background import StopFlag
+from epochal.app.database import schema
+from epochal.app.jobs import curve, transitions
+from epochal.planning.planner import prepare
+from epochal.spec.job import JobSpec
+from epochal.training.fitting import fit
+from epochal.workers import checkpointing
+from epochal.workers.checkpointing import Checkpointer
+from epochal.workers.reporter import Reporter, WorkerStopping
 from gpu_engine import ArrayBackend, trainer
 from tests.app.jobs.test_transitions import CPU, queue_job
 from tests.programs import PATIENCE_SECONDS
 from tests.tabular import pets, plan, read, trained
-from workers import checkpointing
-from workers.checkpointing import Checkpointer
-from workers.fitting import fit
-from workers.reporter import Reporter, WorkerStopping
 
 pytestmark = pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
 

@@ -7,8 +7,8 @@ import psutil
 import pytest
 from sqlalchemy import text
 
-from app.jobs.queue import JobQueue
-from app.jobs.reconciler import GRACE_SECONDS
+from epochal.app.jobs.queue import JobQueue
+from epochal.app.jobs.reconciler import GRACE_SECONDS
 from tests.programs import eventually, running_postgres
 from tests.service import Deployment, expect, expect_problem, line_job
 from tests.workers.faults import (

@@ -7,7 +7,7 @@ import sys
 import psutil
 from sqlalchemy import select
 
-from app.database import schema
+from epochal.app.database import schema
 from tests.programs import PATIENCE_SECONDS, eventually
 from tests.service import endless_job, line_job, warning_codes
 from tests.workers.faults import (

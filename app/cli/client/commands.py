@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.cli.client.options import (
+from epochal.app.cli.client.options import (
     DEFAULT_URL,
     AsJson,
     DateFormat,
@@ -77,7 +77,7 @@ def train(
     url: Url = DEFAULT_URL,
 ) -> None:
     """Upload a table, train a model on it and show how good it is."""
-    from app.cli.client import jobs, service, training
+    from epochal.app.cli.client import jobs, service, training
 
     fields = {
         "target": target[0] if target and len(target) == 1 else target,
@@ -111,7 +111,7 @@ def predict(
     url: Url = DEFAULT_URL,
 ) -> None:
     """Print a model's answers for the rows of a file, as CSV."""
-    from app.cli.client import downloads, service
+    from epochal.app.cli.client import downloads, service
 
     reading = reading_options(decimal, date_format, encoding, sheet)
     with service.connected(url, as_json) as client:
@@ -130,7 +130,7 @@ def evaluate(
     url: Url = DEFAULT_URL,
 ) -> None:
     """Score a model on a file."""
-    from app.cli.client import models, service
+    from epochal.app.cli.client import models, service
 
     reading = reading_options(decimal, date_format, encoding, sheet)
     with service.connected(url, as_json) as client:
@@ -145,7 +145,7 @@ def list_jobs(
     url: Url = DEFAULT_URL,
 ) -> None:
     """List jobs, newest first."""
-    from app.cli.client import jobs, service
+    from epochal.app.cli.client import jobs, service
 
     with service.connected(url, as_json) as client:
         jobs.show_list(client, status, limit, as_json)
@@ -154,7 +154,7 @@ def list_jobs(
 @commands.command()
 def follow(job: Job, as_json: AsJson = False, url: Url = DEFAULT_URL) -> None:
     """Watch a job until it ends, and show its result."""
-    from app.cli.client import jobs, service
+    from epochal.app.cli.client import jobs, service
 
     with service.connected(url, as_json) as client:
         jobs.follow(client, client.call("GET", service.path_of("jobs", job)), as_json)
@@ -163,7 +163,7 @@ def follow(job: Job, as_json: AsJson = False, url: Url = DEFAULT_URL) -> None:
 @commands.command()
 def cancel(job: Job, as_json: AsJson = False, url: Url = DEFAULT_URL) -> None:
     """Stop a job."""
-    from app.cli.client import jobs, service
+    from epochal.app.cli.client import jobs, service
 
     with service.connected(url, as_json) as client:
         jobs.cancel(client, job, as_json)
@@ -177,7 +177,7 @@ def list_models(
     url: Url = DEFAULT_URL,
 ) -> None:
     """List models, newest first."""
-    from app.cli.client import models, service
+    from epochal.app.cli.client import models, service
 
     with service.connected(url, as_json) as client:
         models.show_list(client, name, limit, as_json)
@@ -186,7 +186,7 @@ def list_models(
 @commands.command("promote")
 def promote_model(model: Model, as_json: AsJson = False, url: Url = DEFAULT_URL) -> None:
     """Make a version the one that its name serves, or roll back."""
-    from app.cli.client import models, service
+    from epochal.app.cli.client import models, service
 
     with service.connected(url, as_json) as client:
         models.promote(client, model, as_json)
@@ -202,7 +202,7 @@ def export(
     url: Url = DEFAULT_URL,
 ) -> None:
     """Write a model as JSON, ONNX or JavaScript."""
-    from app.cli.client import downloads, service
+    from epochal.app.cli.client import downloads, service
 
     with service.connected(url) as client:
         downloads.export(client, model, format, output)
@@ -220,7 +220,7 @@ def import_model(
     url: Url = DEFAULT_URL,
 ) -> None:
     """Store a model that Epochal or brain.js has exported."""
-    from app.cli.client import models, service
+    from epochal.app.cli.client import models, service
 
     options = {"name": name, "promote": promote, "as_written": as_written}
     with service.connected(url, as_json) as client:

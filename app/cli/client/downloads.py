@@ -7,10 +7,10 @@ from tempfile import TemporaryFile
 
 import httpx
 
-from app.cli.client import terminal
-from app.cli.client.failure import Exit, Failure, Json
-from app.cli.client.options import STANDARD_STREAM
-from app.cli.client.service import Service, file_query, path_of, sending
+from epochal.app.cli.client import terminal
+from epochal.app.cli.client.failure import Exit, Failure, Json
+from epochal.app.cli.client.options import STANDARD_STREAM
+from epochal.app.cli.client.service import Service, file_query, path_of, sending
 
 FORMAT_OF_ENDING = {".onnx": "onnx", ".js": "javascript", ".mjs": "javascript"}
 

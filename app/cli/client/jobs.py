@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from app.cli.client import progress, reports, terminal
-from app.cli.client.failure import Exit, Failure, Json
-from app.cli.client.service import Service, path_of, patiently
+from epochal.app.cli.client import progress, reports, terminal
+from epochal.app.cli.client.failure import Exit, Failure, Json
+from epochal.app.cli.client.service import Service, path_of, patiently
 
 
 def follow(

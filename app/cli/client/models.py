@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from app.cli.client import reports, terminal
-from app.cli.client.failure import Exit, Failure, Json
-from app.cli.client.service import Service, path_of, sending
+from epochal.app.cli.client import reports, terminal
+from epochal.app.cli.client.failure import Exit, Failure, Json
+from epochal.app.cli.client.service import Service, path_of, sending
 
 MOST_LABELS_IN_MATRIX = 20
 MOST_FEATURES = 10

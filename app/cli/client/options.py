@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.cli.client.failure import Json
+from epochal.app.cli.client.failure import Json
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 STANDARD_STREAM = Path("-")

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 from rich.progress import BarColumn, Progress, TextColumn
 
-from app.cli.client import terminal
-from app.cli.client.failure import Json
-from app.cli.client.service import Service, path_of, patiently
+from epochal.app.cli.client import terminal
+from epochal.app.cli.client.failure import Json
+from epochal.app.cli.client.service import Service, path_of, patiently
 
 UNFINISHED = ("queued", "running")
 BAR_SECONDS = 0.5

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from app.cli.client import terminal
-from app.cli.client.failure import Json
-from app.cli.client.service import Service
+from epochal.app.cli.client import terminal
+from epochal.app.cli.client.failure import Json
+from epochal.app.cli.client.service import Service
 
 
 def reference(model: Json) -> str:

@@ -15,9 +15,9 @@ import httpx
 import typer
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-from app.cli.client import terminal
-from app.cli.client.failure import Exit, Failure, Json
-from app.cli.client.options import STANDARD_STREAM, default_url
+from epochal.app.cli.client import terminal
+from epochal.app.cli.client.failure import Exit, Failure, Json
+from epochal.app.cli.client.options import STANDARD_STREAM, default_url
 
 CONNECT_SECONDS = 10
 OUTAGE_SECONDS = 300

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from app.cli.client.failure import Json
+from epochal.app.cli.client.failure import Json
 
 results = Console(soft_wrap=True)
 chatter = Console(soft_wrap=True, stderr=True)

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from uuid import uuid4
 
-from app.cli.client.failure import Exit, Failure, Json
-from app.cli.client.service import Service, path_of, patiently
+from epochal.app.cli.client.failure import Exit, Failure, Json
+from epochal.app.cli.client.service import Service, path_of, patiently
 
 
 def job_request(spec: Path | None, options: Json, file: Path | None) -> Json:

@@ -55,5 +55,5 @@ class AffineLayer(Layer):
         if self.bias:
             product, bias = total, scope.parameter("bias", (units,), ZEROS, "bias")
             total = product + bias
-            scope.ledger.biased[total] = product, bias
+            scope.context.biased[total] = product, bias
         return scope.activate(self.activation, total)

@@ -11,7 +11,7 @@ from gpu_engine.definition.initializers import Initializer, Normal
 from gpu_engine.definition.layers.base import AffineLayer, Layer
 from gpu_engine.definition.scope import Scope
 from gpu_engine.graph import functions as fn
-from gpu_engine.graph.values import Input, Rerouted, Reshape, Value
+from gpu_engine.graph.values import CustomGradient, Input, Reshape, Value
 
 EXACT_FLOAT32_INTEGERS = 2**24
 
@@ -54,7 +54,7 @@ class Dropout(Layer):
     rate: Fraction = 0.5
 
     def lower(self, scope: Scope, x: Value, others: Sequence[Value]) -> Value:
-        if not scope.ledger.training or not self.rate:
+        if not scope.context.training or not self.rate:
             return x
         return x * fn.where(scope.random(x.shape) < self.rate, 0, 1 / (1 - self.rate))
 
@@ -69,12 +69,12 @@ class Embedding(Layer):
 
     def lower(self, scope: Scope, x: Value, others: Sequence[Value]) -> Value:
         source = x
-        while isinstance(source, Reshape | Rerouted):
+        while isinstance(source, Reshape | CustomGradient):
             source = source.operands[0]
         # Only then can each index be checked before it is used.
         if not isinstance(source, Input):
             raise scope.refusal("must read an input of the network, not another layer's output")
-        limits = scope.ledger.index_limits
+        limits = scope.context.index_limits
         limits[source.name] = min(self.vocabulary, limits.get(source.name, self.vocabulary))
         initializer = self.initializer or Normal(deviation=self.units**-0.5)
         vectors = scope.parameter("weight", (self.vocabulary, self.units), initializer, "weight")

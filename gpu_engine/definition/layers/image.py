@@ -98,7 +98,7 @@ class _Pool2d(Layer):
     ) -> Value:
         stride = self.stride or self.size
         margins = _margins(x, self.size, stride, self.padding)[1:3]
-        scope.ledger.poolings[result] = Pooling(fold, x, self.size, stride, margins)
+        scope.context.poolings[result] = Pooling(fold, x, self.size, stride, margins)
         return result
 
 
@@ -114,11 +114,11 @@ class MaxPool2d(_Pool2d):
     def lower(self, scope: Scope, x: Value, others: Sequence[Value]) -> Value:
         # Steps that keep the order of a channel's values give the same result after the pool,
         # where they and their gradients have far fewer values to work on.
-        activation, before = scope.ledger.activated.get(x, ("", x))
-        is_image = len(x.shape) == 4 and x not in scope.ledger.lengths
+        activation, before = scope.context.activated.get(x, ("", x))
+        is_image = len(x.shape) == 4 and x not in scope.context.lengths
         is_rectified = is_image and name_of(activation) == "relu"
         source, bias = (
-            scope.ledger.biased.get(before, (before, None)) if is_rectified else (x, None)
+            scope.context.biased.get(before, (before, None)) if is_rectified else (x, None)
         )
         patches = self.patches(scope, source, -math.inf)
         folded, image = _pooled(patches)

@@ -14,12 +14,12 @@ class _Merge(Layer):
     input_counts: ClassVar[range] = range(2, MAX_INPUTS + 1)
 
     def check_alike(self, scope: Scope, x: Value, others: Sequence[Value], axes: slice) -> None:
-        ledger = scope.ledger
+        context = scope.context
         for other in others:
-            if ledger.row_shape(other)[axes] != ledger.row_shape(x)[axes]:
-                needed = describe_shape(ledger.row_shape(x))
+            if context.row_shape(other)[axes] != context.row_shape(x)[axes]:
+                needed = describe_shape(context.row_shape(x))
                 raise scope.misfit(other, f"a shape that goes with its first input's {needed}")
-            if ledger.lengths.get(other) is not ledger.lengths.get(x):
+            if context.lengths.get(other) is not context.lengths.get(x):
                 raise scope.refusal("got sequences whose lengths come from different inputs")
 
 

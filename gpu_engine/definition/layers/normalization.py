@@ -36,16 +36,16 @@ class BatchNorm(_Normalization):
     momentum: Fraction = 0.99
 
     def lower(self, scope: Scope, x: Value, others: Sequence[Value]) -> Value:
-        ledger, shape = scope.ledger, (scope.features(x),)
+        context, shape = scope.context, (scope.features(x),)
         running_mean = scope.statistic("running_mean", shape, ZEROS)
         running_variance = scope.statistic("running_variance", shape, ONES)
-        if not ledger.training:
+        if not context.training:
             return self.rescale(scope, x - running_mean, running_variance)
-        mean = ledger.mean_to(x, shape, like=x)
+        mean = context.mean_to(x, shape, like=x)
         centred = x - mean
-        variance = ledger.mean_to(centred * centred, shape, like=x)
+        variance = context.mean_to(centred * centred, shape, like=x)
         for running, current in ((running_mean, mean), (running_variance, variance)):
-            ledger.assignments[running] = self.momentum * running + (1 - self.momentum) * current
+            context.assignments[running] = self.momentum * running + (1 - self.momentum) * current
         return self.rescale(scope, centred, variance)
 
 

@@ -54,12 +54,12 @@ class _Recurrent(Layer):
     def lower(self, scope: Scope, x: Value, others: Sequence[Value]) -> Value:
         if len(x.shape) != 3:
             needed = "[steps, features], as a recurrent layer gives only with return_sequence"
-            is_stacked = any(own.type in ("gru", "lstm", "rnn") for own in scope.ledger.layers)
+            is_stacked = any(own.type in ("gru", "lstm", "rnn") for own in scope.context.layers)
             raise scope.misfit(x, needed if is_stacked else "[steps, features]")
         reversals = {"forward": [False], "backward": [True], "both": [False, True]}[self.direction]
         width = len(reversals) * self.units
         for initial in others:
-            if scope.ledger.row_shape(initial) != (width,):
+            if scope.context.row_shape(initial) != (width,):
                 raise scope.misfit(initial, f"[{width}] for an initial state")
         starts = [
             fn.split_last(fn.reshape(initial, (ROWS, 1, width)), len(reversals))
@@ -77,7 +77,7 @@ class _Recurrent(Layer):
                 hidden = fn.reshape(last, (ROWS, self.units))
             results.append(hidden)
         result = fn.concat_last(results)
-        scope.ledger.recurrences[result] = Recurrence(self, x, others, parameters)
+        scope.context.recurrences[result] = Recurrence(self, x, others, parameters)
         return result
 
     def _parameters(self, scope: Scope, x: Value, suffix: str) -> dict[str, Value]:
@@ -109,7 +109,7 @@ class _Recurrent(Layer):
 
         initial += [as_value(0)] * (self.state_count - len(initial))
         previous = [Delay((*x.shape[:2], self.units), (start,), reverse) for start in initial]
-        mask = scope.ledger.mask(x)
+        mask = scope.context.mask(x)
         for old, new in zip(previous, self.step(projected, feedback, previous), strict=True):
             old.source = new if mask is None else fn.where(mask, new, old)
         return previous[0].source

@@ -50,5 +50,5 @@ class GlobalAvgPool(Layer):
     def lower(self, scope: Scope, x: Value, others: Sequence[Value]) -> Value:
         if len(x.shape) < 3:
             raise scope.misfit(x, "[steps, features] or [height, width, channels]")
-        mean = scope.ledger.mean_to(x, (ROWS, *[1] * (len(x.shape) - 2), x.shape[-1]), like=x)
+        mean = scope.context.mean_to(x, (ROWS, *[1] * (len(x.shape) - 2), x.shape[-1]), like=x)
         return fn.reshape(mean, (ROWS, x.shape[-1]))

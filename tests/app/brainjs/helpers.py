@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from app.brainjs import exporting, importing
-from app.models.document import TrainedModel
+from epochal.formats.brainjs import exporting, importing
+from epochal.model.document import TrainedModel
 from tests.tabular import LIMITS
 
 XOR = [{"input": [a, b], "output": [a ^ b]} for a in (0, 1) for b in (0, 1)]

@@ -12,8 +12,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from app.cli import main
-from app.cli.client.failure import Exit
+from epochal.app.cli import main
+from epochal.app.cli.client.failure import Exit
 from tests.programs import free_port
 from tests.service import PENGUINS, ROOT, endless_job, expect, line_job, on_sqlite
 
@@ -147,7 +147,7 @@ def test_a_detached_job_is_listed_cancelled_and_followed(api, epochal, write):
 
 @on_sqlite
 def test_a_list_goes_on_over_pages(api, epochal, monkeypatch):
-    monkeypatch.setattr("app.cli.client.service.LARGEST_PAGE", 2)
+    monkeypatch.setattr("epochal.app.cli.client.service.LARGEST_PAGE", 2)
     job_ids = [api.train(line_job())["id"] for _ in range(4)]
 
     page = json.loads(epochal("jobs", "--limit", 3, "--json").stdout)

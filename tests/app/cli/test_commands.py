@@ -8,8 +8,8 @@ import psutil
 import pytest
 from sqlalchemy import text
 
-from app.database.startup import open_database
-from app.settings import Settings
+from epochal.app.database.startup import open_database
+from epochal.app.settings import Settings
 from gpu_engine import usable_cores
 from tests.programs import PATIENCE_SECONDS, eventually, free_port
 from tests.service import EPOCHAL, Deployment, endless_job, line_job

@@ -9,7 +9,7 @@ import signal
 import subprocess
 from contextlib import contextmanager, suppress
 
-from app.cli.client.failure import Exit
+from epochal.app.cli.client.failure import Exit
 from tests.programs import PATIENCE_SECONDS, eventually
 from tests.service import EPOCHAL, Deployment, endless_job, line_job, on_sqlite
 

@@ -1,7 +1,7 @@
 import json
 import logging
 
-from app.cli.logs import JsonLines
+from epochal.app.cli.logs import JsonLines
 from tests.programs import PATIENCE_SECONDS
 from tests.service import Deployment, line_job
 

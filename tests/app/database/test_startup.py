@@ -6,9 +6,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import inspect, text
 
-from app.database.schema import metadata
-from app.database.startup import open_database
-from app.settings import CannotStart, Settings
+from epochal.app.database.schema import metadata
+from epochal.app.database.startup import open_database
+from epochal.app.settings import CannotStart, Settings
 
 # Says that it is ready, then waits for a line, so that all copies open the database together.
 OPEN_ON_SIGNAL = """

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import func, insert, select, update
 
-from app.database import blobs, schema
-from app.database.connection import OUTAGES, Now
-from app.database.startup import open_database
-from app.settings import Settings
+from epochal.app.database import blobs, schema
+from epochal.app.database.connection import OUTAGES, Now
+from epochal.app.database.startup import open_database
+from epochal.app.settings import Settings
 from tests.programs import eventually
 
 
@@ -88,7 +88,7 @@ def test_the_database_clock_gives_unix_time(database):
 
 
 def test_postgres_takes_its_locks_from_a_writer_that_falls_silent(postgres, monkeypatch):
-    monkeypatch.setattr("app.database.connection.POSTGRES_SILENT_WRITER_SECONDS", 1)
+    monkeypatch.setattr("epochal.app.database.connection.POSTGRES_SILENT_WRITER_SECONDS", 1)
     database = open_database(Settings(database_url=postgres.create_database()), upgrade=True)
     take_lock = select(func.pg_try_advisory_xact_lock(1))
 

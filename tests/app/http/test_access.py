@@ -3,10 +3,10 @@ import re
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from app.api import create_app
-from app.background import StopFlag
-from app.database.connection import Database
-from app.settings import Settings
+from epochal.app.api import create_app
+from epochal.app.background import StopFlag
+from epochal.app.database.connection import Database
+from epochal.app.settings import Settings
 from tests.service import Deployment, expect, expect_problem, line_job
 
 API_KEY, PREDICT_KEY = "key-for-everything", "key-for-predictions"

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from app.http.requests import parse_json
-from app.jobs.spec import JobSpec
-from app.problems import Problem
+from epochal.app.http.requests import parse_json
+from epochal.problems import Problem
+from epochal.spec.job import JobSpec
 from tests.service import expect, expect_problem, line_job
 
 

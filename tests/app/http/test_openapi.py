@@ -5,7 +5,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from app.http import examples
+from epochal.app.http import examples
 from tests.programs import Environment
 from tests.service import A_PENGUIN, PENGUINS, expect, on_sqlite
 

@@ -3,11 +3,11 @@ import statistics
 import numpy as np
 import pytest
 
-from app.features import splitting
-from app.jobs.planning import prepare
-from app.jobs.spec import JobSpec
-from app.limits import Limits
-from app.tables import read_rows
+from epochal.features import splitting
+from epochal.limits import Limits
+from epochal.planning.planner import prepare
+from epochal.spec.job import JobSpec
+from epochal.tables import read_rows
 from tests.programs import eventually
 from tests.service import endless_job, expect, expect_problem, line_job, on_sqlite
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import insert, select, update
 
-from app.database import schema
-from app.database.schema import jobs
-from app.fleet.store import Worker
-from app.ids import new_id
-from app.jobs import checkpoints, curve, reconciler, store, transitions
-from app.jobs.transitions import LeaseLost
-from app.problems import Problem
+from epochal.app.database import schema
+from epochal.app.database.schema import jobs
+from epochal.app.fleet.store import Worker
+from epochal.app.ids import new_id
+from epochal.app.jobs import checkpoints, curve, reconciler, store, transitions
+from epochal.app.jobs.transitions import LeaseLost
+from epochal.problems import Problem
 from gpu_engine import CurvePoint
 
 CPU = Worker(id="cpu", host="a", pid=1, device="cpu", gpu=None, threads=1)

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from app.exports.onnx import model as onnx_model
-from app.features import steps
-from app.models.tensors import output_tensors
-from app.open_inference.columns import predict_tensors, tensors_of
-from app.predict.answers import predict_rows
-from tests.app.exports.runtimes import as_tensors, assert_same, load_onnx
-from tests.app.exports.test_columns import FEATURES, ROW, ROWS, flat, quickly
+from epochal.app.open_inference.columns import predict_tensors, tensors_of
+from epochal.features import steps
+from epochal.formats.onnx import model as onnx_model
+from epochal.inference.answers import predict_rows
+from epochal.model.tensors import output_tensors
+from tests.library.formats.runtimes import as_tensors, assert_same, load_onnx
+from tests.library.formats.test_columns import FEATURES, ROW, ROWS, flat, quickly
 from tests.tabular import LIMITS, dense, refused, trained
 
 ASKED = [*map(flat, ROWS[:12]), dict.fromkeys(ROW), ROW | {"coat": "feathers", "weight": 1e9}]

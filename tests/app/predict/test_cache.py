@@ -1,9 +1,9 @@
 import pytest
 
-from app.database import blobs
-from app.models import store
-from app.predict.answers import predict_rows
-from app.predict.cache import ModelCache
+from epochal.app.database import blobs
+from epochal.app.models import store
+from epochal.app.predict.cache import ModelCache
+from epochal.inference.answers import predict_rows
 from tests.service import line_job
 from tests.tabular import dense, refused, trained
 

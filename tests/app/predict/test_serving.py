@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 from sqlalchemy import create_engine, text
 
-from app.predict.answers import predict_rows
-from app.predict.gathering import Gathering
-from app.predict.served import Served
-from app.problems import Problem
-from gpu_engine import NotAtOnce
-from tests.app.exports.test_columns import FEATURES, ROW, ROWS, UNUSUAL, flat, quickly
+from epochal.app.predict.micro_batching import MicroBatcher
+from epochal.app.predict.served import Served
+from epochal.inference.answers import predict_rows
+from epochal.problems import Problem
+from gpu_engine import WouldBlock
+from tests.library.formats.test_columns import FEATURES, ROW, ROWS, UNUSUAL, flat, quickly
 from tests.programs import eventually
 from tests.service import A_PENGUIN, expect, expect_problem, line_job, on_sqlite
 from tests.tabular import LIMITS
@@ -52,11 +52,11 @@ def test_threads_that_share_a_model_get_their_own_answers(model):
 def test_the_event_loop_is_spared_compiling_and_large_requests():
     served = serve(quickly(ROWS, target="kind", features=["weight", "coat"]))
 
-    with pytest.raises(NotAtOnce):
+    with pytest.raises(WouldBlock):
         served.answer_at_once([ROW])
     expected = predict_rows(served.model, [ROW]).probabilities
     assert served.answer_at_once([ROW]).probabilities == expected
-    with pytest.raises(NotAtOnce):
+    with pytest.raises(WouldBlock):
         served.answer_at_once([ROW] * 2000)
 
 
@@ -75,7 +75,7 @@ def test_requests_that_come_together_are_answered_as_they_are_alone(rows, passes
     requests = [[ROW | row] * count for count, row in enumerate(rows, 1)]
 
     async def ask(requests):
-        gathering = Gathering()
+        gathering = MicroBatcher()
         replies = (gathering.reply(served, own) for own in requests)
         return list(map(repr, await asyncio.gather(*replies, return_exceptions=True)))
 
@@ -90,7 +90,7 @@ def test_a_table_is_answered_in_blocks_as_it_is_whole(model, monkeypatch):
     rows, served = [*map(flat, ROWS), *UNUSUAL], serve(model).model
     whole = predict_rows(served, rows)
 
-    monkeypatch.setattr("app.features.preprocessing._BLOCK_BYTES", 10_000)
+    monkeypatch.setattr("epochal.features.preprocessing._BLOCK_BYTES", 10_000)
     in_blocks = predict_rows(served, rows)
 
     assert (in_blocks.probabilities, in_blocks.warnings) == (whole.probabilities, whole.warnings)

@@ -1,14 +1,7 @@
 import pytest
 
 from tests.programs import PATIENCE_SECONDS, eventually
-from tests.service import (
-    endless_job,
-    expect,
-    expect_problem,
-    line_job,
-    on_sqlite,
-    warning_codes,
-)
+from tests.service import endless_job, expect, expect_problem, line_job, on_sqlite, warning_codes
 
 RATE = "training.optimizer.learning_rate"
 

@@ -1,0 +1,47 @@
+"""Requests that arrive together share one pass through their model.
+
+For a single row, the fixed cost of NumPy's calls is nearly the whole cost. No request waits for
+others to come, and none can change another's answer: see `Served.answer_together`.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from epochal.app.predict.bodies import to_json, to_json_in_parts
+from epochal.app.predict.served import Served
+from epochal.problems import Problem
+from gpu_engine import WouldBlock
+
+
+@dataclass(slots=True)
+class _Question:
+    rows: list[Any]
+    reply: bytes | None = None
+
+
+class MicroBatcher:
+    def __init__(self) -> None:
+        self._groups: dict[Served, list[_Question]] = {}
+
+    async def reply(self, served: Served, rows: list[Any]) -> bytes:
+        """Raises as `Served.answer_at_once` does."""
+        if not rows:
+            raise WouldBlock
+        group, question = self._groups.setdefault(served, []), _Question(rows)
+        group.append(question)
+        await asyncio.sleep(0)  # one turn of the loop, in which those that have arrived join
+        if self._groups.get(served) is group:
+            del self._groups[served]
+            if len(group) > 1:
+                with suppress(WouldBlock, Problem):  # then each is answered alone
+                    _answer(served, group)
+        return question.reply or to_json(served, served.answer_at_once(rows))
+
+
+def _answer(served: Served, group: list[_Question]) -> None:
+    answer = served.answer_together([row for question in group for row in question.rows])
+    replies = to_json_in_parts(served, answer, [len(question.rows) for question in group])
+    for question, reply in zip(group, replies, strict=True):
+        question.reply = reply

@@ -1,0 +1,1 @@
+"""Child processes that read large or packed files under a memory cap."""

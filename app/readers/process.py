@@ -1,0 +1,108 @@
+"""The process that reads files for `epochal.app.readers.pool`, and how the two talk."""
+
+import os
+import resource
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from dataclasses import replace
+from typing import IO
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from epochal.app.collector import spare_the_collector
+from epochal.limits import MEBIBYTE, Limits, too_little_memory
+from epochal.problems import Cause, Problem
+from epochal.tables import reading
+from epochal.tables.options import Reading, ReadOptions
+from epochal.tables.plain import read_plain
+from epochal.tables.summary import TableSummary
+from epochal.tables.table import Table
+
+# A reader's memory beyond the limit: the interpreter, each thread's stack and heap, and copies of
+# the file on its way to becoming columns.
+BASE_BYTES, THREAD_BYTES, COPIES_OF_FILE = 768 * MEBIBYTE, 64 * MEBIBYTE, 16
+ROWS_A_LINE = 500  # the API parses a line at a time, and lets other threads run in between
+
+
+class Order(BaseModel):
+    filename: str | None
+    options: ReadOptions
+    limits: Limits
+    to_predict: bool
+    numbers: set[str] = set()  # columns that a model reads as numbers, whose text can stay here
+
+
+class Outcome(BaseModel):
+    status: int = 200
+    cause: Cause | None = None
+    of_rows: Reading | None = None  # set if lines of JSON rows follow, and not a table
+
+
+def send(pipe: IO[bytes], *messages: bytes) -> None:
+    for message in messages:
+        pipe.write(len(message).to_bytes(8, "little"))
+        pipe.write(message)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> bytes:
+    size = int.from_bytes(prefix := pipe.read(8), "little")
+    if len(prefix) < 8 or len(message := pipe.read(size)) < size:
+        raise EOFError
+    return message
+
+
+def _serve() -> None:
+    """The reader's life. It keeps listening as it works, to end at once if the API does."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    spare_the_collector()
+    with suppress(EOFError):
+        while True:
+            order = Order.model_validate_json(receive(sys.stdin.buffer))
+            _cap_memory(sys.maxsize)
+            threading.Thread(target=_answer, args=(order, receive(sys.stdin.buffer))).start()
+    os._exit(0)
+
+
+def _answer(order: Order, data: bytes) -> None:
+    overhead = BASE_BYTES + THREAD_BYTES * (os.cpu_count() or 1) + COPIES_OF_FILE * len(data)
+    _cap_memory(order.limits.max_unpacked_bytes + overhead)
+    try:
+        outcome, table = _read(order, data)
+    except (Problem, MemoryError) as error:
+        problem = error if isinstance(error, Problem) else too_little_memory()
+        outcome, table = Outcome(status=problem.status, cause=Cause.model_validate(problem)), b""
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    with suppress(BrokenPipeError):
+        send(sys.stdout.buffer, outcome.model_dump_json().encode(), table)
+
+
+def _read(order: Order, data: bytes) -> tuple[Outcome, bytes]:
+    arguments = data, order.filename, order.options, order.limits
+    if not order.to_predict:
+        return Outcome(), reading.read_file(*arguments).to_bytes()
+    cells = reading.read_cells(*arguments, to_predict=True)
+    if (rows := cells.rows) is not None:
+        batches = (rows[at : at + ROWS_A_LINE] for at in range(0, len(rows), ROWS_A_LINE))
+        return Outcome(of_rows=cells.reading), b"\n".join(map(to_json, batches))
+    notes = TableSummary(rows=0, columns=[], warnings=cells.warnings, reading=cells.reading)
+    columns = {column.name: column for column in cells.columns}
+    wanted = [column for column in cells.columns if column.name in order.numbers]
+    for name, column in read_plain(wanted, order.options.decimal).items():
+        columns[name] = replace(column, text=None)
+    return Outcome(), Table(columns, notes).to_bytes()
+
+
+def _cap_memory(size: int) -> None:
+    _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    ceiling = sys.maxsize if hard == resource.RLIM_INFINITY else hard
+    resource.setrlimit(resource.RLIMIT_DATA, (min(size, ceiling), hard))
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,96 @@
+"""Answers a few rows for a loaded model on the event loop: no FastAPI, no SQL and no thread."""
+
+import re
+
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from epochal.app.http.requests import json_length, parse_json
+from epochal.app.open_inference import replies
+from epochal.app.predict.bodies import PredictRequest
+from epochal.app.predict.cache import ModelCache
+from epochal.app.predict.micro_batching import MicroBatcher
+from epochal.app.predict.served import Served
+from epochal.json_limits import check_json
+from epochal.limits import Limits
+from gpu_engine import WouldBlock
+
+_MOST_BODY_BYTES = 2**15
+_JSON = (b"content-type", b"application/json")
+_INFER = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
+
+Headers = list[tuple[bytes, bytes]]
+
+
+class FastPath:
+    """It only ever succeeds. All else, errors included, goes on to the route as if untouched."""
+
+    def __init__(self, app: ASGIApp, models: ModelCache, limits: Limits) -> None:
+        self.app = app
+        self._models = models
+        self._limits = limits
+        self._batcher = MicroBatcher()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope.get("path", "")
+        infer = None if path == "/predict" else _INFER.fullmatch(path)
+        if not (infer or path == "/predict") or not _is_small_json(scope):
+            return await self.app(scope, receive, send)
+        messages = [await receive()]
+        body = messages[0].get("body", b"")
+        while messages[-1].get("more_body"):
+            messages.append(await receive())
+            body += messages[-1].get("body", b"")
+        try:
+            if infer:
+                headers, reply = self._infer(scope, body, infer[1], infer[2])
+            else:
+                headers, reply = await self._predict(scope, body)
+        except Exception:  # the route meets the same fault, and reports it
+
+            async def receive_again() -> Message:
+                return messages.pop(0) if messages else await receive()
+
+        else:
+            headers.append((b"content-length", b"%d" % len(reply)))
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            return await send({"type": "http.response.body", "body": reply})
+        return await self.app(scope, receive_again, send)
+
+    async def _predict(self, scope: Scope, body: bytes) -> tuple[Headers, bytes]:
+        check_json(body, self._limits)
+        question = parse_json(PredictRequest, body)
+        reply = await self._batcher.reply(self._loaded(question.model), question.inputs)
+        scope["rows"], scope["template"] = len(question.inputs), "/predict"
+        return [_JSON], reply
+
+    def _infer(
+        self, scope: Scope, body: bytes, name: str, version: str | None
+    ) -> tuple[Headers, bytes]:
+        length = json_length(Request(scope), body)
+        check_json(body[:length], self._limits)
+        served = self._loaded(replies.reference(name, version))
+        reply = replies.reply(served.id, served.hurried, body, length, name, version)
+        scope["rows"] = reply.rows
+        scope["template"] = replies.INFER_PATH if version is None else replies.INFER_VERSION_PATH
+        return [(key.encode(), text.encode()) for key, text in reply.headers.items()], reply.body
+
+    def _loaded(self, reference: str) -> Served:
+        if (served := self._models.loaded(reference)) is None:
+            raise WouldBlock
+        return served
+
+
+def _is_small_json(scope: Scope) -> bool:
+    """As on the route, a body counts as JSON unless it is declared to be a file."""
+    if scope["method"] != "POST" or scope["query_string"]:
+        return False
+    is_small = False
+    for name, value in scope["headers"]:
+        if name == b"content-length":
+            is_small = int(value) <= _MOST_BODY_BYTES
+        elif name in (b"accept", b"content-type"):
+            media = value.lower()
+            if media.find(b"text/csv") >= 0 or media.find(b"multipart/") >= 0:
+                return False
+    return is_small

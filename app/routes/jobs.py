@@ -1,0 +1,175 @@
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import Annotated
+
+import orjson
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from sqlalchemy import Connection
+
+from epochal.app.database.pages import Page
+from epochal.app.http.context import Context, Services
+from epochal.app.http.openapi import json_content, request_body
+from epochal.app.http.requests import parse_json
+from epochal.app.jobs import curve, store, submission, transitions
+from epochal.app.jobs.curve import Curve
+from epochal.app.jobs.store import JobFilter, JobView
+from epochal.app.jobs.transitions import UNFINISHED, Status
+from epochal.problems import Problem
+from epochal.spec.brainjs import BrainjsOptions
+from epochal.spec.job import JobSpec
+
+router = APIRouter(tags=["jobs"])
+
+MAX_WAIT_SECONDS = 3600
+QUICK_POLL_SECONDS, SLOW_POLL_SECONDS = 0.03, 0.25
+EVENT_POLL_SECONDS = 0.2
+DEFAULT_MAX_POINTS = 2000
+
+Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the end")]
+IdempotencyKey = Annotated[
+    str | None, Header(description="A repeat with the same key returns what the first one made")
+]
+
+_XOR = [{"input": [a, b], "output": [a ^ b]} for a in (0, 1) for b in (0, 1)]
+JOB_BODY = json_content(
+    JobSpec,
+    shortest={"dataset": "ID FROM POST /datasets", "target": "species"},
+    folds={"dataset": "ID FROM POST /datasets", "target": "species", "folds": 5},
+    brainjs={"data": _XOR, "brainjs": {"hiddenLayers": [4]}},
+    inline={
+        "name": "xor",
+        "data": _XOR,
+        "network": {
+            "layers": [{"type": "dense", "units": 8, "activation": "tanh"}, {"type": "dense"}]
+        },
+        "training": {
+            "optimizer": {"type": "adam", "learning_rate": 0.05},
+            "loss": "mse",
+            "epochs": 500,
+            "validation": 0,
+        },
+    },
+)
+
+
+@router.post("/jobs", status_code=202, openapi_extra=request_body(JOB_BODY))
+async def submit_job(
+    request: Request, response: Response, services: Context, idempotency_key: IdempotencyKey = None
+) -> JobView:
+    """Queue a training job. Whatever can be known to fail is refused at once, with a 422."""
+    job = await services.compute(_submit, services, await request.body(), idempotency_key)
+    response.headers["Location"] = f"/jobs/{job.id}"
+    return job
+
+
+@router.get("/jobs")
+async def list_jobs(page: Annotated[JobFilter, Query()], services: Context) -> Page[JobView]:
+    """Jobs, newest first."""
+    return await services.read(store.page, page)
+
+
+@router.get("/jobs/{id}")
+async def get_job(id: str, request: Request, services: Context, wait: Wait = 0) -> JobView:
+    """The job's status, progress and, once it has ended, its metrics or error."""
+    await wait_for_end(id, store.seconds_left, wait, request, services)
+    return await services.read(store.get, id)
+
+
+async def wait_for_end(
+    id: str,
+    seconds_left: Callable[[Connection, str], float | None],
+    wait: float,
+    request: Request,
+    services: Services,
+) -> None:
+    deadline = time.monotonic() + wait
+    while (allowed := deadline - time.monotonic()) > 0:
+        left = await services.read(seconds_left, id)
+        if left is None or services.stopping.is_set or await request.is_disconnected():
+            break
+        # Each look takes a core from the workers for a moment, so look often only near the end.
+        await asyncio.sleep(min(allowed, SLOW_POLL_SECONDS if left > 0.5 else QUICK_POLL_SECONDS))
+
+
+async def _existing_job(id: str, services: Context) -> str:
+    await services.read(store.status, id)
+    return id
+
+
+ExistingJob = Annotated[str, Depends(_existing_job)]
+
+
+@router.get("/jobs/{id}/curve", response_model=Curve)
+async def get_curve(
+    id: str,
+    services: Context,
+    max_points: Annotated[int, Query(ge=2)] = DEFAULT_MAX_POINTS,
+) -> Response:
+    """The training and validation loss of each epoch so far, evenly thinned above `max_points`."""
+    options = (await services.read(store.get, id)).spec.get("brainjs")
+    brainjs = options and BrainjsOptions.model_validate(options)
+    plain = await services.read(curve.read_plain, id, max_points=max_points, brainjs=brainjs)
+    return Response(orjson.dumps(plain), media_type="application/json")
+
+
+@router.get("/jobs/{id}/events", response_class=EventSourceResponse)
+async def follow_job(
+    job_id: ExistingJob,
+    services: Context,
+    last_event_id: Annotated[int, Header(ge=0, lt=2**63)] = 0,
+) -> AsyncIterator[ServerSentEvent]:
+    """Server-sent events: `point` for an epoch, and `status` with the job whenever it changes.
+
+    The stream closes when the job has ended.
+    """
+    sent_job, sent_epoch = None, last_event_id
+    while not services.stopping.is_set:
+        try:
+            job = await services.read(store.get, job_id)
+        except Problem:  # cancelled and deleted since the last look
+            return
+        # Read after the job, so that a job that has ended has all its points.
+        news = await services.read(
+            curve.read, job_id, max_points=DEFAULT_MAX_POINTS, after_epoch=sent_epoch
+        )
+        for point in news.points:
+            yield ServerSentEvent(event="point", id=str(point.epoch), data=point)
+            sent_epoch = point.epoch
+        if job != sent_job:
+            yield ServerSentEvent(event="status", data=job)
+            sent_job = job
+        if job.status not in UNFINISHED:
+            return
+        await asyncio.sleep(EVENT_POLL_SECONDS)
+
+
+@router.post("/jobs/{id}/cancel")
+def cancel_job(id: str, services: Context) -> JobView:
+    """Stop the job. It keeps its curve and publishes no model. One that has ended is unchanged.
+
+    A job and its folds are cancelled together, whichever is named.
+    """
+    with services.database.write() as connection:
+        transitions.cancel(connection, store.get(connection, id).parent_id or id)
+        return store.get(connection, id)
+
+
+@router.delete("/jobs/{id}", status_code=204)
+def delete_job(id: str, services: Context) -> None:
+    """Delete a job that has ended, with its curve and folds. Its model and dataset stay."""
+    with services.database.write() as connection:
+        store.remove(connection, id)
+
+
+def _submit(services: Services, body: bytes, idempotency_key: str | None) -> JobView:
+    spec = parse_json(JobSpec, body)
+    job_id = submission.submit(services.database, spec, services.settings, idempotency_key)
+    with services.database.read() as connection:
+        job = store.get(connection, job_id)
+        folds = store.page(connection, JobFilter(parent=job_id)).items if spec.folds else []
+    for first in reversed(folds or [job]):
+        if services.queue and first.status is Status.QUEUED:
+            services.queue.offer(first.id, first.spec["device"])
+    return job

@@ -1,0 +1,113 @@
+"""How good predictions are, beside a constant guess taken from the training rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from epochal.features.targets import Classes, Target, Task, is_one_hot
+from epochal.tables.columns import Array
+
+Figures = dict[str, float | None]
+
+
+def classification(truth: Array, probabilities: Array) -> Figures:
+    """`auc` and `balanced_accuracy` are means over the classes that occur in `truth`."""
+    right = probabilities.argmax(axis=1) == truth
+    counts = np.bincount(truth)
+    classes = np.flatnonzero(counts)
+    recalls = np.bincount(truth, right)[classes] / counts[classes]
+    return {
+        "accuracy": float(right.mean()),
+        "balanced_accuracy": float(recalls.mean()),
+        "log_loss": float(row_losses(truth, probabilities).mean()),
+        "auc": _mean([_auc(truth == each, probabilities[:, each]) for each in classes]),
+    }
+
+
+def row_losses(truth: Array, predicted: Array) -> Array:
+    """The log loss where `truth` is each row's class, and otherwise the mean squared error."""
+    if truth.ndim == 1:
+        return np.asarray(-np.log(np.maximum(predicted[np.arange(len(truth)), truth], 1e-15)))
+    return np.asarray(np.square(predicted - truth).mean(axis=1))
+
+
+def _auc(positive: Array, scores: Array) -> float | None:
+    """The chance that a positive row scores above a negative one, a tie counting as half."""
+    if positive.all():
+        return None
+    negatives = np.sort(scores[~positive])
+    below = [np.searchsorted(negatives, scores[positive], side) for side in ("left", "right")]
+    return float(np.mean(below) / len(negatives))
+
+
+def regression(truth: Array, predicted: Array) -> Figures:
+    """Over all rows and outputs, in the target's units."""
+    errors = predicted - truth
+    squared = float(np.square(errors).mean())
+    variance = float(truth.var(axis=0, dtype=np.float64).mean())
+    return {
+        "rmse": squared**0.5,
+        "mae": float(np.abs(errors).mean()),
+        "r2": 1 - squared / variance if variance else None,
+    }
+
+
+def _mean(figures: list[float | None]) -> float | None:
+    known = [figure for figure in figures if figure is not None]
+    return sum(known) / len(known) if known else None
+
+
+def _mean_figures(all_figures: list[Figures]) -> Figures:
+    return {name: _mean([figures[name] for figures in all_figures]) for name in all_figures[0]}
+
+
+def _score(task: Task, truth: Array, predicted: Array, exclusive: bool) -> Figures:
+    if task == "regression":
+        return regression(truth, predicted)
+    if exclusive:
+        return classification(truth if truth.ndim == 1 else truth.argmax(axis=1), predicted)
+    return _mean_figures(  # each output is its own yes or no
+        [
+            classification((yes > 0.5).astype(np.intp), np.stack([1 - chance, chance], axis=1))
+            for yes, chance in zip(truth.T, predicted.T, strict=True)
+        ]
+    )
+
+
+def report(
+    task: Task,
+    targets: list[Target],
+    trained_on: list[Array],
+    truths: list[Array],
+    decoded: list[Array],
+) -> dict[str, Any]:
+    """Score each target. With several, the top figures are their means, and `targets` has each."""
+    figures, guesses = [], []
+    for target, seen, truth, predicted in zip(targets, trained_on, truths, decoded, strict=True):
+        if isinstance(target, Classes):
+            guess = np.bincount(seen, minlength=len(target.classes)) / len(seen)
+            exclusive = True
+        else:
+            guess = seen.mean(axis=0, dtype=np.float64)
+            exclusive = task == "classification" and is_one_hot(seen > 0.5)
+        figures.append(_score(task, truth, predicted, exclusive))
+        guesses.append(_score(task, truth, np.broadcast_to(guess, predicted.shape), exclusive))
+    result: dict[str, Any] = {**_mean_figures(figures), "baseline": _mean_figures(guesses)}
+    if len(targets) > 1:
+        result["targets"] = {
+            target.column.name: {**own, "baseline": guess}
+            for target, own, guess in zip(targets, figures, guesses, strict=True)
+        }
+    return result
+
+
+def json_safe(figures: dict[str, Any]) -> dict[str, Any]:
+    """The figures, with null for any that is not finite."""
+
+    def safe(figure: Any) -> Any:
+        if isinstance(figure, dict):
+            return json_safe(figure)
+        return figure if figure is None or math.isfinite(figure) else None
+
+    return {name: safe(figure) for name, figure in figures.items()}

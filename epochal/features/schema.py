@@ -1,0 +1,169 @@
+"""The columns that a model reads, and binding other data's columns to them."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from pydantic import PositiveInt
+
+from epochal.problems import Problem
+from epochal.tables.columns import NO_KEY, Array, Arrays, Column, ColumnType, Keyed, Scalars
+from epochal.tables.inference import Hints, read_together, retype
+from epochal.tables.options import PLAIN, Notation
+from epochal.tables.plain import read_plain
+from epochal.tables.spelling import label_key, nearest, quote
+from gpu_engine import Definition
+
+Columns = Mapping[str, Column]
+
+
+class ColumnSchema(Definition):
+    name: str
+    type: ColumnType
+    shape: tuple[PositiveInt | None, ...] | None = None
+    notation: Notation = PLAIN
+
+    @classmethod
+    def of(cls, column: Column) -> "ColumnSchema":
+        return cls(
+            name=column.name,
+            type=column.type,
+            shape=column.shape if isinstance(column, Arrays) else None,
+            notation=column.notation if isinstance(column, Scalars) else PLAIN,
+        )
+
+
+class Block(Columns):
+    """Columns whose numbers were read together, and lie side by side as the encoder wants them."""
+
+    def __init__(self, places: dict[str, int], numbers: Array, others: Columns) -> None:
+        self.places, self.numbers, self.others = places, numbers, others
+
+    def __getitem__(self, name: str) -> Column:
+        if name in self.places:
+            return Scalars(name, "number", self.numbers[:, self.places[name]])
+        return self.others[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self.places, *self.others])
+
+    def __len__(self) -> int:
+        return len(self.places) + len(self.others)
+
+
+def count_rows(columns: Columns, name: str) -> int:
+    return len(columns.numbers if type(columns) is Block else columns[name])
+
+
+def side_by_side(columns: Columns, names: list[str]) -> Array:
+    """Number columns as [rows, columns]."""
+    if type(columns) is Block and list(columns.places) == names:
+        return columns.numbers
+    return np.array([scalars(columns, name).numbers() for name in names]).T
+
+
+def find_name(name: str, names: Collection[str]) -> str | None:
+    """Find a column by its name or else, if only one fits, in another case or spacing."""
+    if name in names:
+        return name
+    key = label_key(name)
+    matches = [other for other in names if label_key(other) == key]
+    return matches[0] if len(matches) == 1 else None
+
+
+def absent(name: str, names: Collection[str], row: int | None = None) -> Problem:
+    where = "The data" if row is None else f"Row {row}"
+    return Problem(
+        "missing_column",
+        f"{where} has no column {quote(name)}, which the model needs (a value may be null). "
+        f"{nearest(name, names)}".strip(),
+        row=row,
+        column=name,
+    )
+
+
+def bind(schema: Sequence[ColumnSchema], columns: Columns, hints: Hints) -> dict[str, Column]:
+    """Return the model's columns, each read as the model's type, under the model's names."""
+    found = []
+    for wanted in schema:
+        if (name := find_name(wanted.name, columns)) is None:
+            raise absent(wanted.name, columns.keys() - {other.name for other in schema})
+        found.append((columns[name], wanted))
+    numbers = [column for column, wanted in found if wanted.type == "number"]
+    plain = read_plain(numbers, hints.options.decimal)  # together, which spares a wide table
+    readers = [partial(_conform, plain.get(own.name, own), wanted) for own, wanted in found]
+    bound = read_together(readers, hints)
+    return {wanted.name: column for wanted, column in zip(schema, bound, strict=True)}
+
+
+def _conform(column: Column, wanted: ColumnSchema, hints: Hints) -> Column:
+    if wanted.type in ("array", "keyed") and _is_all_null(column):
+        column = _gaps(wanted, len(column))
+    if wanted.type == "number":
+        column = unwrapped(column)
+    column = retype(column, wanted.type, hints, wanted.notation)
+    if isinstance(column, Arrays) and column.shape != wanted.shape:
+        return _reshaped(column, wanted)
+    return column
+
+
+def _is_all_null(column: Column) -> bool:
+    if not isinstance(column, Scalars):
+        return False
+    if column.text is None:
+        return bool(np.isnan(column.numbers()).all())
+    return not column.text.count()
+
+
+def _gaps(wanted: ColumnSchema, rows: int) -> Column:
+    if wanted.shape is None:
+        return Keyed(wanted.name, np.full((rows, 1), np.nan), [NO_KEY])
+    sizes = [size or 1 for size in wanted.shape]
+    return Arrays(wanted.name, np.broadcast_to(np.nan, (rows, *sizes)))
+
+
+def unwrapped(column: Column) -> Column:
+    """Lists of one number, as that number."""
+    if isinstance(column, Arrays) and column.shape == (1,):
+        return Scalars(column.name, "number", column.values[:, 0])
+    return column
+
+
+def as_sequences(column: Arrays) -> Arrays:
+    if column.lengths is not None:
+        return column
+    lengths = np.where(column.gaps(), 0, column.values.shape[1])
+    steps = column.values[lengths > 0].reshape(-1, *column.values.shape[2:])
+    return Arrays(column.name, steps, lengths)
+
+
+def _reshaped(column: Arrays, wanted: ColumnSchema) -> Arrays:
+    """Arrays that happen to be of one length are still sequences. Other shapes are refused."""
+    assert wanted.shape is not None
+    if column.shape[1:] == (*wanted.shape[1:], 1):  # one channel may be written or left out
+        column = replace(column, values=column.values[..., 0])
+    elif (*column.shape[1:], 1) == wanted.shape[1:]:
+        column = replace(column, values=column.values[..., None])
+    if column.shape == wanted.shape:
+        return column
+    sequences, fits = as_sequences(column), column.shape[1:] == wanted.shape[1:]
+    if fits and wanted.shape[0] is None:
+        return sequences
+    lengths = sequences.lengths
+    assert lengths is not None
+    at = int(np.argmax((lengths > 0) & ((lengths != wanted.shape[0]) | (not fits))))
+    raise Problem(
+        "wrong_shape",
+        f"Row {at + 1}, column {quote(column.name)}: the shape is "
+        f"{[int(lengths[at]), *column.shape[1:]]}, and the model needs "
+        f"[{', '.join(str(size or 'any') for size in wanted.shape)}].",
+        row=at + 1,
+        column=column.name,
+    )
+
+
+def scalars(columns: Columns, name: str) -> Scalars:
+    column = columns[name]
+    assert isinstance(column, Scalars)
+    return column

@@ -1,0 +1,196 @@
+"""Targets: what a network is trained to give, and how that becomes an answer."""
+
+import math
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt, model_validator
+
+from epochal.features.calibration import tempered
+from epochal.features.encoders import by_keys
+from epochal.features.scaling import moments
+from epochal.features.schema import Columns, ColumnSchema, scalars
+from epochal.problems import Problem
+from epochal.tables.columns import Array, Keyed, Scalars
+from epochal.tables.levels import UNSEEN, LevelIndex, find_levels, label_at
+from epochal.tables.spelling import TRUTH, label_key, quote
+from epochal.tables.values import as_text
+from gpu_engine import Definition
+
+Task = Literal["classification", "regression"]
+Label = bool | int | float | str
+
+
+class Classes(Definition):
+    """One of several labels. With two classes, a single output may stand for the second."""
+
+    type: Literal["classes"] = "classes"
+    column: ColumnSchema
+    classes: list[Label] = Field(min_length=2)
+    outputs: PositiveInt
+    match_case: bool = False
+    temperature: float = Field(1, ge=0.01, le=100)
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.outputs != len(self.classes) and (self.outputs, len(self.classes)) != (1, 2):
+            raise ValueError(f"{self.outputs} outputs cannot stand for {len(self.classes)} classes")
+        return self
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [as_text(label) for label in self.classes]
+
+    @cached_property
+    def index(self) -> LevelIndex:
+        return LevelIndex(self.names, self.match_case)
+
+    def truth(self, columns: Columns) -> Array:
+        """Each row's class, or a negative number where it has none."""
+        column = scalars(columns, self.column.name)
+        indices = self.index.look_up(column)
+        for row in np.flatnonzero(indices == UNSEEN)[:1].tolist():
+            raise Problem(
+                "unknown_class",
+                f"Row {row + 1}, column {quote(column.name)}: {quote(label_at(column, row))} is "
+                "not one of the model's classes.",
+                row=row + 1,
+                column=column.name,
+            )
+        return indices
+
+    def is_known(self, truth: Array) -> Array:
+        return truth >= 0
+
+    def encode(self, truth: Array) -> Array:
+        return np.equal.outer(truth, np.arange(len(self.classes))[-self.outputs :])
+
+    def decode(self, outputs: Array) -> Array:
+        """Return probabilities [rows, classes], whatever the loss made of the outputs."""
+        shares: Array = np.maximum(outputs.astype(np.float64), 1e-30)
+        if self.outputs == 1:
+            shares = np.minimum(shares, 1)
+            shares = np.concatenate([1 - shares, shares], axis=1)
+        shares /= shares.sum(axis=1, keepdims=True)
+        return shares if self.temperature == 1 else tempered(shares, self.temperature)
+
+    def answers(self, decoded: Array) -> list[Any]:
+        return list(map(self.classes.__getitem__, decoded.argmax(axis=1).tolist()))
+
+
+def find_classes(column: Scalars) -> tuple[list[Label], bool]:
+    """Return a column's labels in order, as the JSON type that they came in, and `match_case`."""
+    levels = find_levels(column)
+    labels = levels.labels
+    if not column.quoted and (column.text is None or column.type == "number"):
+        numbers = sorted(map(float, labels))
+        return [int(n) if n.is_integer() else n for n in numbers], False
+    if column.type != "boolean":
+        return [*sorted(labels, key=lambda label: (label.casefold(), label))], levels.match_case
+    labels = sorted(labels, key=lambda label: TRUTH[label_key(label)])
+    if not column.quoted and {label_key(label) for label in labels} == {"false", "true"}:
+        return [False, True], False
+    return [*labels], False
+
+
+class Values(Definition):
+    """A number, an array or keyed numbers: output * scale + center."""
+
+    type: Literal["values"] = "values"
+    column: ColumnSchema
+    keys: list[str] | None = None
+    center: list[float]
+    scale: list[float]
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if None in (self.column.shape or ()) or self.column.type in ("category", "text"):
+            raise ValueError("a target's values must be numbers of one shape")
+        if (self.column.type == "keyed") != bool(self.keys):
+            raise ValueError("keyed targets, and only they, have keys")
+        if not len(self.center) == len(self.scale) == self.outputs:
+            raise ValueError("each output needs one center and one scale")
+        return self
+
+    @classmethod
+    def unscaled(cls, column: ColumnSchema, keys: list[str] | None) -> Self:
+        width = len(keys) if keys else math.prod(filter(None, column.shape or ()))
+        return cls(column=column, keys=keys, center=[0.0] * width, scale=[1.0] * width)
+
+    def scaled(self, truth: Array, bounded: bool) -> Self:
+        """Standardise or, for an output with an activation, bring within 0 to 1."""
+        if bounded:
+            low, high = truth.min(axis=0), truth.max(axis=0)
+            if low.min() >= 0 and high.max() <= 1:
+                return self
+            center, scale = low.astype(np.float64), high.astype(np.float64) - low
+        else:
+            center, scale = moments(truth)
+        scale = np.where(scale > 0, scale, 1)
+        return self.model_copy(update={"center": center.tolist(), "scale": scale.tolist()})
+
+    @property
+    def outputs(self) -> int:
+        return len(self.keys) if self.keys else math.prod(filter(None, self.column.shape or ()))
+
+    @property
+    def is_unscaled(self) -> bool:
+        return not any(self.center) and set(self.scale) == {1}
+
+    @property
+    def names(self) -> list[str]:
+        return self.keys or [str(at) for at in range(self.outputs)]
+
+    def truth(self, columns: Columns) -> Array:
+        """[rows, outputs] in the target's units, with NaN for a gap."""
+        column = columns[self.column.name]
+        if isinstance(column, Keyed) and self.keys:
+            values, unseen = by_keys(columns, self.column.name, self.keys)
+            if unseen:
+                detail = f"Column {quote(column.name)}: the model has no output {quote(unseen[0])}."
+                raise Problem("unknown_class", detail, column=column.name)
+            return values
+        assert column.values is not None
+        return column.values.reshape(len(column), self.outputs)
+
+    def is_known(self, truth: Array) -> Array:
+        return np.asarray(~np.isnan(truth).any(axis=1))
+
+    def encode(self, truth: Array) -> Array:
+        if self.is_unscaled:
+            return truth
+        encoded: Array = (truth - np.array(self.center)) / self.scale
+        return encoded
+
+    def decode(self, outputs: Array) -> Array:
+        decoded: Array = outputs * np.array(self.scale) + self.center
+        return decoded
+
+    def answers(self, decoded: Array) -> list[Any]:
+        if self.keys:
+            return [dict(zip(self.keys, row, strict=True)) for row in decoded.tolist()]
+        shape = filter(None, self.column.shape or ())
+        answers: list[Any] = decoded.reshape(len(decoded), *shape).tolist()
+        return answers
+
+
+Target = Annotated[Classes | Values, Field(discriminator="type")]
+
+
+def decode(targets: list[Target], outputs: Array) -> list[Array]:
+    """Give each target its part of a network's outputs, decoded."""
+    outputs = outputs.reshape(len(outputs), -1)
+    decoded, start = [], 0
+    for target in targets:
+        decoded.append(target.decode(outputs[:, start : start + target.outputs]))
+        start += target.outputs
+    return decoded
+
+
+def is_one_hot(truth: Array) -> bool:
+    return truth.shape[1] > 1 and is_binary(truth) and bool((truth.sum(axis=1) == 1).all())
+
+
+def is_binary(truth: Array) -> bool:
+    return bool(((truth == 0) | (truth == 1)).all())

@@ -1,0 +1,1 @@
+"""brain.js's JSON for a NeuralNetwork."""

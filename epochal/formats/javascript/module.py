@@ -1,0 +1,122 @@
+"""The module's text: the shared scripts, the model's own functions, and its data."""
+
+from importlib.resources import files
+from typing import Any
+
+from epochal.features.encoders import Category, Datetime, Encoder, Keys, Numbers, Tensor
+from epochal.features.schema import ColumnSchema
+from epochal.features.targets import Classes, Target, Values
+from epochal.formats.graphs import Graphs
+from epochal.formats.javascript.functions import JAVASCRIPT, Functions, literal
+from epochal.model.document import ModelFile, TrainedModel
+from epochal.tables.levels import UNSEEN, LevelIndex
+from epochal.tables.spelling import MISSING_LABELS, MISSING_VALUES, PADDING, TRUTH
+from epochal.tables.values import LARGEST
+from gpu_engine.graph.order import leaves
+from gpu_engine.graph.values import Input, State, Value
+from gpu_engine.tensors import TensorDocument
+
+_HEADING = """\
+// A model exported by Epochal. It needs no other code, in Node.js or in a browser:
+//
+//   import { predict } from "./model.mjs";
+//   const { predictions, probabilities, warnings } = predict(rows);
+"""
+_SCRIPT_FOR = {"datetime": "dates.js", "text": "text.js"}
+_SPELLING = f"""\
+const SPELLING = {{
+  truth: new Map({literal(list(TRUTH.items()))}),
+  missingLabels: new Set({literal(sorted(MISSING_LABELS))}),
+  missingValues: new Set({literal(sorted(MISSING_VALUES))}),
+  padding: {literal(PADDING)},
+  largest: {LARGEST},
+}};
+"""
+
+
+def write(model: TrainedModel, model_id: str) -> bytes:
+    graphs, columns = Graphs.of(model, JAVASCRIPT), model.file.preprocessing.columns
+    functions = Functions()
+    inputs, weights = leaves([graphs.prediction], Input), leaves([graphs.prediction], State)
+    given: dict[Value, str] = {value: f"inputs[{at}]" for at, value in enumerate(inputs)}
+    given |= {value: f"weights[{at}]" for at, value in enumerate(weights)}
+    types = {column.type for column in columns}
+    scripts = ["rows.js", "tensors.js", *(_SCRIPT_FOR[own] for own in _SCRIPT_FOR if own in types)]
+    parts = [
+        _HEADING,
+        _script("answers.js"),
+        functions.write("function encode(cells)", {}, [graphs.feeds[x.name] for x in inputs]),
+        functions.write("function network(inputs, weights)", given, [graphs.prediction]),
+        functions.write("function decode(outputs)", {graphs.mean: "outputs"}, graphs.decoded),
+        *map(_script, scripts),
+        "// The model's data.\n",
+        _SPELLING,
+        _description(model.file, model_id),
+        "".join(f"const {name} = {source};\n" for source, name in functions.constants.items()),
+        _weights(model, [value.name for value in weights]),
+    ]
+    return "\n".join(parts).encode()
+
+
+def _script(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")
+
+
+def _description(file: ModelFile, model_id: str) -> str:
+    first, *others = file.targets
+    encoders = {
+        name: encoder
+        for each in file.preprocessing.inputs
+        for encoder in each.encoders
+        for name in encoder.columns
+    }
+    columns = [_column(column, encoders.get(column.name)) for column in file.preprocessing.columns]
+    has_choice = isinstance(first, Values) and first.outputs > 1 and not others
+    return f"""\
+const MODEL = {{
+  id: {literal(model_id)},
+  isClassification: {literal(file.task == "classification")},
+  isPerStep: {literal(file.per_step is not None)},
+  hasLikely: {literal(bool(file.brainjs) and has_choice)},
+  imputes: {literal(not file.brainjs)},
+  columns: {_lines(list(map(literal, columns)))},
+  targets: {_lines([literal(_target(target)) for target in file.targets])},
+}};
+"""
+
+
+def _column(column: ColumnSchema, encoder: Encoder | None) -> dict[str, Any]:
+    notation = column.notation
+    own: dict[str, Any] = {"name": column.name, "type": column.type, "shape": column.shape}
+    own |= {"decimal": notation.decimal, "unit": notation.unit, "dateFormat": notation.date_format}
+    if isinstance(encoder, Category):
+        index = LevelIndex(encoder.levels, encoder.match_case)
+        labels = dict.fromkeys([*encoder.levels, *TRUTH, *sorted(MISSING_VALUES - MISSING_LABELS)])
+        own["levels"] = [(label, at) for label in labels if (at := index.find(label)) != UNSEEN]
+        own["matchCase"] = encoder.match_case
+    if isinstance(encoder, Keys):
+        own["keys"] = encoder.keys
+    if isinstance(encoder, Numbers | Datetime | Tensor | Keys) and encoder.ranges:
+        is_shared = isinstance(encoder, Numbers)
+        part = [encoder.columns.index(column.name)] if is_shared else slice(None)
+        own["low"], own["high"] = (ends[part].tolist() for ends in encoder.ranges.bounds)
+    return {key: value for key, value in own.items() if value is not None}
+
+
+def _target(target: Target) -> dict[str, Any]:
+    own = {"name": target.column.name, "names": target.names}
+    if isinstance(target, Classes):
+        return own | {"classes": target.classes}
+    return own | {"keys": target.keys, "shape": target.column.shape or ()}
+
+
+def _weights(model: TrainedModel, names: list[str]) -> str:
+    members = []
+    for member in model.members:
+        tensors = (TensorDocument.of(member.parameters[name]) for name in names)
+        members.append(_lines([literal([tensor.shape, tensor.data]) for tensor in tensors]))
+    return "const WEIGHTS = [\n" + "".join(f"  {own},\n" for own in members) + "];\n"
+
+
+def _lines(items: list[str]) -> str:
+    return "[\n" + "".join(f"    {item},\n" for item in items) + "  ]"

@@ -1,0 +1,140 @@
+"""JSON rows as a model's columns."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+from epochal.features.schema import Block, Columns, ColumnSchema, absent, bind, find_name
+from epochal.limits import Limits
+from epochal.problems import Problem
+from epochal.tables.columns import Array, Arrays, Column
+from epochal.tables.inference import Hints
+from epochal.tables.records import with_members
+from epochal.tables.spelling import quote
+from epochal.tables.values import from_values, plain_numbers
+from gpu_engine import WouldBlock
+
+# What a column costs that is not plain numbers. Labels are looked up; the rest may need parsing.
+_EFFORT_OF_LABELS, _EFFORT_OF_PARSING = 1, 16
+
+
+class RowReader:
+    """Reads any rows column by column, but takes plain numbers in one go where it finds them."""
+
+    def __init__(self, schema: list[ColumnSchema]) -> None:
+        self._schema = schema
+        numbers = [column.name for column in schema if column.type == "number"]
+        self._places = {name: at for at, name in enumerate(numbers)}
+        self._others = [column for column in schema if column.type != "number"]
+        self._numbers_of: Callable[[Any], Any] | None = None
+        if len(numbers) > 1:
+            self._numbers_of = itemgetter(*numbers)
+        elif numbers:
+            self._numbers_of = lambda row: (row[numbers[0]],)
+
+    def read(
+        self,
+        rows: list[Any],
+        hints: Hints,
+        limits: Limits,
+        most_effort: float = math.inf,
+        labels_only: bool = False,
+    ) -> Columns:
+        """Raises `WouldBlock` if what is not plain numbers costs too much, or is not as allowed."""
+        if len(self._schema) == 1:
+            (only,) = self._schema
+            rows = [{only.name: row} if _is_bare(row, only) else row for row in rows]
+        numbers = self._plain_numbers(rows)
+        columns: dict[str, Column] = {}
+        unread = []
+        for wanted in self._schema if numbers is None else self._others:
+            if (vectors := _plain_vectors(rows, wanted)) is None:
+                unread.append(wanted)
+            else:
+                columns[wanted.name] = vectors
+        if unread:
+            if effort(unread) > most_effort or (
+                labels_only and not all(map(_holds_labels, unread))
+            ):
+                raise WouldBlock
+            given = {each.name: _column(rows, each.name, self._schema, limits) for each in unread}
+            columns |= bind(unread, given, hints)
+        return columns if numbers is None else Block(self._places, numbers, columns)
+
+    def _plain_numbers(self, rows: list[Any]) -> Array | None:
+        if self._numbers_of is None:
+            return None
+        try:
+            numbers = plain_numbers(_joined(list(map(self._numbers_of, rows))))
+        except (KeyError, TypeError):
+            return None
+        return None if numbers is None else numbers.reshape(len(rows), len(self._places))
+
+
+def _plain_vectors(rows: list[Any], wanted: ColumnSchema) -> Arrays | None:
+    if wanted.shape is None or len(wanted.shape) > 1:
+        return None
+    cells = [row.get(wanted.name) if type(row) is dict else None for row in rows]
+    for cell in cells:
+        if type(cell) is not list or len(cell) != wanted.shape[0]:
+            return None
+    numbers = plain_numbers(_joined(cells))
+    return None if numbers is None else Arrays(wanted.name, numbers.reshape(len(rows), -1))
+
+
+def _joined(parts: list[Any]) -> Sequence[Any]:
+    joined: Sequence[Any] = parts[0] if len(parts) == 1 else list(chain.from_iterable(parts))
+    return joined
+
+
+def effort(columns: Iterable[ColumnSchema]) -> int:
+    return sum(_EFFORT_OF_LABELS if _holds_labels(own) else _EFFORT_OF_PARSING for own in columns)
+
+
+def _holds_labels(column: ColumnSchema) -> bool:
+    return column.type in ("category", "boolean")
+
+
+def columns_of_rows(
+    rows: list[Any], schema: list[ColumnSchema], limits: Limits
+) -> dict[str, Column]:
+    """The columns as the rows have them, before they are bound."""
+    return {wanted.name: _column(rows, wanted.name, schema, limits) for wanted in schema}
+
+
+def _column(rows: list[Any], name: str, schema: list[ColumnSchema], limits: Limits) -> Column:
+    return from_values(name, _cells(rows, name, schema), limits)
+
+
+def _is_bare(row: Any, column: ColumnSchema) -> bool:
+    if not isinstance(row, dict):
+        return True
+    if column.type != "keyed":
+        return False
+    # A keyed value is an object too, but one of numbers.
+    name = find_name(column.name, row)
+    return name is None or not isinstance(row[name], dict | None)
+
+
+def _cells(rows: list[Any], name: str, schema: list[ColumnSchema]) -> list[Any]:
+    try:
+        return [row[name] for row in rows]
+    except (KeyError, TypeError):
+        pass
+    cells, key = [], name
+    for at, row in enumerate(rows, 1):
+        if not isinstance(row, dict):
+            names = ", ".join(quote(column.name) for column in schema[:20])
+            detail = f"Row {at} is {quote(row)}. Each row must be an object of columns: {names}."
+            raise Problem("invalid_row", detail, row=at)
+        if key not in row and "." in name:
+            row = with_members(row, name.count("."))
+        if key not in row:
+            others = [own for own in row if all(own != column.name for column in schema)]
+            if (found := name if name in row else find_name(name, others)) is None:
+                raise absent(name, others, at)
+            key = found
+        cells.append(row[key])
+    return cells

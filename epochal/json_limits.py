@@ -1,0 +1,33 @@
+"""What a JSON text would cost to parse, found without parsing it."""
+
+import numpy as np
+
+from epochal.limits import MEBIBYTE, Limits
+
+# What Python takes for a number with its place in a list, and for an empty list or object.
+VALUE_BYTES, CONTAINER_BYTES = 32, 80
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
+
+
+def check_json(data: bytes, limits: Limits) -> None:
+    """Refuse a text that is nested too deeply, or whose values would not fit in memory."""
+    if len(data) < MEBIBYTE and data.count(b"[") + data.count(b"{") <= limits.max_json_depth:
+        return
+    depth, size, in_string, escape = 0, 0, False, b""
+    for start in range(0, len(data), MEBIBYTE):  # in pieces, between which other threads run
+        piece = escape + data[start : start + MEBIBYTE]
+        if b"\\" in piece:
+            piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape = b"\\" if piece.endswith(b"\\") else b""
+        marks = np.frombuffer(piece.translate(None, _NOT_STRUCTURE), np.uint8)
+        if not len(marks):
+            continue
+        quoted = np.logical_xor.accumulate(marks == ord('"')) ^ in_string
+        in_string, marks = bool(quoted[-1]), marks[~quoted]
+        opens = (marks == ord("[")) | (marks == ord("{"))
+        closes = (marks == ord("]")) | (marks == ord("}"))
+        steps = opens.view(np.int8) - closes.view(np.int8)
+        limits.check_json_depth(depth + int(steps.cumsum(dtype=np.int32).max(initial=0)))
+        depth += int(steps.sum())
+        size += VALUE_BYTES * int((marks == ord(",")).sum()) + CONTAINER_BYTES * int(opens.sum())
+        limits.check_unpacked(size, "Once parsed, the JSON so far")

@@ -1,0 +1,65 @@
+"""brain.js's `test`."""
+
+# ruff: noqa: N815
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from epochal.tables.columns import Array
+
+
+class Misclass(BaseModel):
+    input: list[float]
+    output: list[float] = Field(description="The sample's target.")
+    actual: int = Field(description="The model's choice.")
+    expected: int | float
+
+
+class Score(BaseModel):
+    """For brain.js models only. From `truePos` on, only for those with one output."""
+
+    error: float | None = Field(None, description="The mean squared error.")
+    total: int | None = None
+    misclasses: list[Misclass] | None = None
+    truePos: int | None = None
+    trueNeg: int | None = None
+    falsePos: int | None = None
+    falseNeg: int | None = None
+    precision: float | None = None
+    recall: float | None = None
+    accuracy: float | None = None
+
+
+def score(inputs: Array, targets: Array, outputs: Array, threshold: float) -> Score:
+    outputs = outputs.astype(np.float64)
+    is_binary = outputs.shape[1] == 1
+    actual = (outputs[:, 0] > threshold).astype(int) if is_binary else outputs.argmax(axis=1)
+    expected = targets[:, 0] if is_binary else targets.argmax(axis=1)
+    missed = [each[actual != expected].tolist() for each in (inputs, targets, actual, expected)]
+    fields = {
+        "error": np.square(outputs - targets).mean(),
+        "total": len(targets),
+        "misclasses": [
+            dict(zip(Misclass.model_fields, each, strict=True))
+            for each in zip(*missed, strict=True)
+        ],
+    }
+    return Score.model_validate(fields | (_counts(actual, expected) if is_binary else {}))
+
+
+def _counts(actual: Array, expected: Array) -> dict[str, float]:
+    """A target other than 0 or 1 is in none of the four counts."""
+    true_neg, false_neg, false_pos, true_pos = (
+        int(np.count_nonzero((actual == said) & (expected == truth)))
+        for said in (0, 1)
+        for truth in (0, 1)
+    )
+    return {
+        "truePos": true_pos,
+        "trueNeg": true_neg,
+        "falsePos": false_pos,
+        "falseNeg": false_neg,
+        "precision": true_pos / max(1, true_pos + false_pos),
+        "recall": true_pos / max(1, true_pos + false_neg),
+        "accuracy": (true_pos + true_neg) / len(actual),
+    }

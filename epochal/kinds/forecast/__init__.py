@@ -1,0 +1,1 @@
+"""Forecasts: a network learns to continue windows of a series."""

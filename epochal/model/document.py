@@ -1,0 +1,251 @@
+"""A trained model and its JSON file, which holds all that is needed to predict and to train on."""
+
+import math
+from codecs import BOM_UTF8
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypeVar
+
+import numpy as np
+import orjson
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+
+from epochal.features import steps
+from epochal.features.encoders import Category, Keys
+from epochal.features.preprocessing import Preprocessing
+from epochal.features.schema import ColumnSchema
+from epochal.features.targets import Classes, Label, Target, Task, decode
+from epochal.limits import Limits
+from epochal.model import foreign
+from epochal.problems import Problem
+from epochal.series.forecaster import Forecaster
+from epochal.spec.brainjs import BrainjsOptions
+from epochal.spec.job import MAX_MEMBERS, Preprocess, TrainingSpec
+from epochal.tables import ColumnType
+from epochal.tables.columns import Array
+from epochal.tables.spelling import quote
+from gpu_engine import (
+    Definition,
+    DefinitionError,
+    Examples,
+    LayerSummary,
+    Model,
+    ModelDocument,
+    Summary,
+    summarize,
+)
+
+FORMAT = "epochal-model"
+VERSION = 1
+_LISTED = 100
+
+_Schema = TypeVar("_Schema", bound=BaseModel)
+
+
+class ModelFile(Definition):
+    """The stored format, described in docs/model-format.md."""
+
+    format: Literal["epochal-model"] = "epochal-model"
+    version: Literal[1] = 1
+    task: Task
+    preprocess: Preprocess
+    bins: NonNegativeInt = 0
+    preprocessing: Preprocessing
+    targets: list[Target] = Field(min_length=1)
+    per_step: str | None = None
+    forecaster: Forecaster | None = None
+    training: TrainingSpec
+    brainjs: BrainjsOptions | None = None
+    metrics: dict[str, Any]
+    networks: list[ModelDocument] = Field(min_length=1, max_length=MAX_MEMBERS)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [column.name for column in self.preprocessing.columns]
+
+    @property
+    def input_schema(self) -> list[ColumnSchema]:
+        """The columns of a row to predict for."""
+        return self.forecaster.columns if self.forecaster else self.preprocessing.columns
+
+    @property
+    def schema_with_targets(self) -> list[ColumnSchema]:
+        if self.forecaster:
+            return self.input_schema
+        return self.preprocessing.columns + [target.column for target in self.targets]
+
+
+class InputSummary(BaseModel):
+    name: str
+    type: ColumnType
+    shape: list[int | None] | None = None
+    levels: list[str] | None = Field(None, description="The commonest labels in training.")
+    keys: list[str] | None = Field(None, description="The first keys.")
+
+
+class ModelSummary(BaseModel):
+    task: Task
+    target: str | list[str]
+    classes: list[Label] | None = Field(None, description="Of a single target that has labels.")
+    forecaster: Forecaster | None = Field(None, description="Of a forecast model.")
+    inputs: list[InputSummary]
+    layers: list[LayerSummary]
+    parameters: int = Field(description="Of each member.")
+    members: int = Field(1, description="How many such networks are averaged.")
+    metrics: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    file: ModelFile
+    members: list[Model]  # alike but for their weights
+    compiled: Callable[[Examples], Array] | None = None  # the members' mean output, for serving
+
+    @property
+    def network(self) -> Model:
+        return self.members[0]
+
+    def to_json(self) -> bytes:
+        return self.file.model_dump_json().encode()
+
+    @classmethod
+    def from_json(cls, data: bytes, limits: Limits) -> Self:
+        return cls.from_document(parse_document(data), limits)
+
+    @classmethod
+    def from_document(cls, document: Any, limits: Limits) -> Self:
+        file = _read(document)
+        try:
+            model = cls(file, [Model.from_document(each) for each in file.networks])
+            summary = model._summarize()
+        except DefinitionError as error:
+            raise damaged(str(error), error.field) from error
+        limits.check_parameters(summary.parameters * len(model.members))
+        forms = [(each.network, each.inputs, each.loss) for each in file.networks]
+        if forms != [forms[0]] * file.training.members:
+            cause = f"it needs {file.training.members} networks that differ only in their weights"
+            raise damaged(cause, "networks")
+        shapes = {name: tuple(shape) for name, shape in model.network.inputs.items()}
+        if shapes != file.preprocessing.shapes:
+            cause = (
+                f"the preprocessing gives {file.preprocessing.shapes}, the network takes {shapes}"
+            )
+            raise damaged(cause, "preprocessing")
+        shape = summary.output_shape
+        if file.per_step is not None:
+            sequence = file.preprocessing.input_of(file.per_step)
+            if not (sequence and sequence.tensor) or sequence.tensor.shape[:1] != shape[:-1]:
+                raise damaged("the network does not answer for each step", "per_step")
+            shape = shape[1:]
+        outputs = math.prod(size or 0 for size in shape)
+        if outputs != sum(target.outputs for target in file.targets):
+            raise damaged(f"the network's {outputs} outputs do not fit the targets", "targets")
+        if (own := file.forecaster) and (
+            [(column.name, column.shape) for column in file.preprocessing.columns]
+            not in ([("input", (own.window,))], [("input", (own.window, 1))])
+            or [(target.type, target.outputs) for target in file.targets]
+            != [("values", own.horizon)]
+        ):
+            raise damaged("its window and horizon do not fit its network", "forecaster")
+        if (options := file.brainjs) and (
+            [len(each) for each in shapes.values()] != [1]
+            or model.network.network != options.network(options.hiddenLayers or [], outputs)
+        ):
+            raise damaged("its brain.js options do not describe its network", "brainjs")
+        return model
+
+    def _summarize(self) -> Summary:
+        return summarize(self.network.network, self.network.inputs, self.network.loss)
+
+    def predict(self, examples: Examples) -> list[Array]:
+        """For each target: its classes' probabilities, or its values in its own units.
+
+        With `per_step` there is an entry for each step, all rows end to end.
+        """
+        try:
+            outputs = (self.compiled or self._mean_output)(examples)
+        except DefinitionError as error:  # an index outside an embedding's vocabulary
+            raise Problem("out_of_range", str(error)) from error
+        return self.decode(outputs, examples)
+
+    def _mean_output(self, examples: Examples) -> Array:
+        return np.asarray(sum(each.predict(examples) for each in self.members) / len(self.members))
+
+    def decode(self, outputs: Array, examples: Examples) -> list[Array]:
+        file = self.file
+        if sequence := file.per_step and file.preprocessing.input_of(file.per_step):
+            lengths = examples.lengths.get(sequence.name, np.full(len(outputs), outputs.shape[1]))
+            if lengths.max() != outputs.shape[1]:
+                detail = f"The sequences of a row must be as long as its {quote(file.per_step)}."
+                raise Problem("wrong_shape", detail)
+            outputs = outputs[steps.real(lengths)]
+        return decode(file.targets, outputs)
+
+    def describe(self) -> ModelSummary:
+        file, summary = self.file, self._summarize()
+        inputs = {
+            column.name: InputSummary.model_validate(column.model_dump())
+            for column in file.input_schema
+        }
+        for encoder in (e for each in file.preprocessing.inputs for e in each.encoders):
+            if isinstance(encoder, Category):
+                inputs[encoder.column].levels = encoder.levels[:_LISTED]
+            elif isinstance(encoder, Keys):
+                inputs[encoder.column].keys = encoder.keys[:_LISTED]
+        first, *others = file.targets
+        name = (file.forecaster.value if file.forecaster else first.column).name
+        return ModelSummary(
+            task=file.task,
+            target=[target.column.name for target in file.targets] if others else name,
+            forecaster=file.forecaster,
+            classes=first.classes if isinstance(first, Classes) and not others else None,
+            inputs=list(inputs.values()),
+            layers=summary.layers,
+            parameters=summary.parameters,
+            members=len(self.members),
+            metrics=file.metrics,
+        )
+
+
+def parse_document(data: bytes) -> Any:
+    data = data.removeprefix(BOM_UTF8)
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        raise damaged(f"it is not complete JSON ({error})") from error
+
+
+def _read(document: Any) -> ModelFile:
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise foreign.refusal(
+            foreign.kind_of_json(document) or f'JSON without "format": "{FORMAT}"'
+        )
+    version = document.get("version")
+    if type(version) is not int:
+        raise damaged("it has no version number", "version")
+    if version > VERSION:
+        raise Problem(
+            "newer_model",
+            f"The model's format is version {version}, and this release of Epochal reads up to "
+            f"version {VERSION}. Upgrade to use it.",
+            field="version",
+        )
+    return validated(ModelFile, document)
+
+
+def validated(schema: type[_Schema], document: Any, *parents: str) -> _Schema:
+    """Read a model file, or its part below `parents`."""
+    try:
+        return schema.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, [*parents, *first["loc"]]))
+        is_unknown = first["type"] in ("extra_forbidden", "union_tag_invalid")
+        cause = (
+            "this release does not know it, though a later one may" if is_unknown else first["msg"]
+        )
+        raise damaged(f"{field}: {cause}", field) from error
+
+
+def damaged(cause: str, field: str | None = None) -> Problem:
+    return Problem("damaged_model", f"The model file is damaged: {cause.rstrip('.')}.", field=field)

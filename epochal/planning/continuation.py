@@ -1,0 +1,88 @@
+"""`from_model`: a job takes over everything that the model's weights depend on."""
+
+from typing import Any
+
+from epochal.model.document import ModelFile
+from epochal.planning.objective import CLASSIFICATION_LOSSES, Objective
+from epochal.planning.rows import bind_with_targets
+from epochal.planning.selection import ColumnUse, Selection, Use, hints_of, resolve, resolve_all
+from epochal.problems import Problem
+from epochal.spec.job import JobSpec, TrainingSpec
+from epochal.tables import Table
+from epochal.tables.spelling import label_key
+from gpu_engine import Model
+
+
+def inherit_training(given: TrainingSpec, base: ModelFile) -> TrainingSpec:
+    """Lay the options that were given over the model's own."""
+    options: dict[str, Any] = dict(base.training)
+    if "epochs" in given.model_fields_set:
+        options["patience"] = None  # epochs that were asked for all run
+    for name in given.model_fields_set:
+        if getattr(given, name) is not None or name not in ("loss", "validation"):
+            options[name] = getattr(given, name)
+    if "split_by" not in given.model_fields_set and not _is_share(options["validation"]):
+        options["split_by"] = None
+    return TrainingSpec(**options)
+
+
+def _is_share(validation: float | str | None) -> bool:
+    return not isinstance(validation, str) and bool(validation)
+
+
+def inherit_columns(
+    spec: JobSpec, table: Table, base: ModelFile, network: Model
+) -> tuple[Selection, Objective]:
+    features = base.feature_names
+    targets = [target.column.name for target in base.targets]
+    objective = Objective(
+        base.task, spec.training.loss or network.loss, base.targets, base.per_step
+    )
+    _check_unchanged(spec, base, network, objective)
+    bound = bind_with_targets(base.preprocessing, objective, table.columns, hints_of(table))
+    resolve_all(spec.ignore, table, "ignore")
+
+    split_by = spec.training.split_by
+    if split_by and split_by not in bound:
+        split_by = resolve(split_by, table, "training.split_by")
+    uses: dict[str, Use] = {label_key(split_by or ""): "split"}
+    uses |= {label_key(name): "feature" if name in features else "target" for name in bound}
+    columns = table.columns | bound
+    shown = table.columns if base.per_step else columns
+    report = [
+        ColumnUse(name=name, type=shown[name].type, use=uses.get(label_key(name), "ignored"))
+        for name in table.columns
+    ]
+    return Selection(columns, {}, targets, features, split_by, report, base.per_step), objective
+
+
+def _check_unchanged(spec: JobSpec, base: ModelFile, network: Model, objective: Objective) -> None:
+    def keys(names: str | list[str]) -> list[str]:
+        return [label_key(name) for name in ([names] if isinstance(names, str) else names)]
+
+    types = {label_key(column.name): column.type for column in base.schema_with_targets}
+    features = keys(base.feature_names)
+    given_network = spec.network and spec.network.with_outputs(objective.outputs)
+    is_same = {
+        "target": spec.target is None
+        or keys(spec.target) == keys([target.column.name for target in base.targets]),
+        "features": spec.features is None or set(keys(spec.features)) == set(features),
+        "ignore": not types.keys() & keys(spec.ignore),
+        "columns": all(types.get(label_key(n), own) == own for n, own in spec.columns.items()),
+        "bins": spec.bins in (None, base.bins),
+        "training.members": spec.training.members == len(base.networks),
+        "task": spec.task in (None, base.task),
+        "preprocess": "preprocess" not in spec.model_fields_set
+        or spec.preprocess == base.preprocess,
+        # brain.js's options may change the activation, and have been checked for the rest.
+        "network": spec.brainjs is not None or given_network in (None, network.network),
+        "training.loss": objective.loss == network.loss
+        or not {objective.loss, network.loss}.intersection(CLASSIFICATION_LOSSES),
+    }
+    for field in (field for field, same in is_same.items() if not same):
+        raise Problem(
+            "conflicting_fields",
+            f"`{field}` differs from that of the model in `from_model`, whose weights depend on "
+            "it. Leave it out, or train a new model.",
+            field=field,
+        )

@@ -1,0 +1,174 @@
+"""Which columns a job predicts, learns from and leaves out."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from epochal.features.schema import find_name, unwrapped
+from epochal.problems import Notice, Problem
+from epochal.spec.job import JobSpec
+from epochal.tables import ColumnSummary, ColumnType, Table
+from epochal.tables.columns import Column, Scalars
+from epochal.tables.inference import Hints, retype
+from epochal.tables.options import ReadOptions
+from epochal.tables.spelling import quote, suggest
+from epochal.tables.summary import summarize_column
+from gpu_engine import Loss
+
+Use = Literal[
+    "target", "feature", "split", "time", "series", "ignored", "id", "text", "empty", "constant"
+]
+
+_ID_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]|^(?:row[\W_]?)?(?:index|idx|no\.?|nr\.?|#)$"
+    r"|^row[\W_]?(?:names?|number|num)?$|^unnamed: \d+$|^__index_level_\d+__$)|[a-z]I[dD]$"
+)
+_FEWEST_ROWS_TO_JUDGE = 20
+_WHY_LEFT_OUT = {
+    "id": "it looks like an id or a row number. List it in `features` to use it",
+    "text": "free text is learnt from only with `preprocess: auto`",
+    "empty": "it has no values",
+    "constant": "it has the same value in every row",
+}
+
+
+class ColumnUse(BaseModel):
+    name: str
+    type: ColumnType
+    use: Use
+
+
+@dataclass(frozen=True)
+class Selection:
+    columns: dict[str, Column]  # all of them, with the job's types
+    summaries: dict[str, ColumnSummary]
+    targets: list[str]
+    features: list[str]
+    split_by: str | None
+    uses: list[ColumnUse]
+    per_step: str | None = None  # the sequence along which the targets were unrolled
+
+
+def resolve(name: str, table: Table, field: str) -> str:
+    if (found := find_name(name, table.columns)) is None:
+        detail = f"The data has no column {quote(name)}. {suggest(name, table.columns)}"
+        raise Problem("unknown_column", detail, field=field, column=name)
+    return found
+
+
+def resolve_all(names: str | list[str], table: Table, field: str) -> list[str]:
+    listed = [names] if isinstance(names, str) else names
+    return list(dict.fromkeys(resolve(name, table, field) for name in listed))
+
+
+def hints_of(table: Table) -> Hints:
+    reading = table.summary.reading
+    hints = Hints(ReadOptions(decimal=reading.decimal), delimiter=reading.delimiter)
+    return hints.learn(table.columns.values())
+
+
+def select(spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
+    if spec.target is None and find_name("output", table.columns) is None:
+        detail = f"Name the column to predict in `target`. {suggest('', table.columns)}"
+        raise Problem("missing_target", detail, field="target")
+    targets = resolve_all("output" if spec.target is None else spec.target, table, "target")
+    ignored = set(resolve_all(spec.ignore, table, "ignore"))
+    listed = None if spec.features is None else resolve_all(spec.features, table, "features")
+    split_by = spec.training.split_by and resolve(
+        spec.training.split_by, table, "training.split_by"
+    )
+    _check_apart("target", targets, "ignore", ignored)
+    _check_apart("target", targets, "features", set(listed or ()))
+    _check_apart("features", listed or [], "ignore", ignored)
+
+    columns = dict(table.columns)
+    summaries = {summary.name: summary for summary in table.summary.columns}
+    retyped = {resolve(name, table, "columns"): wanted for name, wanted in spec.columns.items()}
+    for name, wanted in retyped.items():
+        columns[name] = retype(columns[name], wanted, hints_of(table), None)
+        summaries[name] = summarize_column(columns[name], [])
+
+    loss = spec.training.loss
+    if loss == "cross_entropy" or (spec.task == "classification" and not spec.brainjs):
+        for name in (name for name in targets if _holds_class_numbers(columns[name], loss)):
+            columns[name] = unwrapped(columns[name])
+            summaries[name] = summarize_column(columns[name], [])
+
+    uses: dict[str, Use] = {}
+    for name, column in columns.items():
+        uses[name] = "feature"
+        if name in targets:
+            uses[name] = "target"
+        elif name in ignored:
+            uses[name] = "ignored"
+        elif name == split_by and column.type != "datetime" and name not in (listed or ()):
+            uses[name] = "split"
+        elif listed is not None and name not in listed:
+            uses[name] = "ignored"
+        elif column.type == "text" and spec.preprocess == "none":
+            uses[name] = "text"
+        elif listed is None and name not in retyped:
+            uses[name] = _judge(column, summaries[name], spec.preprocess == "auto")
+    _keep_a_lone_counter(uses, columns)
+    warnings += [
+        Notice(code="column_left_out", detail=f"{quote(name)} is left out: {why}.", column=name)
+        for name, use in uses.items()
+        if (why := _WHY_LEFT_OUT.get(use))
+    ]
+    features = [name for name in listed or columns if uses[name] == "feature"]
+    if not features:
+        reasons = " ".join(warning.detail for warning in warnings[:5])
+        detail = f"No column is left to learn from. {reasons}".strip()
+        raise Problem("no_features", detail, field="features")
+    report = [ColumnUse(name=name, type=columns[name].type, use=use) for name, use in uses.items()]
+    return Selection(columns, summaries, targets, features, split_by or None, report)
+
+
+def _holds_class_numbers(column: Column, loss: Loss | None) -> bool:
+    """Whether it is a column vector of classes, such as [[0], [2], [1]], and not one of shares."""
+    own = unwrapped(column).values
+    if own is None or own is column.values or (own % 1 > 0).any():
+        return False
+    return loss == "cross_entropy" or bool(((own < 0) | (own > 1)).any())
+
+
+def _check_apart(field: str, names: list[str], other_field: str, others: set[str]) -> None:
+    for name in names:
+        if name in others:
+            detail = f"Column {quote(name)} is in both `{field}` and `{other_field}`."
+            raise Problem("conflicting_fields", detail, field=other_field, column=name)
+
+
+def _judge(column: Column, summary: ColumnSummary, tidy: bool) -> Use:
+    """Decide on a column that the job says nothing about. Without `tidy`, numbers all stay."""
+    rows = len(column)
+    if summary.missing == rows or summary.distinct == 0:
+        return "empty"
+    if not isinstance(column, Scalars):
+        return "feature"
+    if tidy and summary.distinct == 1 and not summary.missing:
+        return "constant"
+    is_unique = (summary.distinct or 0) >= 0.95 * rows
+    if not is_unique or column.type not in ("number", "category"):
+        return "feature"
+    is_long = rows >= _FEWEST_ROWS_TO_JUDGE
+    is_named = bool(_ID_NAME.search(column.name))
+    if column.type == "category":
+        return "id" if is_named or is_long else "feature"
+    if (column.numbers() % 1 > 0).any():
+        return "feature"
+    is_counter = summary.min in (0, 1) and summary.max == summary.min + rows - 1
+    is_counter = is_counter and bool((np.diff(column.numbers()) == 1).all())
+    is_index = column.name == "column_1" and (is_long or is_counter)
+    return "id" if is_named or is_index or (tidy and is_long and is_counter) else "feature"
+
+
+def _keep_a_lone_counter(uses: dict[str, Use], columns: dict[str, Column]) -> None:
+    """Where x = 1, 2, 3, ... is all there is to learn from, it is meant as a feature."""
+    if "feature" not in uses.values():
+        for name, use in uses.items():
+            if use == "id" and columns[name].type == "number" and not _ID_NAME.search(name):
+                uses[name] = "feature"

@@ -1,0 +1,171 @@
+"""The formats that are not text: workbooks, Parquet and npz."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from tokenize import TokenError
+
+import numpy as np
+import polars as pl
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from epochal.limits import Limits
+from epochal.problems import Notice, Problem
+from epochal.tables.columns import Array, Column, Scalars
+from epochal.tables.layout import TOP_ROWS, Header, find_header, name_columns, no_rows
+from epochal.tables.parquet_size import stated_size
+from epochal.tables.spelling import quote, suggest
+from epochal.tables.values import as_text, from_array, from_steps, from_text, from_values
+
+_CELL_BYTES = 48
+_DAMAGE = (
+    *(CalamineError, pl.exceptions.PolarsError, pl.exceptions.PanicException),
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError),
+    *(SyntaxError, TokenError, TypeError, OverflowError, SystemError),  # NumPy's, for an npz
+)
+
+
+@contextmanager
+def _reading(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise Problem("unreadable_file", f"The file cannot be read as {kind}: {cause}") from error
+
+
+def archive_members(data: bytes, limits: Limits) -> list[str]:
+    """List what a zip archive (xlsx, npz) holds, once sure that it unpacks within the limit."""
+    with _reading("xlsx or npz"), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        limits.check_unpacked(sum(member.file_size for member in archive.infolist()), "The file")
+        return archive.namelist()
+
+
+def read_npz(data: bytes, limits: Limits) -> list[Column]:
+    with _reading("npz"), np.load(io.BytesIO(data), allow_pickle=False) as archive:
+        limits.check_columns(len(archive.files))
+        arrays = {name: archive[name] for name in archive.files}
+    first = next(iter(arrays))
+    for name, array in arrays.items():
+        if not isinstance(array, np.ndarray) or not array.ndim:
+            detail = f"{quote(name)} is a single value. Each array's first axis must be the rows."
+            raise Problem("ragged_columns", detail, column=name)
+        if len(array) != len(arrays[first]):
+            raise Problem(
+                "ragged_columns",
+                f"{quote(name)} has {len(array)} rows and {quote(first)} has {len(arrays[first])}. "
+                "Each array's first axis must be the rows.",
+                column=name,
+            )
+    if not len(arrays[first]):
+        raise no_rows()
+    with _reading("npz"):
+        return [_from_array(name, array, limits) for name, array in arrays.items()]
+
+
+def _from_array(name: str, array: Array, limits: Limits) -> Column:
+    if array.ndim > 1:
+        limits.check_sequence(array.shape[1], name)
+    return from_array(name, array)
+
+
+def read_parquet(data: bytes, limits: Limits) -> list[Column]:
+    with _reading("Parquet"):
+        scan = pl.scan_parquet(io.BytesIO(data))
+        width = len(scan.collect_schema())
+        limits.check_columns(width)
+        limits.check_unpacked(stated_size(data), "The file")
+        rows = scan.select(pl.len()).collect().item()
+        limits.check_unpacked(8 * rows * width, "The file")
+        if not rows:
+            raise no_rows()
+        frame = scan.collect()
+        limits.check_unpacked(int(frame.estimated_size()), "The file")
+        return [_from_series(series, limits) for series in frame]
+
+
+def _from_series(series: pl.Series, limits: Limits) -> Column:
+    name, dtype = series.name, series.dtype
+    if dtype.is_numeric():
+        if dtype.is_integer() and (series.cast(pl.Float64).abs() >= 2**53).any():
+            return from_text(name, series.cast(pl.String), quoted=False)
+        is_native = dtype in (pl.Float32, pl.Int8, pl.UInt8, pl.Int16, pl.Int32, pl.Int64)
+        return from_array(name, (series if is_native else series.cast(pl.Float64)).to_numpy())
+    if isinstance(dtype, pl.List) and dtype.inner.is_numeric() and series.list.len().sum():
+        lengths = series.list.len().fill_null(0).to_numpy().astype(np.int64)
+        steps = from_array(name, series.filter(lengths > 0).explode().to_numpy())
+        if isinstance(steps, Scalars) and steps.text is None:
+            return from_steps(name, steps.numbers(), lengths, limits)
+    if isinstance(dtype, pl.Array) and (array := series.to_numpy()).dtype.kind in "iuf":
+        return _from_array(name, array, limits)
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+        return from_values(name, series.to_list(), limits)
+    quoted = dtype in (pl.String, pl.Categorical, pl.Enum)
+    text = series.cast(pl.String)  # which spells out a label that the file holds once
+    limits.check_unpacked(int(text.str.len_bytes().cast(pl.Int64).sum()), f"Column {quote(name)}")
+    return from_text(name, text, quoted)
+
+
+def read_workbook(
+    data: bytes, wanted: str | None, limits: Limits
+) -> tuple[list[Column], Header, str, list[Notice]]:
+    """Read the sheet named, or else the visible one with the most cells."""
+    with _reading("a workbook"):
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        if wanted is not None and wanted not in workbook.sheet_names:
+            detail = f"There is no sheet {quote(wanted)}. {suggest(wanted, workbook.sheet_names)}"
+            raise Problem("invalid_option", detail, field="sheet")
+        visible = [
+            sheet.name
+            for sheet in workbook.sheets_metadata
+            if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+        ]
+        candidates = (
+            _load_sheet(workbook, name, limits)
+            for name in (visible if wanted is None else [wanted])
+        )
+        sheets = [sheet for sheet in candidates if sheet.height > 1]
+        if not sheets:
+            raise no_rows()
+        sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
+        limits.check_columns(sheet.width)
+        _check_cells(sheet.height * sheet.width, limits)
+        rows = sheet.to_python(empty_as_none=True)
+    header = find_header([list(map(as_text, row)) for row in rows[:TOP_ROWS]])
+    if not (body := rows[header.first_data_row :]):
+        raise no_rows()
+    names = name_columns(header.names, len(header.names))
+    columns = [
+        from_values(name, cells, limits)
+        for name, cells in zip(names, zip(*body, strict=True), strict=True)
+    ]
+    # Numbers typed into cells formatted as text are still numbers.
+    columns = [replace(c, quoted=False) if isinstance(c, Scalars) else c for c in columns]
+    warnings = []
+    if len(sheets) > 1:
+        detail = f"Of {len(sheets)} sheets, the largest was read: {quote(sheet.name)}."
+        warnings.append(Notice(code="sheet_chosen", detail=detail + " `sheet` names another."))
+    return columns, header, sheet.name, warnings
+
+
+def _load_sheet(workbook: CalamineWorkbook, name: str, limits: Limits) -> CalamineSheet:
+    try:
+        return workbook.get_sheet_by_name(name, load_merged_cells=False)
+    except CalamineError as error:
+        if refused := re.search(r"(\d+) cells requested", str(error)):  # by its own limit
+            _check_cells(int(refused[1]), limits)
+        raise
+
+
+def _check_cells(count: int, limits: Limits) -> None:
+    limits.check_unpacked(_CELL_BYTES * count, "From its first cell to its furthest, the sheet")

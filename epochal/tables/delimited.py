@@ -1,0 +1,206 @@
+"""CSV and its kin. Polars reads the cells as text; the shape of the rows is checked here."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from epochal.limits import Limits
+from epochal.problems import Problem
+from epochal.tables.columns import Array, Column, Scalars
+from epochal.tables.layout import TOP_ROWS, Header, find_header, name_columns
+from epochal.tables.measurements import LARGE_ROWS, SAMPLE_ROWS, find_measurements
+from epochal.tables.options import ReadOptions
+from epochal.tables.plain import POINTED
+from epochal.tables.spelling import PADDING
+from epochal.tables.values import LARGEST, trimmed
+
+_DELIMITERS = "\t;,|"  # of two that fit equally well, the rarer in ordinary text wins
+_SEP_LINE = re.compile(r'"?sep=([\t -~])"?[,;\t]*\n', re.IGNORECASE)
+_TOP_CHARACTERS, _BLOCK_BYTES = 2**20, 2**18
+_QUOTE, _NEWLINE = ord('"'), ord("\n")
+
+csv.field_size_limit(2**31 - 1)
+
+
+def read_delimited(
+    text: str, options: ReadOptions, limits: Limits
+) -> tuple[list[Column], Header, str, Array]:
+    """Return the columns, the header, the delimiter, and which rows are no blank line."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if declared := _SEP_LINE.match(text):
+        delimiter, text = declared[1], text[declared.end() :]
+    else:
+        delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text, candidate))
+    data, ends, fields, header = _survey(text, delimiter, limits)
+    if len(header.names) == 1 and delimiter == ",":  # a lone column, with commas in its values
+        delimiter = "\t"
+        data, ends, fields, header = _survey(text, delimiter, limits)
+    start = header.first_data_row
+    ends_in_quote = np.frombuffer(data, np.uint8)[ends - 1] == _QUOTE  # as a lone gap is written
+
+    # One field more than the header has may be a stray delimiter at the end of the row.
+    names = name_columns(header.names, len(header.names) + 1)
+    limits.check_unpacked(16 * len(names) * len(ends), "The file")
+    is_padded = b'"' in data or any(pad in text for pad in PADDING if pad not in ("\n", delimiter))
+    widest = delimiter.encode() * (len(names) - 1) + b"\n"  # polars sizes rows by the first
+    data = widest + memoryview(data)[ends[start - 1] + 1 if start else 0 :]
+    read = partial(_read_cells, data, delimiter, len(names), is_padded)
+    frame = None
+    if options.decimal != "," and options.date_format is None and len(ends) >= LARGE_ROWS:
+        frame = _with_measurements(read)
+    frame = read({}) if frame is None else frame
+    del data, read  # the columns can have their memory
+    _check_widths(fields[start:], frame, header)
+    columns = [_column(name, cells) for name, cells in zip(names[:-1], frame, strict=False)]
+    return columns, header, delimiter, ((fields > 1) | ends_in_quote)[start:]
+
+
+def _read_cells(
+    rows: bytes,
+    delimiter: str,
+    width: int,
+    is_padded: bool,
+    measurements: dict[str, str],
+    count: int | None = None,
+) -> pl.DataFrame:
+    """As text, but for the `measurements`."""
+    names = list(map(str, range(width)))
+    frame = pl.scan_csv(
+        rows,
+        has_header=False,
+        separator=delimiter,
+        schema={name: pl.Float64 if name in measurements else pl.String for name in names},
+        truncate_ragged_lines=True,
+        null_values=dict.fromkeys(names, "") | measurements,
+        n_rows=count,
+    ).collect()[1:]
+    return frame.with_columns(trimmed(pl.col(pl.String))) if is_padded else frame
+
+
+def _with_measurements(read: Callable[..., pl.DataFrame]) -> pl.DataFrame | None:
+    """None if there are none, or if a later cell of one needs a closer look."""
+    if not (measurements := find_measurements(read({}, SAMPLE_ROWS))):
+        return None
+    try:
+        frame = read(measurements)
+    except pl.exceptions.ComputeError:
+        return None
+    sizes = frame.select(pl.col(pl.Float64).abs().max()).to_numpy()
+    return frame if (sizes <= LARGEST).all() else None
+
+
+def _column(name: str, cells: pl.Series) -> Column:
+    if cells.dtype == pl.String:
+        return Scalars(name, "text", text=cells)
+    return Scalars(name, "number", cells.to_numpy(), notation=POINTED)
+
+
+def _survey(text: str, delimiter: str, limits: Limits) -> tuple[bytes, Array, Array, Header]:
+    """Return the text as regular CSV, where its rows end, their numbers of fields, the header."""
+    data = (text if text.endswith("\n") else text + "\n").encode(errors="replace")
+    if not _has_regular_quotes(data, delimiter):
+        data = _requote(text, delimiter)
+    ends, fields = _measure_rows(data, delimiter)
+    limits.check_columns(int(fields[:TOP_ROWS].max()))
+    top = data[: ends[:TOP_ROWS][-1] + 1].decode()
+    return data, ends, fields, find_header(list(csv.reader(io.StringIO(top), delimiter=delimiter)))
+
+
+def _fit(text: str, delimiter: str) -> tuple[bool, float]:
+    """Score a delimiter by the share of the first rows that it cuts into the same many fields."""
+    reader = csv.reader(io.StringIO(text[:_TOP_CHARACTERS]), delimiter=delimiter)
+    widths = [len(row) for row in islice(reader, TOP_ROWS) if "".join(row).strip()]
+    if not widths:
+        return False, 0
+    width, rows = max(Counter(widths).items(), key=lambda item: (item[1], item[0]))
+    return (True, rows / len(widths)) if width > 1 else (False, delimiter == ",")
+
+
+def _has_regular_quotes(data: bytes, delimiter: str) -> bool:
+    """Whether quotes only ever enclose whole fields, which is all that polars understands."""
+    if b'"' not in data:
+        return True
+    octets = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(octets == _QUOTE)
+    # Before the first byte comes, by wrapping around, the last: a newline.
+    neighbours = np.concatenate([octets[quotes[::2] - 1], octets[quotes[1::2] + 1]])
+    borders = [ord(delimiter), _NEWLINE, _QUOTE]
+    return len(quotes) % 2 == 0 and bool(np.isin(neighbours, borders).all())
+
+
+def _requote(text: str, delimiter: str) -> bytes:
+    """Rewrite rows that have quotes inside their fields, or spaces around their quotes."""
+
+    def rows(**dialect: Any) -> Iterator[list[str]]:
+        lines = io.StringIO(text + "\n")
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **dialect)
+
+    def written(rows: Iterable[list[str]]) -> bytes:
+        file = io.StringIO()
+        csv.writer(file, delimiter=delimiter, lineterminator="\n").writerows(rows)
+        return file.getvalue().encode(errors="replace")
+
+    with suppress(csv.Error):
+        return written(rows(strict=True))
+    if delimiter == "\t":  # such files are often written with no quoting at all
+        return written(rows(quoting=csv.QUOTE_NONE))
+    for line, row in enumerate(rows(), 1):
+        if "\n" in "".join(row):  # it may have swallowed other rows
+            raise Problem("unreadable_file", f"A quote opens on line {line} and does not close.")
+    return written(rows())
+
+
+def _measure_rows(data: bytes, delimiter: str) -> tuple[Array, Array]:
+    """Return where each row ends, and how many fields it has."""
+    octets = np.frombuffer(data, np.uint8)
+    ends, counts = [], []  # `counts`: the fields up to each end
+    fields, is_quoted = 0, False
+    for start in range(0, len(octets), _BLOCK_BYTES):
+        block = octets[start : start + _BLOCK_BYTES]
+        is_border = (block == _NEWLINE) | (block == ord(delimiter))
+        if (is_quote := block == _QUOTE).any() or is_quoted:
+            inside = np.logical_xor.accumulate(is_quote) ^ is_quoted
+            is_border &= ~inside
+            is_quoted = inside[-1]
+        borders = np.flatnonzero(is_border)
+        last_fields = np.flatnonzero(block[borders] == _NEWLINE)
+        ends.append(start + borders[last_fields])
+        counts.append(fields + last_fields + 1)
+        fields += len(borders)
+    return np.concatenate(ends), np.diff(np.concatenate(counts), prepend=0)
+
+
+def _check_widths(fields: Array, frame: pl.DataFrame, header: Header) -> None:
+    """Refuse rows with too few or too many fields, whose values may be in the wrong columns."""
+    width = len(header.names)
+    named = max((at + 1 for at, name in enumerate(header.names) if name), default=width)
+    has_values = np.zeros(len(frame), bool)
+    for cells in frame:
+        has_values |= cells.is_not_null().to_numpy()
+        if has_values.all():
+            break
+    has_extra = frame.to_series(-1).is_not_null().to_numpy()
+    ragged = has_values & ((fields < named) | (fields > width + 1) | has_extra)
+    # Unless most rows end in a stray delimiter, an empty extra field is a last cell pushed along.
+    is_long = has_values & (fields > width)
+    if is_long.sum() <= has_values.sum() / 2:
+        ragged |= is_long
+    if ragged.any():
+        at = int(ragged.argmax())
+        row = int(has_values[: at + 1].sum())
+        raise Problem(
+            "ragged_row",
+            f"Row {row} (line {header.first_data_row + at + 1}) has {fields[at]} fields, and the "
+            f"header has {width}. A value that contains the delimiter must be in quotes.",
+            row=row,
+        )

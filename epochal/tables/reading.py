@@ -1,0 +1,140 @@
+"""The one place where bytes become columns, for uploads and for prediction alike."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+from bs4.dammit import UnicodeDammit
+
+from epochal.json_limits import check_json
+from epochal.limits import Limits
+from epochal.problems import Notice, Problem
+from epochal.tables import binary, dates
+from epochal.tables.columns import Column
+from epochal.tables.delimited import read_delimited
+from epochal.tables.inference import Hints, guess_types
+from epochal.tables.layout import no_rows, tidy
+from epochal.tables.options import Reading, ReadOptions
+from epochal.tables.records import columns_of, parse_json
+from epochal.tables.summary import summarize
+from epochal.tables.table import Table
+
+_ZIP, _PARQUET, _OLD_WORKBOOK = b"PK", b"PAR1", b"\xd0\xcf\x11\xe0"
+PACKED_FORMATS = (_ZIP + b"\3\4", _ZIP + b"\5\6", _PARQUET, _OLD_WORKBOOK)
+_OTHER_FORMATS = {
+    b"\x1f\x8b": "gzip archive",
+    b"\x93NUMPY": ".npy file (save it with numpy.savez)",
+    b"%PDF": "PDF",
+    b"\x89PNG": "picture",
+    b"\xff\xd8\xff": "picture",
+}
+_ENCODINGS = {"utf-8", "utf-16le", "utf-16be", "cp1252"}
+_JSON_START = re.compile(r'\s*(?:\{\s*"|\[\s*[\[{\]])')
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A file's columns before they are typed."""
+
+    columns: list[Column]
+    reading: Reading
+    warnings: list[Notice] = field(default_factory=list)
+    rows: list[Any] | None = None  # of a JSON file to predict for, in place of columns
+
+
+def read_file(data: bytes, filename: str | None, options: ReadOptions, limits: Limits) -> Table:
+    return _typed(read_cells(data, filename, options, limits), options)
+
+
+def read_rows(rows: list[Any], limits: Limits) -> Table:
+    return _typed(Cells(columns_of(rows, limits), Reading(format="json")), ReadOptions())
+
+
+def _typed(cells: Cells, options: ReadOptions) -> Table:
+    if not cells.columns or not len(cells.columns[0]):
+        raise no_rows()
+    hints = Hints(options, delimiter=cells.reading.delimiter)
+    columns, warnings = guess_types(cells.columns, hints)
+    decimal = options.decimal or hints.learn(columns).decimal
+    reading = cells.reading.model_copy(update={"decimal": decimal})
+    summary = summarize(columns, reading, cells.warnings + warnings)
+    return Table({column.name: column for column in columns}, summary)
+
+
+def read_cells(
+    data: bytes,
+    filename: str | None,
+    options: ReadOptions,
+    limits: Limits,
+    to_predict: bool = False,
+) -> Cells:
+    """Read a file by what it holds: names mislead, and serve only to pick the error message."""
+    if options.date_format is not None:
+        dates.check_format(options.date_format)
+    suffix = PurePath(filename or "").suffix.lower()
+    if data.startswith(_PARQUET):
+        return Cells(binary.read_parquet(data, limits), Reading(format="parquet"))
+    if data.startswith((_ZIP + b"\3\4", _ZIP + b"\5\6")):
+        members = binary.archive_members(data, limits)
+        if members and all(member.endswith(".npy") for member in members):
+            return Cells(binary.read_npz(data, limits), Reading(format="npz"))
+        if not any(member.startswith("xl/") or member == "content.xml" for member in members):
+            raise _unsupported("zip archive")
+        return _workbook(data, options, limits, to_predict)
+    if data.startswith(_OLD_WORKBOOK):
+        return _workbook(data, options, limits, to_predict)
+    for signature, kind in _OTHER_FORMATS.items():
+        if data.startswith(signature):
+            raise _unsupported(kind)
+
+    text, encoding = _decode(data, options.encoding)
+    if not text or text.isspace():
+        raise no_rows()
+    if _JSON_START.match(text) or suffix in _JSON_SUFFIXES:
+        check_json(text.encode(errors="replace"), limits)
+        rows, kind = parse_json(text)
+        reading = Reading(format=kind, encoding=encoding)
+        if to_predict:
+            return Cells([], reading, rows=rows)
+        return Cells(columns_of(rows, limits), reading)
+    if suffix in (".parquet", ".npz") or "\0" in text[:4]:
+        raise Problem("unreadable_file", "The file is damaged, or in another `encoding`.")
+    columns, header, delimiter, is_written = read_delimited(text, options, limits)
+    columns, warnings = tidy(columns, header, is_written if to_predict else None)
+    reading = Reading(
+        format="csv", encoding=encoding, delimiter=delimiter, skipped_rows=header.skipped_rows
+    )
+    return Cells(columns, reading, warnings)
+
+
+def _workbook(data: bytes, options: ReadOptions, limits: Limits, to_predict: bool) -> Cells:
+    columns, header, sheet, about_sheets = binary.read_workbook(data, options.sheet, limits)
+    columns, warnings = tidy(
+        columns, header, np.ones(len(columns[0]), bool) if to_predict else None
+    )
+    reading = Reading(format="xlsx", sheet=sheet, skipped_rows=header.skipped_rows)
+    return Cells(columns, reading, about_sheets + warnings)
+
+
+def _unsupported(kind: str) -> Problem:
+    detail = f"The file is a {kind}. Send CSV, TSV, xlsx, Parquet, JSON, JSON Lines or npz."
+    return Problem("unsupported_format", detail)
+
+
+def _decode(data: bytes, encoding: str | None) -> tuple[str, str]:
+    if encoding is None:
+        # The first that fits. Guessing by what looks likelier takes some UTF-8 for Windows-1252.
+        found = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
+        text, name = found.unicode_markup or "", found.original_encoding or ""
+        if text and (name not in _ENCODINGS or found.contains_replacement_characters):
+            detail = "The file is not UTF-8, UTF-16 or Windows-1252 text. Name its `encoding`."
+            raise Problem("unreadable_file", detail, field="encoding")
+        return text, name
+    try:
+        return data.decode(encoding).removeprefix("\N{BYTE ORDER MARK}"), encoding
+    except (LookupError, ValueError) as error:
+        detail = f"The file cannot be read with the encoding {encoding!r}: {error}."
+        raise Problem("invalid_option", detail, field="encoding") from error

@@ -1,0 +1,121 @@
+"""A typed table, and the bytes in which it is stored.
+
+Stored format, version 1: MAGIC, the length of a JSON index (8 bytes, little-endian), the index,
+and then buffers that each begin on a multiple of 64 bytes. Numbers are raw arrays in C order, and
+are used in place when read back. Text is one compressed Arrow IPC file a column.
+"""
+
+import io
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import orjson
+import polars as pl
+
+from epochal.problems import Problem
+from epochal.tables.columns import Array, Arrays, Column, Keyed, Scalars
+from epochal.tables.options import Notation
+from epochal.tables.summary import TableSummary
+
+MAGIC = b"epochal-table\n"
+VERSION = 1
+_ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, Column]
+    summary: TableSummary
+
+    @property
+    def rows(self) -> int:
+        return self.summary.rows
+
+    def describe(self) -> TableSummary:
+        return self.summary
+
+    def to_bytes(self) -> bytes:
+        writer = _Writer()
+        index = orjson.dumps(
+            {
+                "version": VERSION,
+                "summary": self.summary.model_dump(mode="json", exclude_none=True),
+                "columns": [writer.column(column) for column in self.columns.values()],
+            }
+        )
+        index += b" " * (-(len(MAGIC) + 8 + len(index)) % _ALIGNMENT)
+        return b"".join([MAGIC, len(index).to_bytes(8, "little"), index, *writer.buffers])
+
+    @classmethod
+    def from_bytes(cls, data: bytes | bytearray | memoryview) -> Self:
+        view = memoryview(data)[len(MAGIC) :]
+        end = 8 + int.from_bytes(view[:8], "little")
+        index = orjson.loads(view[8:end])
+        if index["version"] > VERSION:
+            detail = "This dataset was stored by a newer release of Epochal. Upgrade to use it."
+            raise Problem("newer_dataset", detail, status=409)
+        columns = [_read_column(entry, view[end:]) for entry in index["columns"]]
+        summary = TableSummary.model_validate(index["summary"])
+        return cls({column.name: column for column in columns}, summary)
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.buffers: list[bytes | memoryview] = []
+        self._size = 0
+
+    def column(self, column: Column) -> dict[str, Any]:
+        entry = {"name": column.name, "type": column.type, "values": self._array(column.values)}
+        if isinstance(column, Arrays):
+            lengths = self._array(column.lengths)
+            return entry | {"lengths": lengths, "coerced_row": column.coerced_row}
+        if isinstance(column, Keyed):
+            return entry | {"keys": column.keys, "coerced_row": column.coerced_row}
+        return entry | {
+            "text": self._text(column.with_text().text),
+            "notation": column.notation.model_dump(exclude_none=True),
+            "quoted": column.quoted,
+        }
+
+    def _array(self, array: Array | None) -> dict[str, Any] | None:
+        if array is None:
+            return None
+        place = self._add(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        return place | {"dtype": array.dtype.str, "shape": array.shape}
+
+    def _text(self, text: pl.Series | None) -> dict[str, Any] | None:
+        if text is None:
+            return None
+        file = io.BytesIO()
+        text.to_frame("text").write_ipc(file, compression="lz4")
+        return self._add(file.getbuffer())
+
+    def _add(self, buffer: memoryview) -> dict[str, Any]:
+        place = {"offset": self._size, "size": len(buffer)}
+        padding = bytes(-len(buffer) % _ALIGNMENT)
+        self.buffers += [buffer, padding]
+        self._size += len(buffer) + len(padding)
+        return place
+
+
+def _read_column(entry: dict[str, Any], buffers: memoryview) -> Column:
+    def array(place: dict[str, Any]) -> Array:
+        flat = np.frombuffer(buffers, place["dtype"], math.prod(place["shape"]), place["offset"])
+        return flat.reshape(place["shape"])
+
+    def text(place: dict[str, Any]) -> pl.Series:
+        return pl.read_ipc(io.BytesIO(buffers[place["offset"] :][: place["size"]])).to_series()
+
+    name, values = entry["name"], entry["values"] and array(entry["values"])
+    if entry["type"] == "array":
+        lengths = entry["lengths"] and array(entry["lengths"])
+        return Arrays(name, values, lengths, coerced_row=entry["coerced_row"])
+    if entry["type"] == "keyed":
+        return Keyed(name, values, entry["keys"], coerced_row=entry["coerced_row"])
+    notation, quoted = Notation(**entry["notation"]), entry["quoted"]
+    load_text = entry["text"] and partial(text, entry["text"])
+    column = Scalars(name, entry["type"], values, None, notation, quoted, load_text)
+    return column if column.type == "number" and not quoted else column.with_text()
