@@ -35,20 +35,24 @@ class _Header(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """The step, and with it the schedule, shuffle and dropout, follows from the losses' lengths."""
+    """All that is needed to resume a run.
+
+    The step is not stored: it follows from the lengths of `losses` and `row_losses`. The schedule,
+    the shuffle and dropout are functions of the step, so they need no state either.
+    """
 
     signature: int
     state: dict[str, Array]
     """Weights and optimizer state by name. Empty once the run has stopped."""
 
     best_state: dict[str, Array]
-    """As of `best_epoch`. Without validation it is empty until the run stops."""
+    """The state at `best_epoch`. Without validation it is empty until the run stops."""
 
     best_epoch: int
     losses: Array
     val_losses: Array
     row_losses: Array
-    """Of the rows that the unfinished epoch has visited. A running sum would round otherwise."""
+    """Each row's loss so far in the unfinished epoch. A running sum would round differently."""
 
     seconds: float
     stop_reason: StopReason | None

@@ -1,4 +1,4 @@
-"""A model's gradients on one batch, for those who want to look at them."""
+"""A model's gradients on one batch, for inspection and tests."""
 
 from typing import NamedTuple
 
@@ -20,10 +20,10 @@ _PROGRAM, _LOSS, _GRADIENT = "differentiate", "loss", "gradient:"
 class Gradients(NamedTuple):
     loss: float
     parameters: dict[str, Array]
-    """For those that training would change or, with `force_backward`, for all that matter."""
+    """Gradients of the trained parameters or, with `force_backward`, of frozen ones too."""
 
     inputs: dict[str, Array]
-    """Only with `force_backward`."""
+    """Gradients of the inputs. Empty without `force_backward`."""
 
 
 def differentiate(model: Model, examples: Examples, backend: Backend | None = None) -> Gradients:

@@ -31,7 +31,7 @@ _helpers = ThreadPoolExecutor(_THREADS, "epochal-predict")
 
 
 class WouldBlock(Exception):
-    """The answer needs a compile, a wait, or more work than was allowed."""
+    """The prediction would block: it needs a compile, a wait, or more work than was allowed."""
 
 
 class _Routine:
@@ -53,12 +53,12 @@ class _Routine:
         self.rows = batch * min(_MOST_BATCHES_A_CALL, max(1, _MOST_INPUTS_A_CALL // inputs))
         lengths = self.forward.context.lengths
         sequences = {lengths[self.forward.inputs[name]]: name for name in steps}
-        own = lengths.get(self.forward.output)
-        self.answers_each_step_of = None if own is None else sequences[own]
+        output_lengths = lengths.get(self.forward.output)
+        self.answers_each_step_of = None if output_lengths is None else sequences[output_lengths]
 
 
 def _operations(value: Value) -> int:
-    """For one row."""
+    """An estimate of the operations that the value costs for one row."""
     if isinstance(value, MatMul):
         return element_count(value.shape) * element_count(value.operands[1].shape[: value.depth])
     return 0 if isinstance(value, View) else 8 * element_count(value.shape)
@@ -133,7 +133,7 @@ class Predictor:
         return floats * len(self._members) * FLOAT_BYTES
 
     def predict_at_once(self, examples: Examples, most_operations: int) -> Array:
-        """For an event loop: raises `WouldBlock` rather than take long."""
+        """Predict without blocking, as an event loop needs, or raise `WouldBlock`."""
         routine, rows = self._routines.get(self._lengths(examples)), len(examples)
         if (
             routine is None
@@ -151,7 +151,7 @@ class Predictor:
             routine.idle.append(copy)
 
     def predict(self, examples: Examples) -> Array:
-        """Many rows are shared among the cores."""
+        """Predict, compiling first if needed. A large request is split among the cores."""
         routine = self._routine(self._lengths(examples))
         if len(examples) <= routine.rows:
             return self._predict_part(routine, examples)

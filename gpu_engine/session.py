@@ -22,7 +22,7 @@ _SMALLEST_VALIDATION_BATCH = 32
 def loss_program(
     forward: Forward, training: Training, rows: int, *, labels: bool, weighted: bool
 ) -> Program:
-    """Each row's loss and, if the forward pass is a training one, a step downhill."""
+    """Each row's loss and, if the forward pass is a training one, the optimizer's updates."""
     row_loss = forward.row_loss(labels=labels, weighted=weighted)
     context = forward.context
     if not context.training:
@@ -74,7 +74,7 @@ class Session:
         self.runners = {name: self.machine.bind(name, data[name]) for name in programs}
 
     def model_from(self, state: dict[str, Array], epochs: int) -> Model:
-        """The model whose state was read after so many more epochs."""
+        """The model with the weights in `state`, which was read after `epochs` more epochs."""
         tensors = {}
         for parameter in self._model.parameters:
             names = {

@@ -41,7 +41,7 @@ class CurvePoint(NamedTuple):
 
 class Progress(NamedTuple):
     points: list[CurvePoint]
-    """Those since the last report."""
+    """The points added since the last report."""
 
     epoch: int
     epochs: int
@@ -93,14 +93,14 @@ def train(
     if not len(examples):
         raise ValueError("There are no examples to train on.")
     backend = backend or select_backend("auto")
-    own = signature(model, training, examples, validation)
-    if resume and resume.signature == own:
+    run_signature = signature(model, training, examples, validation)
+    if resume and resume.signature == run_signature:
         backend = _Restoring(backend, resume.state)
     else:
         if resume:
             logger.warning("training anew, as the checkpoint is of other data or options")
         nothing = np.empty(0)
-        resume = Checkpoint(own, {}, {}, 0, nothing, nothing, nothing, 0, None)
+        resume = Checkpoint(run_signature, {}, {}, 0, nothing, nothing, nothing, 0, None)
     session = Session(model, training, examples, validation, backend)
     on_start()
     run = _Run(session, training, model.epochs, resume, on_progress or (lambda _: None))
@@ -110,7 +110,8 @@ def train(
         run.report()
         raise
     run.report()
-    # A short run can explode and yet stay finite. The costly comparison is made only in doubt.
+    # A short run can explode and yet stay finite. Measuring the loss before training takes a pass
+    # over the data, so it is done only if the final loss looks suspicious.
     first, kept = run.losses[0], run.losses[outcome.best_epoch - 1]
     if kept > max(_LARGE_LOSS, first / 2):
         before = _mean_loss_of(model, training, examples)
@@ -188,7 +189,7 @@ class _Run:
             self._stop_reason = self._reason_to_stop()
         if not self._best_state:
             self._best_epoch, self._best_state = len(self.losses), machine.read_state()
-        # The last update comes after the last loss, so the loss cannot vouch for it.
+        # The last update comes after the last loss, so a finite loss does not prove finite weights.
         if not all(np.isfinite(tensor).all() for tensor in self._best_state.values()):
             raise Diverged(self._best_epoch, "the weights are no longer finite")
         return Outcome(

@@ -13,7 +13,7 @@ class Runner(Protocol):
     """A program together with the data that it reads."""
 
     outputs: dict[str, Array]
-    """On the host, with a row for each row of the data, in the order of the visit."""
+    """Host arrays with one row for each row of the data, in the order that `run` was given."""
 
     def run(self, order: Array, start: int, stop: int, step: int) -> None:
         """Visit the rows `order[start:stop]` in batches, counting steps on from `step`."""

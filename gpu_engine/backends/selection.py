@@ -73,7 +73,7 @@ class _GpuIfWorthIt:
     def load(
         self, programs: Mapping[str, Program], state: Mapping[str, Array], seed: int
     ) -> Machine:
-        # The first is the one that trains, or the only one.
+        # The first program decides: it is the training step, or the only program.
         if not self.always and not suits_a_gpu(next(iter(programs.values()))):
             logger.info("running on the CPU, since a step is too small for the GPU")
             self.on_placement(Placement("cpu"))

@@ -11,8 +11,8 @@ from gpu_engine.compiler.phases import Phases
 GAP = LINE
 """Floats left free after each place. They stagger equal buffers in the cache."""
 
-# A load waits for any recent store to the same place in another page. A weight and its optimizer
-# state are walked side by side, so each starts a third of a page after the last.
+# A load stalls behind a recent store to the same offset in another page (4K aliasing). A weight and
+# its optimizer state are walked side by side, so each starts a third of a page after the last.
 _PAGE = 1024
 _STAGGER = 21 * LINE
 
@@ -35,7 +35,11 @@ class Arena:
         return arena
 
     def _place_scratch(self, phases: Phases, space: "_Space") -> None:
-        """Inside a phase threads drift apart, so there a place passes only between like rows."""
+        """Place each scratch buffer, reusing the memory of those that are no longer needed.
+
+        Threads are not synchronized within a phase. So until the phase ends, memory is reused only
+        by a buffer with the same row layout, in which each thread overwrites only its own rows.
+        """
         tasks = [task for phase in phases for task in phase]
         last_use = {buffer: task for task in tasks for buffer in _scratch(task)}
         crossed = {buffer for task in tasks if task.sharing != "rows" for buffer in _scratch(task)}

@@ -11,7 +11,7 @@ from gpu_engine.graph.values import Extents
 class Dependencies:
     def __init__(self) -> None:
         self.ages: dict[Kernel, int] = {}
-        """Each kernel, with its place in the order of making."""
+        """Each kernel, with its index in creation order."""
 
         self._followers: dict[Kernel, set[Kernel]] = defaultdict(set)
         self._members: dict[Scan | None, set[Kernel]] = defaultdict(set)
@@ -28,10 +28,10 @@ class Dependencies:
             self._followers[need].add(kernel)
 
     def can_wait(self, kernel: Kernel, others: set[Kernel]) -> bool:
-        """Whether none of the others is this kernel, or itself waits for it.
+        """Whether `kernel` can wait for `others` without creating a dependency cycle.
 
-        From outside, a scan's kernels run as one. The search goes forwards, since the kernels
-        that work is added to have few followers yet.
+        Seen from outside, a scan's kernels run as one. The search goes forwards from `kernel`,
+        which is cheap because a kernel that is still being fused into has few followers.
         """
 
         def after(later: Kernel) -> set[Kernel]:

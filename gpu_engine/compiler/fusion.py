@@ -86,7 +86,7 @@ class _Fuser:
         self._layout = layout
         self._readers = readers_of(needed_for(program.results))
         self._row_numbers = Buffer("order")
-        self._homes: dict[Value, Kernel] = {}  # where a value is at hand without a load
+        self._homes: dict[Value, Kernel] = {}  # the kernel that has a value in registers
         self._places: dict[Value, Place] = {state: Place(a) for state, a in states.items()}
         self._copies: dict[tuple[Value, Allocator], Place] = {}
         self._scans: dict[Value, Scan] = {}
@@ -112,16 +112,16 @@ class _Fuser:
                 self._add_scatter(value)
 
     def add_scan(self, scan: Scan) -> None:
-        """A delay and its source share a buffer with one more step, and lie a step apart in it."""
+        """A delay and its source share one buffer of steps + 1, offset by one step: no copy."""
         self._scans.update(dict.fromkeys(scan.values, scan))
         ahead = {}
         for delay in scan.delays:
             whole = self._allocate(_with_steps(delay, scan.steps + 1))
             early, late = (whole.shifted(_at_time(delay, time)) for time in (0, 1))
-            own, ahead[delay] = (late, early) if scan.reverse else (early, late)
+            delayed, ahead[delay] = (late, early) if scan.reverse else (early, late)
             start = whole.shifted(_at_time(delay, scan.steps if scan.reverse else 0))
             first = self._fill(_with_steps(delay, 1), start, delay.operands[0])
-            self._places[delay] = Place(own, frozenset([first]))
+            self._places[delay] = Place(delayed, frozenset([first]))
         for value in scan.values:
             self.add(value)
         writers = {delay: self._write(delay.source, ahead[delay]) for delay in scan.delays}
@@ -247,7 +247,7 @@ class _Fuser:
         self._store(home, value, target)
 
     def _home(self, value: Value) -> Kernel:
-        """A kernel of the value's shape that has it at hand."""
+        """A kernel of the value's shape that computes or loads it. Fuses it into one if it can."""
         if value in self._homes:
             return self._homes[value]
         inlined, sources = self._expression(value, lambda _: True)
@@ -281,7 +281,7 @@ class _Fuser:
         return inlined, sources + [value for value in inlined if isinstance(value, Random)]
 
     def _can_join(self, host: Kernel, sources: list[Value]) -> bool:
-        """Whether all that the host does not have at hand can be ready before it runs."""
+        """Whether the sources that `host` does not compute can all be ready before it runs."""
         writers: set[Kernel] = set()
         for source in sources:
             if source not in self._homes:
@@ -315,7 +315,7 @@ class _Fuser:
         return Place(access, place.writers)
 
     def _copy(self, value: Value, allocate: Allocator) -> Place:
-        """The value in a buffer of its own. An earlier place stays: state is updated there."""
+        """Copy the value to a new buffer. It keeps its first place, where state is updated."""
         if (value, allocate) not in self._copies:
             access = allocate("scratch", value.shape, self._program.batch_size)
             self._copies[value, allocate] = Place(access, frozenset([self._write(value, access)]))
@@ -357,7 +357,7 @@ class _Fuser:
 
 
 def _is_cheap(value: Value) -> bool:
-    """Whether this is a scalar that any kernel can work out faster than wait for."""
+    """Whether this is a scalar that is cheaper to recompute in each kernel than to load."""
     if isinstance(value, Map) and not value.shape and value.operation in ("multiply", "divide"):
         return all(isinstance(operand, State) or _is_cheap(operand) for operand in value.operands)
     return isinstance(value, Constant | Counter)

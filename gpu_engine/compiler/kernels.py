@@ -45,7 +45,7 @@ class Kernel:
     """Whether threads divide the last axis of `shape`, whichever they would choose otherwise."""
 
     group_rows: int = 0
-    """If set, it runs once for each group of so many rows, as if the groups were time steps."""
+    """If set, the kernel runs once per group of this many rows, as if groups were time steps."""
 
     @property
     def reads(self) -> list[Access]:
@@ -74,7 +74,7 @@ class Kernel:
 
     @property
     def independent_axes(self) -> list[int]:
-        """The axes of `shape`, but for any along which the same totals are added to."""
+        """The axes that threads can split: those along which no store adds to one address."""
         totals = [store.access for store in self.stores if store.accumulate]
         return [
             axis
@@ -94,11 +94,11 @@ class Kernel:
         return {step: self.loads[step] for step in self.expression(values) if step in self.loads}
 
     def operations(self, rows: int) -> int:
-        """The turns of its innermost loop in one step of training, once it is simplified."""
+        """The iterations of its innermost loop in one step of training, once it is simplified."""
         return element_count(self.shape + self.depth, rows) * (self.scan.steps if self.scan else 1)
 
     def simplify(self, batch_size: int) -> None:
-        """Use as few axes as possible, in the order of memory, ending on one for vectors."""
+        """Merge axes, sort them in memory order, and make the last one safe to vectorize."""
         extents = [1 if n == ROWS and batch_size == 1 else n for n in self.shape + self.depth]
         if self.scan:
             extents[TIME_AXIS] = 1

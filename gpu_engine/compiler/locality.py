@@ -20,19 +20,19 @@ _DEEP = 2048
 """Terms in a sum, above which its operands no longer stay in the second-level cache."""
 
 _CHUNK = 128
-"""Terms in a partial sum, from which on storing it costs little."""
+"""A partial sum of at least this many terms is cheap to store, relative to computing it."""
 
 _GROUP, _MOST_GROUPS = 16, 8
 """The fewest rows that are summed apart from the others, and the most such groups in a batch."""
 
 _OUTWEIGHING = 0.5
-"""Weights for each activation, from which on it is cheaper to pass activations between cores."""
+"""Above this ratio of weights to activations, moving activations between cores is cheaper."""
 
 _WIDE = 64
 
 
 def sink_into_scans(kernels: list[Kernel]) -> None:
-    """Make a sequence that only a scan reads, such as its input projection, step by step."""
+    """Move a kernel into a scan's loop if only that scan reads it, as with an input projection."""
     users = _users(kernels)
     for kernel in reversed(kernels):
         written = {store.access.buffer: store.access for store in kernel.stores}
@@ -78,9 +78,9 @@ def split_deep_sums(kernels: list[Kernel], batch_size: int) -> list[Kernel]:
 
 
 def share_by_columns(kernels: list[Kernel], batch_size: int) -> None:
-    """Where weights outweigh a batch's activations, let each thread keep some of every layer.
+    """Where weights outweigh a batch's activations, split each layer's columns among threads.
 
-    Threads that divide the batch must all read all weights, fresh from other cores' caches.
+    If they split the batch, every thread would fetch all updated weights from other cores' caches.
     """
     on_batch = [k for k in kernels if isinstance(k.core, MatMul) and ROWS in k.shape]
     weights = sum(element_count(k.depth) * k.shape[-1] for k in on_batch)
@@ -110,7 +110,7 @@ def _has_small_result(kernel: Kernel) -> bool:
 
 
 def _sum_by_rows(kernel: Kernel, batch_size: int) -> list[Kernel]:
-    """Each thread sums each of its own rows, just after making it; then the rows are added up."""
+    """Sum within each row while it is still in its thread's cache, then add up the rows."""
     partials = row_major("scratch", (ROWS, *kernel.shape), batch_size)
     parts = _summing_parts(kernel, partials, 1, accumulate=False)
     return [parts, _adding_up(kernel, partials, ROWS, parts)]
@@ -125,15 +125,17 @@ def _can_sum_by_groups(kernel: Kernel, batch_size: int) -> bool:
 
 
 def _sum_by_groups(kernel: Kernel, batch_size: int) -> list[Kernel]:
-    """Each thread sums over all steps of the rows that it has just made, still in its own cache."""
+    """Sum each group of rows over all steps while it is in its thread's cache, then add up."""
     groups = min(_MOST_GROUPS, 2 ** (batch_size // _GROUP).bit_length() // 2)
     group_rows = ceil_div(batch_size, groups)
     partials = row_major("scratch", (groups, *kernel.shape), 1)
-    own = Access(partials.buffer, partials.strides[1:], time_stride=partials.strides[0])
-    clearing, parts = _accumulating(kernel, own, group_rows)
+    group_sum = Access(partials.buffer, partials.strides[1:], time_stride=partials.strides[0])
+    clearing, parts = _accumulating(kernel, group_sum, group_rows)
     parts.change_accesses(
         lambda a: (
-            a if a.buffer is own.buffer else replace(a, time_stride=a.strides[-1] * group_rows)
+            a
+            if a.buffer is group_sum.buffer
+            else replace(a, time_stride=a.strides[-1] * group_rows)
         )
     )
     clearing.group_rows = parts.group_rows = group_rows

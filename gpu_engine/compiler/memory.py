@@ -22,8 +22,8 @@ LINE = 16
 
 BufferKind = Literal[
     "scratch",  # in the arena, for part of a step
-    "state",  # in the arena for good, by name
-    "table",  # in the arena for good, and never written
+    "state",  # in the arena permanently, by name
+    "table",  # in the arena permanently, and never written
     "input",  # the whole dataset's array of that name
     "output",  # this batch's part of the array of that name
     "order",  # this batch's row numbers, as 64-bit integers
@@ -38,7 +38,7 @@ class Buffer:
     name: str = ""
     contents: Array | None = None
     row_stride: int = 0
-    """From one row of the batch to the next, if it has rows."""
+    """The distance from one row of the batch to the next, or 0 without a batch axis."""
 
 
 class Lookup(NamedTuple):
@@ -70,8 +70,10 @@ class Access:
 
     def broadcast(self, shape: Extents, rank: int) -> "Access":
         """This access to a tensor of `shape`, repeated to fill one of a higher rank."""
-        own = tuple(0 if n == 1 else stride for n, stride in zip(shape, self.strides, strict=True))
-        return replace(self, strides=(0,) * (rank - len(shape)) + own)
+        strides = tuple(
+            0 if n == 1 else stride for n, stride in zip(shape, self.strides, strict=True)
+        )
+        return replace(self, strides=(0,) * (rank - len(shape)) + strides)
 
     def shifted(self, starts: tuple[int, ...]) -> Self:
         moved = sum(start * stride for start, stride in zip(starts, self.strides, strict=True))
@@ -83,7 +85,7 @@ class Access:
         return replace(self, strides=strides)
 
     def reshaped(self, old: Extents, new: Extents) -> Self | None:
-        """None where padding or an earlier view lies between elements that must be neighbours."""
+        """The access for the new shape, or None if strides cannot express it without a copy."""
         runs: list[tuple[int, int]] = []  # (extent, stride) of evenly spaced elements
         for extent, stride in zip(old, self.strides, strict=True):
             if runs and runs[-1][0] != ROWS and runs[-1][1] == extent * stride:

@@ -72,8 +72,8 @@ def mish(x: Value) -> Value:
     grown = fn.exp(fn.minimum(x, 20))  # the gate is 1 from there on
     square = grown * (grown + 2)
     gate = square / (square + 2)
-    slope = gate + x * (1 - gate * gate) * grown / (1 + grown)
-    return fn.with_gradient(x * gate, x, lambda g, y: g * slope)
+    derivative = gate + x * (1 - gate * gate) * grown / (1 + grown)
+    return fn.with_gradient(x * gate, x, lambda g, y: g * derivative)
 
 
 @activation

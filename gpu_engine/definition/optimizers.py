@@ -1,4 +1,4 @@
-"""Optimizers: element-wise rules from a gradient and saved state to a step downhill."""
+"""Optimizers: element-wise rules from a gradient and saved state to a parameter update."""
 
 import math
 from collections.abc import Callable
@@ -158,7 +158,7 @@ def _average(old: Value, new: Value, decay: float) -> Value:
 
 
 def _warmed_up(decay: float, step: Value) -> Value:
-    """1 - decay**step: the weight that a moving average started at zero has gathered."""
+    """1 - decay**step: the bias correction for a moving average that starts at zero."""
     return -fn.expm1(step * (math.log(decay) if decay else -math.inf))
 
 

@@ -69,17 +69,17 @@ class Activated(NamedTuple):
 
 
 class Recurrence(NamedTuple):
-    """A recurrent layer as a whole, for formats that have such layers of their own."""
+    """A whole recurrent layer, recorded for export formats that have an operator for it."""
 
     layer: Definition
     x: Value
     initial: Sequence[Value]
     parameters: Sequence[Mapping[str, Value]]
-    """For each direction."""
+    """The parameters by name, for each direction."""
 
 
 class Pooling(NamedTuple):
-    """A pooling layer as a whole, likewise."""
+    """A whole pooling layer, recorded for export formats that have an operator for it."""
 
     fold: Literal["maximum", "mean"]
     x: Value
@@ -90,7 +90,7 @@ class Pooling(NamedTuple):
 
 @dataclass
 class LoweringContext:
-    """All that lowering a network finds out, besides its output."""
+    """What layers record while a network is lowered: parameters, shapes and sequence lengths."""
 
     training: bool
     parameters: dict[str, Parameter] = field(default_factory=dict)
@@ -142,7 +142,7 @@ class LoweringContext:
 
 @dataclass
 class Scope:
-    """One layer's view of the context."""
+    """One layer's view of the lowering context. It names the layer's parameters and errors."""
 
     context: LoweringContext
     field: str
@@ -182,18 +182,20 @@ class Scope:
         return x.shape[-1]
 
     def parameter(self, name: str, shape: Extents, initializer: Filler, role: Role) -> Value:
-        """The layer's next parameter, under the next entry of its `params`."""
+        """Declare the layer's next parameter, with the settings of the next entry in `params`."""
         settings = next(iter(self.settings[self.parameters_taken :]), ParameterSettings())
         self.parameters_taken += 1
         key = self.container + settings.name if settings.name else f"{self.path}.{name}"
         parameter = self.context.parameters.get(key) or self._create(
             key, shape, settings.initializer or initializer, role
         )
-        owned = parameter.state.shape
+        existing = parameter.state.shape
         permitted = settings.share_mode == "permissive"
-        if owned != shape and not (permitted and element_count(owned) == element_count(shape)):
+        if existing != shape and not (
+            permitted and element_count(existing) == element_count(shape)
+        ):
             raise self.refusal(
-                f"got the shared parameter {settings.name} of shape {describe_shape(owned)} "
+                f"got the shared parameter {settings.name} of shape {describe_shape(existing)} "
                 f"but needs {describe_shape(shape)}"
             )
         for setting, value in settings.model_dump(include={"lr_mult", "decay_mult"}).items():
@@ -202,7 +204,7 @@ class Scope:
         return fn.reshape(parameter.state, shape)
 
     def statistic(self, name: str, shape: Extents, initializer: Filler) -> State:
-        """A saved tensor that the layer keeps up itself, through `context.assignments`."""
+        """A saved tensor that the layer updates through `context.assignments`, not by gradients."""
         return self._create(f"{self.path}.{name}", shape, initializer, "statistic").state
 
     def random(self, shape: Extents) -> Value:

@@ -1,4 +1,4 @@
-"""Tells when programs that were built apart are the same, so that compiled code can be reused."""
+"""Hashes programs by their structure, so that equal programs can share compiled code."""
 
 import hashlib
 from collections.abc import Mapping
@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from gpu_engine.graph.order import needed_for, needs
 from gpu_engine.graph.values import Program, Table
 
-# The links between values are taken by position, and the rest matters only to differentiation.
+# Links between values are hashed by position instead. The other fields here do not affect the code,
+# except a table's `numbers`, which are hashed as bytes.
 _NOT_SETTINGS = {"operands", "source", "serial", "rule", "numbers"}
 
 

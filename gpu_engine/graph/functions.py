@@ -83,12 +83,12 @@ def expm1(x: Value) -> Value:
 def with_gradient(result: Value, source: Value, rule: Callable[[Value, Value], Value]) -> Value:
     """`result`, whose gradient reaches `source` as `rule(gradient, result)`.
 
-    A rule in terms of the result spares the step from keeping the source until the backward pass.
+    A rule that uses only the result saves memory: the source is not kept for the backward pass.
     """
-    rerouted: Value = CustomGradient(
-        result.shape, (result,), "copy", source, lambda gradient: rule(gradient, rerouted)
+    output: Value = CustomGradient(
+        result.shape, (result,), "copy", source, lambda gradient: rule(gradient, output)
     )
-    return rerouted
+    return output
 
 
 def stop_gradient(x: Value) -> Value:

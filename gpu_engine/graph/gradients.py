@@ -70,14 +70,15 @@ def gradients(result: Value, seed: Value, wanted: Iterable[Value]) -> dict[Value
 
     parts: dict[Value, list[Value]] = defaultdict(list)
     parts[result].append(broadcast(seed, result.shape))
-    # The gradient of a delay is a delay the other way, and is closed once that gradient is whole.
-    echoes = {
+    # The gradient of a delay is a delay in the other direction. Its source is set at the end,
+    # once the delay's total gradient is known.
+    delay_gradients = {
         value: Delay(value.shape, (as_value(0),), not value.reverse)
         for value in upstream
         if isinstance(value, Delay) and value.source in active
     }
-    for delay, echo in echoes.items():
-        parts[delay.source].append(echo)
+    for delay, delay_gradient in delay_gradients.items():
+        parts[delay.source].append(delay_gradient)
 
     totals: dict[Value, Value] = {}
     for value in reversed(upstream):
@@ -86,9 +87,11 @@ def gradients(result: Value, seed: Value, wanted: Iterable[Value]) -> dict[Value
         totals[value] = _total(parts[value])
         for index, source in _differentiable(value).items():
             if source in active:
-                parts[source].append(fn.sum_to(_pull(value, index, totals[value]), source.shape))
-    for delay, echo in echoes.items():
-        echo.source = totals[delay]
+                parts[source].append(
+                    fn.sum_to(_operand_gradient(value, index, totals[value]), source.shape)
+                )
+    for delay, delay_gradient in delay_gradients.items():
+        delay_gradient.source = totals[delay]
     return {value: totals[value] for value in wanted}
 
 
@@ -109,7 +112,7 @@ def _sources(value: Value) -> list[Value]:
     return [*_differentiable(value).values(), *delayed]
 
 
-def _pull(value: Value, index: int, gradient: Value) -> Value:
+def _operand_gradient(value: Value, index: int, gradient: Value) -> Value:
     """The gradient for one operand, before any broadcast of that operand is summed away."""
     operand = value.operands[index]
     match value:

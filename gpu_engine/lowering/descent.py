@@ -1,4 +1,4 @@
-"""One step downhill: gradients, penalties, clipping and the optimizer's rule, as a graph."""
+"""One optimizer step: gradients, penalties, clipping and the optimizer's rule, as a graph."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -11,7 +11,7 @@ from gpu_engine.graph import functions as fn
 from gpu_engine.graph.gradients import gradients
 from gpu_engine.graph.values import Counter, Operand, State, Value
 
-# These differ from run to run. As state rather than constants, they cost no new compile.
+# These differ from run to run. They are state, not constants, so a change needs no new compile.
 LEARNING_RATE, FIRST_STEP, RUN_STEPS = "run:learning_rate", "run:first_step", "run:steps"
 
 
@@ -24,14 +24,14 @@ def descend(
 ) -> dict[State, Value]:
     """The next value of each parameter that has a gradient, and of its optimizer state."""
     trained = {parameter.state: parameter for parameter in parameters if parameter.is_trained}
-    found = gradients(row_loss, 1 / fn.live_rows(), trained)
-    slopes = {
-        state: _penalized(found[state], parameter, training)
+    loss_gradients = gradients(row_loss, 1 / fn.live_rows(), trained)
+    weight_gradients = {
+        state: _penalized(loss_gradients[state], parameter, training)
         for state, parameter in trained.items()
-        if state in found
+        if state in loss_gradients
     }
-    if training.clip_norm and slopes:
-        slopes = _clipped(slopes, training.clip_norm)
+    if training.clip_norm and weight_gradients:
+        weight_gradients = _clipped(weight_gradients, training.clip_norm)
 
     step = Counter((), (), "step")
     progress = (step - State((), (), FIRST_STEP)) / State((), (), RUN_STEPS)
@@ -42,39 +42,39 @@ def descend(
         return optimizer.rule(rate, step + 1)
 
     updates: dict[State, Value] = {}
-    for weight, slope in slopes.items():
+    for weight, gradient in weight_gradients.items():
         parameter, optimizer = trained[weight], training.optimizer
         if parameter.role == "bias":
             optimizer = optimizer.for_biases()
         decay = _weight_decay(training) * parameter.decay_mult
         decoupled = isinstance(optimizer, AdamW)
         if decay and not decoupled:
-            slope += decay * weight
-        kept = [
+            gradient += decay * weight
+        optimizer_state = [
             State(weight.shape, (), optimizer_state_name(weight.name, name))
             for name in optimizer.state_names
         ]
-        descent, *next_kept = rule_of(optimizer)(slope, *kept)
+        descent, *next_state = rule_of(optimizer)(gradient, *optimizer_state)
         if decay and decoupled:
             descent += rate * decay * weight
         updates[weight] = weight - _scaled(descent, parameter.lr_mult)
-        updates.update(zip(kept, next_kept, strict=True))
+        updates.update(zip(optimizer_state, next_state, strict=True))
     return updates
 
 
-def _penalized(slope: Value, parameter: Parameter, training: Training) -> Value:
+def _penalized(gradient: Value, parameter: Parameter, training: Training) -> Value:
     if parameter.role == "weight":
         if training.l1:
-            slope += training.l1 * parameter.decay_mult * fn.sign(parameter.state)
+            gradient += training.l1 * parameter.decay_mult * fn.sign(parameter.state)
         if training.l2:
-            slope += training.l2 * parameter.decay_mult * parameter.state
-    return slope
+            gradient += training.l2 * parameter.decay_mult * parameter.state
+    return gradient
 
 
-def _clipped(slopes: dict[State, Value], limit: float) -> dict[State, Value]:
-    first, *rest = (fn.sum_to(slope * slope, ()) for slope in slopes.values())
+def _clipped(weight_gradients: dict[State, Value], limit: float) -> dict[State, Value]:
+    first, *rest = (fn.sum_to(gradient * gradient, ()) for gradient in weight_gradients.values())
     shrink = limit / fn.maximum(fn.sqrt(sum(rest, start=first)), limit)
-    return {state: slope * shrink for state, slope in slopes.items()}
+    return {state: gradient * shrink for state, gradient in weight_gradients.items()}
 
 
 def _weight_decay(training: Training) -> float:

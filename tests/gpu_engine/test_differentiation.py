@@ -60,7 +60,7 @@ CASES = {
 }
 
 
-def slopes(loss_at, tensors):
+def numerical_gradients(loss_at, tensors):
     """Central differences of `loss_at(tensors)` for every number in the tensors."""
     found = {name: np.zeros(tensor.shape) for name, tensor in tensors.items()}
     for name, tensor in tensors.items():
@@ -84,8 +84,8 @@ def check_gradients(model, examples, scale=1):
     exact, native = (differentiate(model, examples, on) for on in (EXACT, CpuBackend()))
     learned = {name: value for name, value in model.parameters.items() if "running" not in name}
     numbers = {name: value for name, value in examples.inputs.items() if value.dtype.kind == "f"}
-    assert_close(exact.parameters, slopes(at_parameters, learned), 2e-6)
-    assert_close(exact.inputs, slopes(at_inputs, numbers), 2e-6)
+    assert_close(exact.parameters, numerical_gradients(at_parameters, learned), 2e-6)
+    assert_close(exact.inputs, numerical_gradients(at_inputs, numbers), 2e-6)
     assert_close(native.parameters | native.inputs, exact.parameters | exact.inputs, 2e-5)
     assert native.loss == pytest.approx(exact.loss, rel=1e-5)
 

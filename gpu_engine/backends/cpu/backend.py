@@ -11,9 +11,9 @@ from numpy.lib.stride_tricks import as_strided
 from gpu_engine.backends.cpu import jit
 from gpu_engine.backends.cpu.build import build
 from gpu_engine.backends.cpu.codegen import Entry, entry_name
-from gpu_engine.backends.cpu.own_scratch import MOST_COPIED_FLOATS
 from gpu_engine.backends.cpu.target import Target
-from gpu_engine.backends.cpu.team import Team
+from gpu_engine.backends.cpu.thread_local_arena import MOST_COPIED_FLOATS
+from gpu_engine.backends.cpu.thread_pool import ThreadPool
 from gpu_engine.backends.interface import empty_outputs, row_count
 from gpu_engine.compiler.memory import FLOAT_BYTES, LINE
 from gpu_engine.graph.values import Array, Program
@@ -22,7 +22,7 @@ from gpu_engine.graph.values import Array, Program
 @dataclass(frozen=True)
 class CpuBackend:
     threads: int = 1
-    """The most to use. Results do not depend on it."""
+    """The most threads to use. Results do not depend on it."""
 
     target: Target = field(default_factory=jit.host)
     name: str = "cpu"
@@ -47,7 +47,7 @@ class CpuMachine:
         self.arena = _aligned_zeros(self.plan.arena.size)
         threads, size = max(self.team_sizes.values()), self.plan.arena.size
         has_copies = threads > 1 and threads * size <= MOST_COPIED_FLOATS
-        self.own_arenas = [
+        self.local_arenas = [
             _aligned_zeros(size) if has_copies else self.arena for _ in range(threads)
         ]
         offsets = self.plan.arena.offsets
@@ -73,8 +73,8 @@ class CpuRunner:
     def __init__(self, machine: CpuMachine, program: str, data: Mapping[str, Array]) -> None:
         self.outputs = empty_outputs(machine.programs[program], row_count(data))
         self._machine = machine
-        self._team = Team(machine.team_sizes[program])
-        # Kept, like the machine, because the generated code has only their addresses.
+        self._pool = ThreadPool(machine.team_sizes[program])
+        # The generated code holds raw addresses, so these arrays and the machine must stay alive.
         self._arrays = [
             self.outputs[buffer.name]
             if buffer.kind == "output"
@@ -84,14 +84,14 @@ class CpuRunner:
         addresses = (ctypes.c_void_p * len(self._arrays))(*(a.ctypes.data for a in self._arrays))
         address = machine.library.address(entry_name(list(machine.programs).index(program)))
         self._entry = partial(Entry(address), machine.arena.ctypes.data, addresses)
-        self._own_arenas = [arena.ctypes.data for arena in machine.own_arenas]
+        self._local_arenas = [arena.ctypes.data for arena in machine.local_arenas]
 
     def run(self, order: Array, start: int, stop: int, step: int) -> None:
         order = np.ascontiguousarray(order, np.int64)
-        team, seed = self._team, self._machine.seed
-        work = partial(self._entry, order.ctypes.data, team.arrivals, start, stop, step, seed)
-        own = self._own_arenas
-        team.run(lambda threads, thread: work(threads, thread, own[thread]), stop - start)
+        pool, seed = self._pool, self._machine.seed
+        work = partial(self._entry, order.ctypes.data, pool.arrivals, start, stop, step, seed)
+        arenas = self._local_arenas
+        pool.run(lambda threads, thread: work(threads, thread, arenas[thread]), stop - start)
 
 
 def _aligned_zeros(size: int) -> Array:

@@ -109,11 +109,11 @@ class Body:
     def address(self, access: Access, point: Point) -> Register:
         element = INT if access.buffer.kind == "order" else FLOAT
         moving, fixed = self._offset(access, point)
-        # Apart, so that neighbouring addresses share one register and differ by a constant.
+        # Added separately, so that neighbouring addresses share one base register.
         return self.pointers[access.buffer].at(moving, element).at(fixed, element)
 
     def _offset(self, access: Access, point: Point) -> tuple[Index, int]:
-        """The part that is known only at run time, and the rest."""
+        """The offset in two parts: one known only at run time, and a constant."""
         terms = [(index, access.strides[axis]) for axis, index in point.items()]
         terms.append((self.step.time, access.time_stride))
         if access.lookup:

@@ -11,20 +11,20 @@ from gpu_engine.backends.cpu.elementwise import write_elementwise
 from gpu_engine.backends.cpu.ir import INT, POINTER, VOID, Function, Module, Register, Variable
 from gpu_engine.backends.cpu.matmul import write_matmul, write_outer_product
 from gpu_engine.backends.cpu.nest import Nest, Span, Step
-from gpu_engine.backends.cpu.own_scratch import arena_for_rows, buffers_by_rows
 from gpu_engine.backends.cpu.reduction import write_reduction
 from gpu_engine.backends.cpu.runtime import denormals_flushed, prefetch_rows, write_barrier
 from gpu_engine.backends.cpu.target import Target
+from gpu_engine.backends.cpu.thread_local_arena import arena_for_rows, thread_local_buffers
 from gpu_engine.compiler.kernels import Kernel, Loop, Task
 from gpu_engine.compiler.memory import Buffer, ceil_div
 from gpu_engine.compiler.plan import Plan, Routine
 from gpu_engine.graph.values import MatMul, Reduce
 
 Entry = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 6, ctypes.c_void_p)
-"""(arena, arrays, order, arrivals, start, stop, step, seed, threads, thread, own).
+"""(arena, arrays, order, arrivals, start, stop, step, seed, threads, thread, local_arena).
 
 `arrays` has a pointer for each of `Routine.arrays`; `arrivals` is the barrier's counter, at 0;
-`own` is the thread's copy of the arena, or the arena again.
+`local_arena` is the thread-local copy of the arena, or the shared arena if there are no copies.
 """
 
 
@@ -32,10 +32,10 @@ def entry_name(position: int) -> str:
     return f"routine{position}"
 
 
-def generate(plan: Plan, target: Target, team_sizes: Mapping[str, int]) -> str:
+def generate(plan: Plan, target: Target, thread_counts: Mapping[str, int]) -> str:
     writer = _ModuleWriter(plan, target)
     for position, (name, routine) in enumerate(plan.routines.items()):
-        writer.write_entry(entry_name(position), routine, team_sizes[name])
+        writer.write_entry(entry_name(position), routine, thread_counts[name])
     return writer.module.source()
 
 
@@ -46,12 +46,12 @@ class _ModuleWriter:
     module: Module = field(default_factory=Module)
     _names: dict[str, str] = field(default_factory=dict)
 
-    def write_entry(self, name: str, routine: Routine, team_size: int) -> None:
+    def write_entry(self, name: str, routine: Routine, thread_count: int) -> None:
         function = Function(self.module)
         arena, arrays, order, arrivals = (function.parameter(POINTER) for _ in range(4))
         start, stop, first_step, seed, threads, thread = (function.parameter(INT) for _ in range(6))
-        own_arena = function.parameter(POINTER)
-        by_rows = buffers_by_rows(routine, team_size) if team_size > 1 else set()
+        local_arena = function.parameter(POINTER)
+        local_buffers = thread_local_buffers(routine, thread_count) if thread_count > 1 else set()
         whole = {b: arrays.at(i, POINTER).load(POINTER) for i, b in enumerate(routine.arrays)}
         inputs = {buffer: array for buffer, array in whole.items() if buffer.kind == "input"}
         goal, offsets = Variable(function.register(INT, 0)), self.plan.arena.offsets
@@ -61,7 +61,7 @@ class _ModuleWriter:
                 rows = function.minimum(stop - first, routine.batch_size)
                 number = first_step + (first - start) // routine.batch_size
                 step = Step(rows, number, seed, 0, thread, threads)
-                scratch = arena_for_rows(routine, step, own_arena, arena)
+                scratch = arena_for_rows(routine, step, local_arena, arena)
                 pointers = {}
                 for buffer in routine.buffers:
                     if buffer.kind == "order":
@@ -69,17 +69,17 @@ class _ModuleWriter:
                     elif buffer.kind == "output":
                         pointers[buffer] = whole[buffer].at(first * buffer.size)
                     else:
-                        home = scratch if buffer in by_rows else arena
+                        home = scratch if buffer in local_buffers else arena
                         pointers[buffer] = whole.get(buffer) or home.at(offsets[buffer])
-                caller = _Caller(self, function, pointers, routine.batch_size, team_size)
+                caller = _Caller(self, function, pointers, routine.batch_size, thread_count)
                 for phase in routine.phases:
                     if phase is routine.phases[-1]:
                         ahead = function.minimum(stop - first - rows, routine.batch_size)
-                        own, end = step.share_of(ahead)
-                        prefetch_rows(order, Span(first + rows + own, end - own), inputs)
+                        begin, end = step.share_of(ahead)
+                        prefetch_rows(order, Span(first + rows + begin, end - begin), inputs)
                     for task in phase:
                         caller.run(task, step)
-                    if team_size > 1:
+                    if thread_count > 1:
                         goal.set(goal.get() + threads)
                         function.call(VOID, self._barrier(), arrivals, goal.get())
         self.module.definitions[name] = f"define void @{name}{function.text()}"
@@ -126,12 +126,12 @@ class _Caller:
     function: Function
     pointers: Mapping[Buffer, Register]
     batch_size: int
-    team_size: int
+    thread_count: int
 
     def run(self, task: Task, step: Step) -> None:
         function = self.function
-        is_alone = task.sharing == "none" and self.team_size > 1
-        threads = 1 if is_alone else self.team_size
+        is_alone = task.sharing == "none" and self.thread_count > 1
+        threads = 1 if is_alone else self.thread_count
         is_first = function.register(INT, step.thread).equals(0)
         with function.when(is_first) if is_alone else nullcontext():
             if isinstance(task, Loop):
@@ -146,15 +146,15 @@ class _Caller:
                 self._call(task, step, threads)
 
     def _call_for_groups(self, kernel: Kernel, step: Step) -> None:
-        """Threads take whole groups if those go round evenly, and otherwise share each group."""
+        """Threads take whole groups if these divide evenly, and otherwise split each group."""
         function, size = self.function, kernel.group_rows
         groups = ceil_div(self.batch_size, size)
-        goes_round = groups % self.team_size == 0
-        own = step.share_of(groups) if goes_round else (0, groups)
-        for group in function.loop(*own):
+        divides_evenly = groups % self.thread_count == 0
+        bounds = step.share_of(groups) if divides_evenly else (0, groups)
+        for group in function.loop(*bounds):
             rows = function.minimum(function.maximum(step.rows - group * size, 0), size)
             in_group = step._replace(rows=rows, time=group)
-            self._call(kernel, in_group, 1 if goes_round else self.team_size)
+            self._call(kernel, in_group, 1 if divides_evenly else self.thread_count)
 
     def _call(self, kernel: Kernel, step: Step, threads: int) -> None:
         if kernel.stores:

@@ -54,7 +54,7 @@ def _write_transpose(body: Body, nest: Nest, source_axis: int, last: int) -> Non
 
 
 def _transposed(block: list[Register]) -> list[Register]:
-    """Riffling the two halves of a square block log2(size) times transposes it."""
+    """Interleaving the two halves of a square block log2(size) times transposes it."""
     size, half = len(block), len(block) // 2
     riffles = [[start + i // 2 + size * (i % 2) for i in range(size)] for start in (0, half)]
     for _ in range(size.bit_length() - 1):

@@ -44,7 +44,7 @@ class Register:
     type: Type
     name: str
     factors: tuple[Register, Register] | None = None
-    """If it is a product of floats."""
+    """The two factors, if this is a product of floats. A later addition fuses with them."""
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -263,7 +263,7 @@ class Function:
         return self.register(INT, a).intrinsic("smax", self.register(INT, b))
 
     def loop(self, start: Index, stop: Index, step: int = 1, *, unroll: int = 1) -> Iterator[Index]:
-        """Yields the counter, for the body to be emitted. Up to `unroll` turns are spelt out."""
+        """Yields the counter, for the body to be emitted. Up to `unroll` turns are unrolled."""
         if isinstance(start, int) and isinstance(stop, int) and stop - start <= unroll * step:
             yield from range(start, stop, step)
             return

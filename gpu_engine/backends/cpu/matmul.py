@@ -13,7 +13,7 @@ from gpu_engine.backends.cpu.tiling import Tile, choose_tile
 from gpu_engine.graph.values import ROWS, sized
 
 _CACHED_FLOATS = 8192  # a right factor up to this size stays in the first-level cache
-_SHORT_ROW = 4  # vectors, which are spelt out rather than looped over
+_SHORT_ROW = 4  # a row of up to this many vectors is unrolled
 
 
 def write_outer_product(body: Body, nest: Nest) -> None:
@@ -38,7 +38,7 @@ def write_matmul(body: Body, nest: Nest, target: Target, batch_size: int, thread
     width = tile.vectors * body.lanes
     writer = _TileWriter(body, nest, tile, row_axis, rows)
     if by_panels:
-        writer.write_own_panels()
+        writer.write_thread_panels()
         return
 
     block_sizes = {column_axis: width} | ({} if row_axis is None else {row_axis: tile.rows})
@@ -62,13 +62,13 @@ class _TileWriter:
     row_axis: int | None
     row_capacity: int
 
-    def write_own_panels(self) -> None:
+    def write_thread_panels(self) -> None:
         nest, lanes, height = self.nest, self.body.lanes, self.tile.rows
         for columns in nest.exact_spans(1, self.tile.vectors * lanes):
             vectors = vectors_in(columns, lanes)
             panel = Span(columns.start // lanes, len(vectors))
-            own = nest.rows_in_panel(height, panel, math.ceil(nest.extents[1] / lanes))
-            for span in nest.spans(0, height, own):
+            row_bounds = nest.rows_in_panel(height, panel, math.ceil(nest.extents[1] / lanes))
+            for span in nest.spans(0, height, row_bounds):
                 self.write({}, span, vectors)
 
     def write(self, point: Point, rows: Span, vectors: list[Span]) -> None:
@@ -80,7 +80,7 @@ class _TileWriter:
         self._prefetch_state(point, rows, vectors)
         sums = self._multiply(self._at_row(point, first), vectors)
 
-        # Through the stack, so that the fused expression is emitted for one row and not for each.
+        # Spill the sums to the stack, so that the fused expression is emitted once, in a loop.
         spilled = function.stack(body.vector, len(sums))
         for slot, total in enumerate(sums):
             spilled.at(slot, body.vector).store(total)
@@ -92,7 +92,7 @@ class _TileWriter:
                 body.finish(cursor, line.at(slot, body.vector).load(body.vector))
 
     def _prefetch_state(self, point: Point, rows: Span, vectors: list[Span]) -> None:
-        """Large weights and their optimizer state arrive while their gradient is being summed."""
+        """Prefetch large weights and their optimizer state while their gradient is summed."""
         body = self.body
         targets = [store.access for store in body.kernel.stores]
         large = [a for a in targets if a.buffer.kind == "state" and a.buffer.size > _CACHED_FLOATS]

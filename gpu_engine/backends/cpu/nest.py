@@ -27,7 +27,7 @@ class Step(NamedTuple):
     threads: Index
 
     def share_of(self, count: Index) -> Bounds:
-        """This thread's part of so many things."""
+        """The start and stop of this thread's share of `count` items."""
         return self.thread * count // self.threads, (self.thread + 1) * count // self.threads
 
 
@@ -38,7 +38,7 @@ class Span(NamedTuple):
 
 @dataclass
 class Nest:
-    """Its methods emit loops, and yield once for each copy of the body that is needed."""
+    """A loop nest. Its methods emit loops, and yield once for each copy of the loop body."""
 
     function: Function
     extents: Extents
@@ -71,7 +71,7 @@ class Nest:
             yield Span(index, size if is_even else self.function.minimum(stop - index, size))
 
     def exact_spans(self, axis: int, size: int, *, unroll: int = 1) -> Iterator[Span]:
-        """The same, but where the extent is fixed a short last block gets code of its own."""
+        """Like `spans`, but a fixed extent's short last block is emitted as separate code."""
         extent = self.extents[axis]
         if extent == ROWS:
             yield from self.spans(axis, size)
@@ -90,9 +90,9 @@ class Nest:
                     yield Span(whole, extent - whole)
 
     def rows_in_panel(self, height: int, panel: Span, vectors: int) -> Bounds:
-        """This thread's rows in one panel of a matrix that is `vectors` wide, as `panel` counts.
+        """This thread's rows in one panel of columns. `panel` and the width count in vectors.
 
-        Tiles are dealt out panel by panel, so a thread has whole panels but for its first and last.
+        Tiles are assigned panel by panel, so only a thread's first and last panels can be partial.
         """
         function = self.function
         rows = function.register(INT, self._bounds(0, 1)[1])

@@ -11,7 +11,7 @@ from gpu_engine.backends.cpu.vector_math import OPERATIONS
 from gpu_engine.graph.values import ROWS, Reduce
 
 _VECTORS_SIDE_BY_SIDE = 4
-_SHORT_AXIS = 2  # spelt out rather than looped over, as are the sides of most pooling windows
+_SHORT_AXIS = 2  # axes up to this length are unrolled, which covers most pooling windows
 
 
 def write_reduction(body: Body, nest: Nest, core: Reduce) -> None:

@@ -19,8 +19,8 @@ _ARM_FLUSH_BIT = 1 << 24
 def write_barrier(function: Function, target: Target, arrivals: Register, goal: Register) -> None:
     """Count this thread in, and wait for the counter to reach `goal`.
 
-    Spinning is quickest, but would starve a team-mate that shares its core with another process.
-    So a thread that has waited a while offers its core, and in the end sleeps.
+    Spinning is quickest, but would starve a thread that shares its core with another process.
+    So a thread that has waited a while yields its core, and finally sleeps.
     """
     function.emit(INT, f"atomicrmw add {arrivals}, i64 1 acq_rel")
     counter = Variable(function.register(INT, 0))
@@ -37,7 +37,7 @@ def write_barrier(function: Function, target: Target, arrivals: Register, goal: 
 
 
 def prefetch_rows(order: Register, rows: Span, arrays: Mapping[Buffer, Register]) -> None:
-    """Shuffled rows follow no pattern that the processor could see, so they are asked for early."""
+    """Prefetch the next batch, since the hardware cannot predict the order of shuffled rows."""
     for position in order.function.loop(rows.start, rows.start + rows.length):
         row = order.at(position, INT).load(INT)
         for buffer, array in arrays.items():

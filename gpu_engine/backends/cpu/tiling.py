@@ -8,7 +8,7 @@ from gpu_engine.backends.cpu.target import Target
 _SUMS_IN_FLIGHT = 8  # two multiply-add units, each four cycles deep
 _WIDEST = 4
 _TALLEST = 14
-_FETCH_COST = 0.5  # of a vector that comes from the second-level cache, beside one multiply-add
+_FETCH_COST = 0.5  # of loading a vector from the L2 cache, relative to one multiply-add
 
 
 class Tile(NamedTuple):

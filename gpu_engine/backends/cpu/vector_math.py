@@ -22,7 +22,7 @@ def maximum(a: Register, b: Register) -> Register:
 
 
 def sqrt(x: Register) -> Register:
-    """The divider also takes roots, and Adam keeps it busy: AVX-512 can refine a guess instead."""
+    """Roots use the divider, which Adam keeps busy, so on AVX-512 refine an estimate instead."""
     if x.type.lanes != _AVX512_LANES:
         return x.intrinsic("sqrt")
     function = x.function

@@ -39,7 +39,7 @@ def _collect_windows(body: Body, setting: Setting, aside: Access, target: Access
         return sum((sized(shape, rows)[axis] - 1) * strides[axis] for axis in among)
 
     span = " + ".join([*(f"({extents[a]} - 1) * (Index){strides[a]}" for a in axes), "1"])
-    with body.for_own_number(span):
+    with body.for_each_thread(span):
         body.line("float total = 0.0f;")
         with ExitStack() as loops:
             rest = "number"
@@ -59,7 +59,10 @@ def _collect_windows(body: Body, setting: Setting, aside: Access, target: Access
 
 
 def _collect_rows(body: Body, setting: Setting, aside: Access, target: Access) -> Launch:
-    """Teams share out the table's rows. Each reads all the indices, and adds those it owns."""
+    """Adds looked-up rows without atomics, by giving each table row to one team of threads.
+
+    A team has a thread for each column. It scans all indices, and adds only its table rows.
+    """
     assert target.lookup
     kernel, (indices, row_stride) = body.kernel, target.lookup
     axes = range(len(kernel.shape))
@@ -69,7 +72,7 @@ def _collect_rows(body: Body, setting: Setting, aside: Access, target: Access) -
     teams = min(
         ceil_div(target.buffer.size, row_stride), ceil_div(setting.tuning.busy_threads, width)
     )
-    with body.for_own_number(f"{teams} * (Index){width}"):
+    with body.for_each_thread(f"{teams} * (Index){width}"):
         body.line(f"const unsigned team = number / {width};")
         column = body.point(columns, body.let("Index", f"number % {width}"))
         with body.inside(f"for (Index k = 0; k < {entries.size}; k++)"):

@@ -91,7 +91,7 @@ class CudaMachine:
 
 
 class CudaRunner:
-    """Keeps the data on the GPU if it fits. If not, each visit is sent there in parts."""
+    """Keeps the data on the GPU if it fits. If not, each run uploads its rows in parts."""
 
     def __init__(
         self, machine: CudaMachine, program: str, data: Mapping[str, Array], *, tf32: bool
@@ -142,9 +142,9 @@ class CudaRunner:
             self._gpu.upload(self._memory["input", name].ptr, array[rows])
 
     def _step(self, rows: int) -> None:
-        """Grids and cuBLAS's sizes are frozen in a graph, so a short batch has its own.
+        """Run one step. A CUDA graph fixes its launch sizes, so each row count has its own graph.
 
-        The first such step is launched plainly, which lets cuBLAS set itself up outside a capture.
+        The first such step runs without a graph, so that cuBLAS initializes outside a capture.
         """
         if rows not in self._graphs:
             self._graphs[rows] = None
@@ -178,5 +178,5 @@ class CudaRunner:
         self._gpu.cublas.multiply(call.product.sizes(rows), call.layouts, addresses, self._tf32)
 
     def _address(self, buffer: Buffer) -> int:
-        own = self._memory.get((buffer.kind, buffer.name))
-        return self._machine.address(buffer) if own is None else int(own.ptr)
+        allocation = self._memory.get((buffer.kind, buffer.name))
+        return self._machine.address(buffer) if allocation is None else int(allocation.ptr)

@@ -51,7 +51,7 @@ class Launch(NamedTuple):
     text: str
     buffers: list[Buffer]
     blocks: Callable[[int], int]
-    """For a batch of so many rows."""
+    """The number of blocks to launch, given the batch's row count."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Body:
         self.line("#pragma unroll")
         return self.inside(f"for (int {name} = 0; {name} < {count}; {name}++)")
 
-    def for_own_number(self, count: str) -> AbstractContextManager[None]:
+    def for_each_thread(self, count: str) -> AbstractContextManager[None]:
         """Gives each of the first `count` threads of the grid its `number`."""
         self.line(f"const Index number = block * {BLOCK} + thread;")
         return self.inside(f"if (number < {count})")

@@ -15,8 +15,8 @@ from gpu_engine.graph.values import Array, Program
 
 logger = logging.getLogger(__name__)
 
-_TOLERANCE = 0.02  # of all that a trial changes in a tensor
-_ROUNDING = 1e-6  # of the tensor itself
+_TOLERANCE = 0.02  # relative to a tensor's change in one trial
+_ROUNDING = 1e-6  # relative to the tensor itself
 _NOISE_MARGIN = 10
 _MOST_OPERATIONS = 2**33  # in one trial, which NumPy repeats on the host
 _AGREEING_TRIALS = 2  # the first launches each kernel plainly, the second replays a graph
@@ -28,7 +28,7 @@ Tensors = Mapping[str, Array]
 class CheckedBackend:
     compiled: CudaBackend
     on_fallback: Callable[[str], None]
-    """Is told why, when a machine turns to `array` on CuPy."""
+    """Called with the reason when a machine falls back to `array` on CuPy."""
 
     name: str = "cuda"
 
@@ -72,7 +72,7 @@ class CheckedMachine:
         if wrong:
             self._fall_back(state, f"they disagreed with the reference on {wrong!r}")
             return
-        # Steps that diverged had nothing to compare, and vouch for no later run.
+        # Diverged steps had nothing to compare, so the next run must be checked again.
         if all(np.isfinite(tensor).all() for tensor in machine.read_state().values()):
             self._gpu.proven.add(identity)
         machine.write_state(state)
@@ -91,7 +91,7 @@ class CheckedMachine:
 
 
 class _Rebindable:
-    """Programs share their state, so if a later one fails its check, the earlier ones move too."""
+    """A runner that can move to the fallback. Programs share state, so all must move together."""
 
     def __init__(self, gpu: Gpu, machine: Machine, program: str, data: Tensors) -> None:
         self._gpu, self._program, self._data = gpu, program, data

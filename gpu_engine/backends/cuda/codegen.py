@@ -40,7 +40,7 @@ class Call(NamedTuple):
 class Code:
     source: str
     names: dict[str, str]
-    """For each launch's text. Kernels that differ only in their buffers share one."""
+    """Function names by source text. Kernels that differ only in their buffers share one."""
 
     steps: dict[str, list[Call]]
     offsets: dict[Buffer, int]

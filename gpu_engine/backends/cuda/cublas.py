@@ -5,7 +5,7 @@ from ctypes import c_float, c_int, c_size_t, c_void_p
 from typing import NamedTuple
 
 WORKSPACE_BYTES = 32 * 2**20
-"""What its manual asks for on Hopper. Without a workspace it would allocate inside the graph."""
+"""The size that cuBLAS recommends on Hopper. Without a workspace it allocates inside the graph."""
 
 # From cublas_api.h and library_types.h.
 _STATUS_ALLOC_FAILED = 3

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from gpu_engine.backends.cuda.cublas import WORKSPACE_BYTES, Cublas, CublasError
 from gpu_engine.graph.values import Array
 
-_OLDEST_ARCHITECTURE = (7, 5)  # that NVRTC 13 compiles for
+_OLDEST_ARCHITECTURE = (7, 5)  # the oldest that NVRTC 13 compiles for
 _OUT_OF_MEMORY = 2  # as a status of the runtime, and of the driver
 
 
@@ -63,7 +63,7 @@ class Gpu:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Make this the thread's GPU, and tell the failures that matter from the rest."""
+        """Make this the thread's GPU, and recognise out-of-memory and unrecoverable errors."""
         try:
             self._runtime.setDevice(self._number)
             yield
@@ -90,7 +90,7 @@ class Gpu:
         return Cublas(self._find_cublas(), self.stream.ptr, self._workspace.ptr)
 
     def allocate(self, size: int) -> Any:
-        """So many bytes at the result's `ptr`, for as long as the result is kept."""
+        """Allocate `size` bytes at the result's `ptr`. They are freed with the result."""
         return self.cupy.cuda.alloc(size)
 
     def free_bytes(self) -> int:
@@ -109,7 +109,7 @@ class Gpu:
         return {name: module.get_function(name) for name in names}
 
     def capture(self, enqueue: Callable[[], None]) -> Any:
-        """A graph of what `enqueue` would run. It keeps none of the memory that it uses."""
+        """A graph of what `enqueue` would run. The caller must keep its memory alive."""
         self.stream.begin_capture()
         try:
             enqueue()
@@ -118,7 +118,7 @@ class Gpu:
         return graph
 
     def _copy(self, to: int, source: int, array: Array, direction: int) -> None:
-        """After all that is on the stream. It waits, so the array need not outlive the call."""
+        """Copy after the stream's queued work, and wait, so the array need not outlive the call."""
         assert array.flags.c_contiguous
         self._runtime.memcpyAsync(to, source, array.nbytes, direction, self.stream.ptr)
         self.stream.synchronize()

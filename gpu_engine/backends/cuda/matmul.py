@@ -97,7 +97,7 @@ class _Tiles:
 
     @classmethod
     def fitting(cls, product: Product, setting: Setting) -> Self:
-        """The largest that still keep the GPU busy."""
+        """The largest tiles that still give enough threads to fill the GPU."""
         down, across, _ = product.sizes(setting.batch_size)
         for most in (4, 2, 1):
             tiles = cls(product, *(min(most, ceil_div(n, _SIDE)) for n in (down, across)))
@@ -122,7 +122,7 @@ class _Tiles:
         body.line(f"const Index columns = ({product.across.size} + {width - 1}) / {width};")
         body.line(f"const Index top = tile / columns * {height}, side = tile % columns * {width};")
         body.line(f"const int y = thread / {_SIDE}, x = thread % {_SIDE};")
-        # The spare column keeps a warp that writes along the depth out of a single bank.
+        # The spare column avoids bank conflicts when a warp writes along the depth.
         body.line(f"__shared__ float left[{_SIDE}][{height + 1}], right[{_SIDE}][{width + 1}];")
         body.line(f"float totals[{self.high}][{self.wide}] = {{}};")
         with body.inside(f"for (Index start = begin; start < end; start += {_SIDE})"):

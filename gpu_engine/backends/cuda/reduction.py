@@ -24,7 +24,7 @@ class Parts(NamedTuple):
 
 def write_elementwise(kernel: Kernel, setting: Setting) -> Launch:
     body, results = Body(kernel, setting), Space.of_results(kernel)
-    with body.for_own_number(results.size):
+    with body.for_each_thread(results.size):
         body.finish(body.point(results, "number"))
     return body.launch(lambda rows: ceil_div(results.count(rows), BLOCK))
 

@@ -27,10 +27,10 @@ class Tuning:
 
     tiled_from: int = 2**19
     cublas_from: int = 2**24
-    """Multiplications in a product."""
+    """Products with at least this many multiplications go to cuBLAS."""
 
     wide_from: int = 2**30
-    """Elements, from which indices take 64 bits."""
+    """From this many elements on, indices take 64 bits."""
 
     def parts(self, threads: int, terms_per_thread: int) -> int:
         """Into how many parts to split the sums of a kernel that has so many threads."""
@@ -40,13 +40,13 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Space:
-    """Some axes of a kernel, counted through by one number. The last moves fastest."""
+    """Some axes of a kernel, flattened into one linear index. The last axis moves fastest."""
 
     extents: dict[int, int]
 
     @classmethod
     def of(cls, kernel: Kernel, axes: Iterable[int], guide: Access) -> Self:
-        """Neighbouring numbers are neighbours in `guide`, so that a warp's accesses join up.
+        """Orders the axes as `guide` lies in memory, so that a warp's accesses coalesce.
 
         The batch axis comes first, so that numbers are only ever divided by constants.
         """

@@ -71,7 +71,7 @@ class Embedding(Layer):
         source = x
         while isinstance(source, Reshape | CustomGradient):
             source = source.operands[0]
-        # Only then can each index be checked before it is used.
+        # Compiled code does not check indices, and only an input's can be checked beforehand.
         if not isinstance(source, Input):
             raise scope.refusal("must read an input of the network, not another layer's output")
         limits = scope.context.index_limits

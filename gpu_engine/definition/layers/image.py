@@ -57,7 +57,7 @@ def _patches(
     scope: Scope, x: Value, size: Pair, stride: Pair, padding: Padding, fill: float = 0
 ) -> Value:
     image = _as_image(scope, x)
-    # Beyond that, the rest of a window could only ever cover padding.
+    # A window more than twice the image's size would mostly cover padding.
     if any(
         side > max(2 * n, _SMALL_WINDOW) for side, n in zip(size, image.shape[1:3], strict=True)
     ):
@@ -93,7 +93,7 @@ class _Pool2d(Layer):
             raise scope.refusal("needs less padding than its size")
         return _patches(scope, x, self.size, self.stride or self.size, self.padding, fill)
 
-    def noted(
+    def recorded(
         self, scope: Scope, fold: Literal["maximum", "mean"], x: Value, result: Value
     ) -> Value:
         stride = self.stride or self.size
@@ -112,8 +112,8 @@ class MaxPool2d(_Pool2d):
     type: Literal["max_pool2d"] = "max_pool2d"
 
     def lower(self, scope: Scope, x: Value, others: Sequence[Value]) -> Value:
-        # Steps that keep the order of a channel's values give the same result after the pool,
-        # where they and their gradients have far fewer values to work on.
+        # Adding a bias and ReLU are monotonic, so they give the same result after the pooling.
+        # There, they and their gradients have far fewer values to work on.
         activation, before = scope.context.activated.get(x, ("", x))
         is_image = len(x.shape) == 4 and x not in scope.context.lengths
         is_rectified = is_image and name_of(activation) == "relu"
@@ -125,7 +125,7 @@ class MaxPool2d(_Pool2d):
         pooled = fn.max_to(patches, folded)
         if is_rectified:
             pooled = relu(pooled if bias is None else pooled + bias)
-        return self.noted(scope, "maximum", x, fn.reshape(pooled, image))
+        return self.recorded(scope, "maximum", x, fn.reshape(pooled, image))
 
 
 class AvgPool2d(_Pool2d):
@@ -143,4 +143,4 @@ class AvgPool2d(_Pool2d):
             starts = np.arange(folded[axis]) * stride[axis - 1] - margins[axis][0]
             cells = np.minimum(starts + self.size[axis - 1], x.shape[axis]) - np.maximum(starts, 0)
             mean *= fn.table((1 / cells).reshape(-1, *[1] * (5 - axis)))
-        return self.noted(scope, "mean", x, fn.reshape(mean, image))
+        return self.recorded(scope, "mean", x, fn.reshape(mean, image))

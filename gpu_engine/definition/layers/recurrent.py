@@ -54,7 +54,7 @@ class _Recurrent(Layer):
     def lower(self, scope: Scope, x: Value, others: Sequence[Value]) -> Value:
         if len(x.shape) != 3:
             needed = "[steps, features], as a recurrent layer gives only with return_sequence"
-            is_stacked = any(own.type in ("gru", "lstm", "rnn") for own in scope.context.layers)
+            is_stacked = any(layer.type in ("gru", "lstm", "rnn") for layer in scope.context.layers)
             raise scope.misfit(x, needed if is_stacked else "[steps, features]")
         reversals = {"forward": [False], "backward": [True], "both": [False, True]}[self.direction]
         width = len(reversals) * self.units
@@ -169,9 +169,10 @@ class Lstm(_Recurrent):
 
     def step(self, projected: Value, feedback: Feedback, states: Sequence[Value]) -> list[Value]:
         hidden, cell = states
-        admit, keep, candidate, reveal = fn.split_last(projected + feedback.of(hidden), 4)
-        cell = sigmoid(keep) * cell + sigmoid(admit) * fn.tanh(candidate)
-        return [sigmoid(reveal) * fn.tanh(cell), cell]
+        gates = fn.split_last(projected + feedback.of(hidden), 4)
+        input_gate, forget_gate, candidate, output_gate = gates
+        cell = sigmoid(forget_gate) * cell + sigmoid(input_gate) * fn.tanh(candidate)
+        return [sigmoid(output_gate) * fn.tanh(cell), cell]
 
 
 class Rnn(_Recurrent):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gpu_engine import Training, train
-from gpu_engine.backends.cpu import jit, team
+from gpu_engine.backends.cpu import jit, thread_pool
 from gpu_engine.backends.cpu.backend import CpuBackend
 from gpu_engine.backends.cpu.build import cached_build
 from gpu_engine.backends.cpu.codegen import generate
@@ -25,10 +25,10 @@ NARROWER = {
 
 
 @pytest.fixture
-def eager_teams(monkeypatch):
+def eager_threads(monkeypatch):
     """Use all threads even for the smallest networks."""
-    monkeypatch.setattr(team, "_OPERATIONS_PER_THREAD", 1)
-    monkeypatch.setattr(team, "_ROWS_PER_THREAD", 1)
+    monkeypatch.setattr(thread_pool, "_OPERATIONS_PER_THREAD", 1)
+    monkeypatch.setattr(thread_pool, "_ROWS_PER_THREAD", 1)
     cached_build.cache_clear()
 
 
@@ -46,7 +46,7 @@ def test_narrower_vectors_agree_too(target, kind, seed):
     check_against_array(kind, seed, CpuBackend(target=NARROWER[target]))
 
 
-@pytest.mark.usefixtures("eager_teams")
+@pytest.mark.usefixtures("eager_threads")
 @pytest.mark.parametrize("seed", [*range(5), 1020])  # the last could be fused in two ways
 @pytest.mark.parametrize("kind", KINDS)
 def test_results_do_not_depend_on_the_number_of_threads(kind, seed):
@@ -54,7 +54,7 @@ def test_results_do_not_depend_on_the_number_of_threads(kind, seed):
     assert_identical(trained(*case, CpuBackend(threads=3)), trained(*case, CpuBackend(threads=1)))
 
 
-@pytest.mark.usefixtures("eager_teams")
+@pytest.mark.usefixtures("eager_threads")
 @pytest.mark.parametrize("threads", [2, 5])
 @pytest.mark.parametrize("batch_size", [7, 40])
 def test_threads_that_divide_wide_layers_by_columns_give_the_same_bits(batch_size, threads):
@@ -67,7 +67,7 @@ def test_threads_that_divide_wide_layers_by_columns_give_the_same_bits(batch_siz
     assert_identical(trained(*case, CpuBackend(threads)), trained(*case, CpuBackend(threads=1)))
 
 
-@pytest.mark.usefixtures("eager_teams")
+@pytest.mark.usefixtures("eager_threads")
 @pytest.mark.parametrize("by_rows", [True, False])
 @pytest.mark.parametrize("seed", range(200, 203))
 @pytest.mark.parametrize("kind", ["sequence", "image"])
@@ -78,7 +78,7 @@ def test_deep_sums_made_in_parts_agree_too(kind, seed, by_rows, monkeypatch):
     check_against_array(kind, seed, CpuBackend(threads=2))
 
 
-@pytest.mark.usefixtures("eager_teams")
+@pytest.mark.usefixtures("eager_threads")
 @pytest.mark.parametrize(("batch_size", "threads"), [(32, 2), (64, 4), (70, 2), (70, 3)])
 def test_sums_over_groups_of_rows_agree_too(batch_size, threads):
     layers = [{"type": "gru", "units": 20}, dense(2)]
@@ -92,13 +92,15 @@ def test_sums_over_groups_of_rows_agree_too(batch_size, threads):
     assert_close(shared, trained(*case, EXACT), 1e-5)
 
 
-@pytest.mark.usefixtures("eager_teams")
-def test_a_team_that_shrinks_and_grows_gives_the_same_bits(monkeypatch):
+@pytest.mark.usefixtures("eager_threads")
+def test_a_thread_pool_that_shrinks_and_grows_gives_the_same_bits(monkeypatch):
     model, examples = make_case([{"type": "gru", "units": 20}, dense(2)], (18, 3), rows=64 * 3 + 32)
     case = (model, examples, Training(batch_size=64, epochs=6))
     alone, sizes = trained(*case, CpuBackend(threads=1)), itertools.cycle([3, 2, 1, 4])
-    monkeypatch.setattr(team, "_WINDOW_SECONDS", 0)
-    monkeypatch.setattr(team.Staffing, "observe", lambda own, *_: setattr(own, "size", next(sizes)))
+    monkeypatch.setattr(thread_pool, "_WINDOW_SECONDS", 0)
+    monkeypatch.setattr(
+        thread_pool.PoolSizer, "observe", lambda sizer, *_: setattr(sizer, "size", next(sizes))
+    )
 
     assert_identical(trained(*case, CpuBackend(threads=4)), alone)
 

@@ -78,8 +78,8 @@ def test_a_shared_parameter_is_updated_even_if_reshaping_it_takes_a_copy(backend
     tied = [{"name": "w", "share_mode": "permissive"}]
     model, examples = make_case([dense(12, params=tied), dense(4, params=tied)])
     training = Training(epochs=1, optimizer={"type": "sgd", "learning_rate": 1})
-    slopes = differentiate(model, examples).parameters
-    expected = {name: old - slopes[name] for name, old in model.parameters.items()}
+    gradients = differentiate(model, examples).parameters
+    expected = {name: old - gradients[name] for name, old in model.parameters.items()}
     assert_close(train(model, training, examples, backend=backend).model.parameters, expected, 1e-6)
 
 
@@ -88,12 +88,12 @@ def test_multipliers_scale_each_parameters_step_and_decay(backend):
     first = dense(3, params=[{"lr_mult": 0}, {"lr_mult": 2}])
     model, examples = make_case([first, dense(2, params=[{"decay_mult": 0}, {"decay_mult": 3}])])
     training = Training(epochs=1, optimizer={"type": "sgd", "learning_rate": 0.1}, weight_decay=0.5)
-    old, slope = model.parameters, differentiate(model, examples).parameters
+    old, gradients = model.parameters, differentiate(model, examples).parameters
     expected = {
         "0.weight": old["0.weight"],
-        "0.bias": old["0.bias"] - 0.2 * (slope["0.bias"] + 0.5 * old["0.bias"]),
-        "1.weight": old["1.weight"] - 0.1 * slope["1.weight"],
-        "1.bias": old["1.bias"] - 0.1 * (slope["1.bias"] + 1.5 * old["1.bias"]),
+        "0.bias": old["0.bias"] - 0.2 * (gradients["0.bias"] + 0.5 * old["0.bias"]),
+        "1.weight": old["1.weight"] - 0.1 * gradients["1.weight"],
+        "1.bias": old["1.bias"] - 0.1 * (gradients["1.bias"] + 1.5 * old["1.bias"]),
     }
     assert_close(train(model, training, examples, backend=backend).model.parameters, expected, 1e-6)
 

@@ -1,4 +1,4 @@
-"""The threads that run a routine together, and how many of them it pays to use just now."""
+"""The thread pool that runs a routine. It uses fewer threads while some cores are busy."""
 
 import os
 import time
@@ -19,18 +19,20 @@ _STARVED_SHARE = 0.75
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 4, 64  # in windows
 
 
-def team_size(routine: Routine, cores: int) -> int:
+def choose_thread_count(routine: Routine, cores: int) -> int:
+    """The most threads that the routine has enough work for."""
     if os.name != "posix":  # the barrier calls sched_yield and usleep
         return 1
     by_work = routine.operations // _OPERATIONS_PER_THREAD
     return max(1, min(cores, by_work, routine.batch_size // _ROWS_PER_THREAD))
 
 
-class Staffing:
-    """A team moves at the pace of its slowest thread, so one on a busy core is better left out.
+class PoolSizer:
+    """Chooses how many of a pool's threads to use, from the speed measured in each time window.
 
-    Once threads are seen to go without a core, the team tries a window without them and keeps the
-    faster size. A small team tries the full size again, less and less often while that loses.
+    Every thread waits for the slowest at each barrier, so one on a busy core slows them all. When
+    threads are starved of CPU time, the pool tries one window without them and keeps the faster
+    size. A reduced pool tries its full size again, with exponential backoff while that is slower.
     """
 
     def __init__(self, full: int) -> None:
@@ -40,7 +42,7 @@ class Staffing:
         self._windows_to_wait = 0
 
     def observe(self, speed: float, starved: int) -> None:
-        """Take note of a window that ran at the current size."""
+        """Record a window at the current size, in which `starved` threads lacked CPU time."""
         self._windows_to_wait -= 1
         if self._before_trial:
             earlier_size, earlier_speed = self._before_trial
@@ -61,22 +63,22 @@ class _Window:
     busy_seconds: dict[int, float] = field(default_factory=dict)
 
 
-class Team:
+class ThreadPool:
     def __init__(self, size: int) -> None:
-        self._pool = ThreadPoolExecutor(size, "epochal-kernel") if size > 1 else None
-        self._staffing = Staffing(size)
+        self._executor = ThreadPoolExecutor(size, "epochal-kernel") if size > 1 else None
+        self._sizer = PoolSizer(size)
         self._window = _Window()
         self._counters = np.zeros(LINE, np.int64)
         self.arrivals = self._counters[LINE // 2 :].ctypes.data  # alone in its cache line
 
     def run(self, work: Callable[[int, int], None], rows: int) -> None:
         """Call `work(threads, thread)` on each thread, and wait for them all."""
-        if self._pool is None:
+        if self._executor is None:
             work(1, 0)
             return
-        threads, window = self._staffing.size, self._window
+        threads, window = self._sizer.size, self._window
 
-        def take_part(thread: int) -> None:
+        def timed_work(thread: int) -> None:
             before = time.thread_time()
             work(threads, thread)
             busy = time.thread_time() - before
@@ -84,12 +86,12 @@ class Team:
 
         self._counters.fill(0)
         started = time.perf_counter()
-        for member in [self._pool.submit(take_part, thread) for thread in range(threads)]:
-            member.result()
+        for future in [self._executor.submit(timed_work, thread) for thread in range(threads)]:
+            future.result()
         window.rows += rows
         window.seconds += time.perf_counter() - started
         if window.seconds >= _WINDOW_SECONDS:
             enough = _STARVED_SHARE * window.seconds
             starved = sum(busy < enough for busy in window.busy_seconds.values())
-            self._staffing.observe(window.rows / window.seconds, starved)
+            self._sizer.observe(window.rows / window.seconds, starved)
             self._window = _Window()
