@@ -65,7 +65,8 @@ class Model:
 
     @classmethod
     def create(cls, network: Network, inputs: Mapping[str, Shape], loss: Loss, seed: int) -> Self:
-        declared = Forward(network, inputs, loss, training=False).context.parameters
+        # Lowered for training, so that a network that cannot be trained is refused here.
+        declared = Forward(network, inputs, loss, training=True).context.parameters
         generator = np.random.default_rng(seed)
         parameters = {
             name: parameter.initializer.draw(parameter.state.shape, generator).astype(np.float32)

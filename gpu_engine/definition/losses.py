@@ -9,6 +9,7 @@ from gpu_engine.graph import functions as fn
 from gpu_engine.graph.values import Value, element_count
 
 Loss = Literal["mse", "mae", "huber", "cross_entropy", "binary_cross_entropy", "brainjs"]
+Link = Literal["softmax", "sigmoid"]
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class LossRule:
     measure: Callable[[Value, Value], Value]
     """(outputs or, with a link, logits; targets) -> the values whose mean is the loss."""
 
-    link: Literal["softmax", "sigmoid"] | None = None
+    link: Link | None = None
     """The activation that turns logits into the probabilities that the model predicts."""
 
 

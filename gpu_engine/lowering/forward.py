@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gpu_engine.definition.activations import name_of
 from gpu_engine.definition.base import DefinitionError, Shape, describe_shape
-from gpu_engine.definition.losses import LOSSES, Loss
+from gpu_engine.definition.losses import LOSSES, Link, Loss
 from gpu_engine.definition.network import Network
 from gpu_engine.definition.scope import LoweringContext
 from gpu_engine.examples import Examples
 from gpu_engine.graph import functions as fn
 from gpu_engine.graph.values import ROWS, Array, Input, Value, element_count
+from gpu_engine.lowering.logits import activation_of, comes_from, find_logits
 
 INPUT, LENGTHS = "input:", "lengths:"  # before an input's name
 _TARGETS, _WEIGHTS = "targets", "weights"
@@ -41,7 +41,8 @@ class Forward:
             for name in network.input_names
         }
         self.output = network.lower(self.context, self._as_declared(network))
-        self._measured = self._logits(loss) if self.rule.link else self.output
+        link = self.rule.link
+        self._measured = self._logits(loss, link) if link else self.output
 
     def prediction(self) -> Value:
         link = self.rule.link
@@ -105,19 +106,32 @@ class Forward:
             values[declared.name] = fn.reshape(value, shape)
         return values
 
-    def _logits(self, loss: Loss) -> Value:
-        """The output before the loss's own activation, if the network ends with that."""
-        last = self.context.activated.get(self.output)
-        ending = name_of(last.activation).removeprefix("log_") if last else None
-        if self.rule.link == "softmax" and self.output.shape[-1] < 2:
+    def _logits(self, loss: Loss, link: Link) -> Value:
+        """What the loss's activation is applied to, so that each output goes through it once."""
+        context, output = self.context, self.output
+        if link == "softmax" and output.shape[-1] < 2:
             raise DefinitionError(
                 "training.loss", f"{loss} needs an output for each class, but the network gives 1."
             )
-        if self.rule.link == "sigmoid" and ending == "softmax":
+        if (logits := find_logits(context, output, link)) is not None:
+            return logits
+        # Only training is refused. A stored model must still open, and its weights were fitted to
+        # the activation being applied once more.
+        if context.training and comes_from(context, output, link):
+            raise DefinitionError(
+                "network",
+                f"{loss} would apply {link} a second time, because the network's output is not "
+                f"just the result of its own {link}. Leave that {link} out, or make it a layer of "
+                "its own at the very end.",
+            )
+        follows_softmax = activation_of(context, output) == "softmax" or (
+            context.training and comes_from(context, output, "softmax")
+        )
+        if link == "sigmoid" and follows_softmax:
             raise DefinitionError(
                 "training.loss", f"{loss} cannot follow softmax. Use cross_entropy, or sigmoid."
             )
-        return last.before if last and ending == self.rule.link else self.output
+        return output
 
 
 def steps_in(examples: Examples, shapes: Mapping[str, Shape]) -> dict[str, int]:

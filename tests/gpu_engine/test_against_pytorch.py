@@ -158,6 +158,105 @@ def test_losses(backend, loss, criterion, ending):
     check(backend, [*TWO_LAYERS, layer(ending)], two_layers(), loss=loss, criterion=criterion)
 
 
+def reshape(*shape, **options):
+    return layer("reshape", shape=shape, **options)
+
+
+def two_heads(activation):
+    return [
+        dense(3, activation, name="a"),
+        dense(3, activation, name="b", inputs=["input"]),
+        layer("concat", inputs=["a", "b"]),
+    ]
+
+
+def max_pool(images):
+    padded = functional.max_pool2d(images.permute(0, 3, 1, 2), 3, stride=2, padding=1)
+    return padded.permute(0, 2, 3, 1)
+
+
+# Each has the layers, an input's shape, and the same probabilities in PyTorch.
+SIGMOID_ENDINGS = {
+    "reshape": (
+        [layer("flatten"), dense(6, "sigmoid"), reshape(2, 3)],
+        (2, 2),
+        lambda w, x: affine(w, 1, x.flatten(1)).sigmoid().reshape(-1, 2, 3),
+    ),
+    "nested": (
+        [dense(3), layer("sequential", layers=["sigmoid", "flatten", "linear"]), reshape(3, 2)],
+        (2, 4),
+        lambda w, x: affine(w, 0, x).sigmoid().reshape(-1, 3, 2),
+    ),
+    "concat": (
+        two_heads("sigmoid"),
+        (4,),
+        lambda w, x: torch.cat([affine(w, head, x).sigmoid() for head in "ab"], dim=1),
+    ),
+    "blocked head": (
+        [*two_heads("sigmoid")[:2], layer("concat", inputs=["a", "b"], propagate_down=[1, 0])],
+        (4,),
+        lambda w, x: torch.cat([affine(w, "a", x), affine(w, "b", x).detach()], dim=1).sigmoid(),
+    ),
+    "max pooling": (
+        [dense(3, "sigmoid"), layer("max_pool2d", size=3, stride=2, padding=1), layer("flatten")],
+        (5, 4, 2),
+        lambda w, x: max_pool(affine(w, 0, x).sigmoid()).flatten(1),
+    ),
+    "hidden": (
+        [dense(5, "sigmoid"), dense(6), reshape(2, 3)],
+        (4,),
+        lambda w, x: affine(w, 1, affine(w, 0, x).sigmoid()).sigmoid().reshape(-1, 2, 3),
+    ),
+    "residual": (
+        [dense(4, "sigmoid"), layer("add", inputs=["0", "input"])],
+        (4,),
+        lambda w, x: (affine(w, 0, x).sigmoid() + x).sigmoid(),
+    ),
+}
+SOFTMAX_ENDINGS = {
+    "reshape": (
+        [dense(3, "softmax"), layer("flatten"), reshape(2, 2, 3)],
+        (4, 2),
+        lambda w, x: affine(w, 0, x).softmax(-1).reshape(-1, 2, 2, 3),
+    ),
+    "log_softmax": (
+        [dense(3, "log_softmax"), layer("flatten")],
+        (1, 4),
+        lambda w, x: affine(w, 0, x).softmax(-1).flatten(1),
+    ),
+    "concat": (
+        [*two_heads("softmax"), reshape(2, 3)],
+        (4,),
+        lambda w, x: torch.stack([affine(w, head, x).softmax(-1) for head in "ab"], dim=1),
+    ),
+}
+
+
+def check_probabilities(backend, layers, shape, probabilities, loss, criterion):
+    """Training and prediction both take `probabilities(weights, inputs)` as they are."""
+    options = {"loss": loss, "criterion": criterion}
+    check(backend, layers, lambda weights, x, _: probabilities(weights, x), shape, **options)
+
+    model, examples = make_case(layers, shape, loss=loss)
+    weights = {name: torch.tensor(value) for name, value in model.parameters.items()}
+    expected = probabilities(weights, torch.tensor(examples.inputs["input"])).numpy()
+    assert_close({"y": model.predict(examples, backend)}, {"y": expected}, 2e-5)
+
+
+@pytest.mark.parametrize("name", SIGMOID_ENDINGS)
+def test_each_output_goes_through_one_sigmoid(backend, name):
+    loss, criterion = "binary_cross_entropy", functional.binary_cross_entropy
+    check_probabilities(backend, *SIGMOID_ENDINGS[name], loss, criterion)
+
+
+@pytest.mark.parametrize("name", SOFTMAX_ENDINGS)
+def test_each_output_goes_through_one_softmax(backend, name):
+    def criterion(probabilities, labels):
+        return functional.nll_loss(probabilities.log().flatten(0, -2), labels.flatten())
+
+    check_probabilities(backend, *SOFTMAX_ENDINGS[name], "cross_entropy", criterion)
+
+
 @pytest.mark.parametrize("direction", ["forward", "both"])
 @pytest.mark.parametrize("kind", ["gru", "lstm", "rnn"])
 def test_recurrent_layers_on_sequences_of_different_lengths(backend, kind, direction):
