@@ -1,6 +1,7 @@
 """Where a training run stands, and its stored form. docs/reliability.md describes the format."""
 
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Literal, Self
@@ -14,6 +15,7 @@ from gpu_engine.graph.values import Array
 from gpu_engine.model import Model
 
 StopReason = Literal["epochs", "patience", "error_threshold", "timeout"]
+Format = Literal[1, 2]
 
 _SAMPLED_ROWS = 64
 
@@ -23,7 +25,7 @@ class UnreadableCheckpoint(ValueError):
 
 
 class _Header(BaseModel):
-    format: Literal[1]
+    format: Format
     signature: int
     best_epoch: int
     seconds: float
@@ -56,10 +58,12 @@ class Checkpoint:
 
     seconds: float
     stop_reason: StopReason | None
+    format: Format = 2
+    """The formats differ only in how `signature` is computed."""
 
     def to_bytes(self) -> bytes:
         header = _Header(
-            format=1,
+            format=self.format,
             signature=self.signature,
             best_epoch=self.best_epoch,
             seconds=self.seconds,
@@ -100,6 +104,7 @@ class Checkpoint:
                     arrays["row_losses"],
                     header.seconds,
                     header.stop_reason,
+                    header.format,
                 )
         except Exception as error:  # zipfile and NumPy raise a dozen kinds for damaged input
             raise UnreadableCheckpoint(repr(error)) from error
@@ -108,7 +113,36 @@ class Checkpoint:
 def signature(
     model: Model, training: Training, examples: Examples, validation: Examples | None
 ) -> int:
-    """Tells a run from one that another release would make of the same job, with other features."""
+    """A checksum of what decides a run: the starting model, the options and a sample of rows."""
+    optimizer = model.optimizer
+    settings = (
+        model.network.model_dump_json(),
+        sorted((name, tuple(shape)) for name, shape in model.inputs.items()),
+        model.loss,
+        model.epochs,
+        optimizer and (optimizer.type, optimizer.steps),
+        # A subclass may add fields that the engine never reads.
+        training.model_dump_json(include=set(Training.model_fields)),
+    )
+    checksum = _with_tensors(zlib.crc32(repr(settings).encode()), model.parameters)
+    for parameter, state in sorted(optimizer.tensors.items()) if optimizer else ():
+        checksum = _with_tensors(zlib.crc32(parameter.encode(), checksum), state)
+    for rows in filter(None, (examples, validation)):
+        checksum = zlib.crc32(repr((len(rows), rows.has_labels)).encode(), checksum)
+        for arrays in (
+            rows.inputs,
+            rows.lengths,
+            {"targets": rows.targets, "weights": rows.weights},
+        ):
+            samples = {name: _sample(array) for name, array in arrays.items() if array is not None}
+            checksum = _with_tensors(checksum, samples)
+    return checksum
+
+
+def format_1_signature(
+    model: Model, training: Training, examples: Examples, validation: Examples | None
+) -> int:
+    """The weaker checksum that format 1 stores. It must never change, or those cannot resume."""
     shapes = sorted((name, tensor.shape) for name, tensor in model.parameters.items())
     options = training.optimizer.type, training.epochs, training.batch_size, training.seed
     checksum = zlib.crc32(repr((shapes, options)).encode())
@@ -116,6 +150,17 @@ def signature(
         checksum = zlib.crc32(str(len(rows)).encode(), checksum)
         for array in (*rows.inputs.values(), rows.targets):
             if array is not None:
-                sample = array[:: 1 + len(rows) // _SAMPLED_ROWS]
-                checksum = zlib.crc32(sample.astype("<f4").tobytes(), checksum)
+                checksum = zlib.crc32(_sample(array).astype("<f4").tobytes(), checksum)
+    return checksum
+
+
+def _sample(array: Array) -> Array:
+    """Evenly spaced rows, so that the checksum's cost does not grow with the dataset."""
+    return array[:: 1 + len(array) // _SAMPLED_ROWS]
+
+
+def _with_tensors(checksum: int, tensors: Mapping[str, Array]) -> int:
+    for name in sorted(tensors):
+        checksum = zlib.crc32(repr((name, tensors[name].shape)).encode(), checksum)
+        checksum = zlib.crc32(tensors[name].astype("<f4", copy=False).tobytes(), checksum)
     return checksum

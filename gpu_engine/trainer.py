@@ -6,7 +6,7 @@ import math
 import time
 from array import array
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from gpu_engine.backends.array import ArrayBackend
 from gpu_engine.backends.interface import Backend, Machine
 from gpu_engine.backends.selection import select_backend
-from gpu_engine.checkpoint import Checkpoint, StopReason, signature
+from gpu_engine.checkpoint import Checkpoint, StopReason, format_1_signature, signature
 from gpu_engine.definition.training import Training
 from gpu_engine.examples import Examples
 from gpu_engine.graph.values import Array, Program
@@ -93,12 +93,15 @@ def train(
     if not len(examples):
         raise ValueError("There are no examples to train on.")
     backend = backend or select_backend("auto")
-    run_signature = signature(model, training, examples, validation)
+    arguments = model, training, examples, validation
+    run_signature = signature(*arguments)
+    if resume and resume.format == 1 and resume.signature == format_1_signature(*arguments):
+        resume = replace(resume, signature=run_signature, format=2)
     if resume and resume.signature == run_signature:
         backend = _Restoring(backend, resume.state)
     else:
         if resume:
-            logger.warning("training anew, as the checkpoint is of other data or options")
+            logger.warning("training anew, as the checkpoint is of another model, data or options")
         nothing = np.empty(0)
         resume = Checkpoint(run_signature, {}, {}, 0, nothing, nothing, nothing, 0, None)
     session = Session(model, training, examples, validation, backend)

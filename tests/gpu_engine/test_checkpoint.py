@@ -18,6 +18,8 @@ from gpu_engine import (
     train,
     trainer,
 )
+from gpu_engine.checkpoint import signature
+from gpu_engine.model import ModelDocument, OptimizerState
 from tests.gpu_engine.cases import BACKENDS, assert_close, by_name, dense, layer, make_case
 
 FROZEN = Path(__file__).parents[1] / "frozen" / "checkpoint-1"
@@ -105,6 +107,62 @@ def test_a_checkpoint_of_other_rows_or_another_network_is_passed_over():
         assert (ending(outcome), points) == (ending(whole), curve)
 
 
+def other_runs():
+    """Runs that each differ from `frozen_run` in one thing, and never in a parameter's shape."""
+    model, training, examples, validation = frozen_run()
+    with_relu = Network(layers=[dense(8, "relu"), *LAYERS[1:3], dense(1)])
+    models = {
+        "activation": replace(model, network=with_relu),
+        "loss": replace(model, loss="mae"),
+        "starting weights": replace(model, parameters=model.parameters | {"3.bias": np.ones(1)}),
+        "earlier epochs": replace(model, epochs=1),
+        "optimizer steps": replace(model, optimizer=OptimizerState("adam", 5, {})),
+    }
+    options = {
+        "learning rate": {"optimizer": {"type": "adam", "learning_rate": 0.1}},
+        "schedule": {"schedule": {"type": "fixed"}},
+        "penalty": {"l2": 0.1},
+        "shuffle": {"shuffle": False},
+    }
+    runs = {name: (other, training, examples, validation) for name, other in models.items()}
+    for name, change in options.items():
+        runs[name] = model, Training(**training.model_dump() | change), examples, validation
+    runs["row weights"] = model, training, replace(examples, weights=np.arange(16.0)), validation
+    return runs
+
+
+@pytest.mark.parametrize("difference", other_runs())
+def test_a_checkpoint_of_another_run_with_the_same_shapes_is_passed_over(difference, caplog):
+    whole, curve, _ = run(*frozen_run())
+    _, foreign_curve, foreign = run(*other_runs()[difference])
+    assert foreign_curve != curve
+
+    outcome, points, _ = run(*frozen_run(), resume=foreign[-1])
+
+    assert (ending(outcome), points) == (ending(whole), curve)
+    assert "training anew" in caplog.text
+
+
+def test_the_signature_covers_optimizer_state_and_sequence_lengths():
+    model, examples = make_case([layer("gru", units=2)], (None, 3))
+    training = Training(epochs=1)
+    model = run(model, training, examples)[0].model
+    cleared = replace(model, optimizer=replace(model.optimizer, tensors={}))
+    shorter = replace(examples, lengths={"input": np.ones(len(examples))})
+
+    runs = [(model, examples), (cleared, examples), (model, shorter)]
+    assert len({signature(start, training, rows, None) for start, rows in runs}) == 3
+
+
+def test_a_run_keeps_its_signature_when_it_is_stored_and_loaded():
+    model, training, *rows = frozen_run()
+    model = run(model, training, *rows)[0].model
+    document = ModelDocument.model_validate_json(model.to_document().model_dump_json())
+    loaded = Model.from_document(document), Training.model_validate_json(training.model_dump_json())
+
+    assert signature(*loaded, *rows) == signature(model, training, *rows)
+
+
 def test_damage_is_noticed_or_harmless():
     stored, random = run(*frozen_run())[2][6], Random(0)
     refused = 0
@@ -123,7 +181,7 @@ def test_damage_is_noticed_or_harmless():
 
 def test_a_later_format_and_a_pickle_are_refused():
     arrays = dict(np.load(BytesIO(run(*frozen_run())[2][0])))
-    later = arrays["header"].tobytes().replace(b'"format":1', b'"format":2')
+    later = arrays["header"].tobytes().replace(b'"format":2', b'"format":3')
 
     for change in ({"header": np.frombuffer(later, np.uint8)}, {"losses": np.array([{}])}):
         file = BytesIO()
@@ -142,3 +200,20 @@ def test_a_checkpoint_in_the_first_format_still_resumes():
 
     assert [point.loss for point in points] == pytest.approx(expected["losses"], rel=1e-4)
     assert_close(outcome.model.parameters, expected["parameters"], 1e-3)
+
+
+def test_a_run_resumed_from_the_first_format_goes_on_in_the_current_one():
+    first = (FROZEN / "checkpoint.npz").read_bytes()
+    whole, _, stored = run(*frozen_run(), resume=first)
+    later = Checkpoint.from_bytes(stored[0])
+
+    assert (later.format, later.signature) == (2, signature(*frozen_run()))
+    assert ending(run(*frozen_run(), resume=stored[0])[0]) == ending(whole)
+    assert Checkpoint.from_bytes(Checkpoint.from_bytes(first).to_bytes()).format == 1
+
+
+def test_a_checkpoint_in_the_first_format_is_passed_over_for_other_rows():
+    arguments = frozen_run()[:3]
+    outcome, _, _ = run(*arguments, resume=(FROZEN / "checkpoint.npz").read_bytes())
+
+    assert ending(outcome) == ending(run(*arguments)[0])
