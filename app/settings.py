@@ -8,9 +8,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from epochal.limits import MEBIBYTE, Limits
-
-ENV_PREFIX = "EPOCHAL_"
+from epochal.limits import ENV_PREFIX, MEBIBYTE, Limits
 
 
 class CannotStart(Exception):

@@ -127,7 +127,7 @@ def ceiling() -> None:
         products = [k for k in machine.plan.routines[TRAIN].kernels if isinstance(k.core, MatMul)]
         per_sample = 2 * sum(k.operations(workload.batch) for k in products) / workload.batch
         speed, narrow_speed = (engine_speed(workload, backend) for backend in (native, narrow))
-        figures = machine.team_sizes[TRAIN], speed, speed * per_sample / 1e9, narrow_speed
+        figures = machine.thread_counts[TRAIN], speed, speed * per_sample / 1e9, narrow_speed
         print_row(name, *(f"{figure:,.0f}" for figure in figures))
 
 

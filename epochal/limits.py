@@ -4,9 +4,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, PositiveInt
 
-from epochal.problems import Problem
+from epochal.problems import Problem, TooLarge
 
 MEBIBYTE = 2**20
+ENV_PREFIX = "EPOCHAL_"
 
 
 class Limits(BaseModel):
@@ -26,7 +27,8 @@ class Limits(BaseModel):
 
     def check_unpacked(self, size: int, what: str) -> None:
         if size > self.max_unpacked_bytes:  # every prediction asks, so the words come later
-            self._check("max_unpacked_bytes", size, f"{what} needs {size:,} bytes in memory", 413)
+            finding = f"{what} needs {size:,} bytes in memory"
+            raise TooLarge("limit_exceeded", self._describe("max_unpacked_bytes", finding))
 
     def check_columns(self, count: int) -> None:
         self._check("max_columns", count, f"The data has {count:,} columns")
@@ -57,20 +59,22 @@ class Limits(BaseModel):
                 f"The queue would hold {depth:,} jobs, and the limit is {self.max_queued_jobs:,} "
                 "(EPOCHAL_MAX_QUEUED_JOBS). Try again when some have run, or cancel some."
             )
-            raise Problem("queue_full", detail, status=429)
+            raise Problem("queue_full", detail)
 
     def _check(
         self,
         name: str,
         amount: int,
         finding: str,
-        status: int = 422,
         field: str | None = None,
         column: str | None = None,
     ) -> None:
-        if amount > (limit := getattr(self, name)):
-            detail = f"{finding}, and the limit is {limit:,} (EPOCHAL_{name.upper()})."
-            raise Problem("limit_exceeded", detail, status=status, field=field, column=column)
+        if amount > getattr(self, name):
+            detail = self._describe(name, finding)
+            raise Problem("limit_exceeded", detail, field=field, column=column)
+
+    def _describe(self, name: str, finding: str) -> str:
+        return f"{finding}, and the limit is {getattr(self, name):,} (EPOCHAL_{name.upper()})."
 
 
 def too_little_memory() -> Problem:
@@ -78,4 +82,4 @@ def too_little_memory() -> Problem:
         "This needs more memory than the limit (EPOCHAL_MAX_UNPACKED_BYTES), or than the server "
         "has. Send less at once."
     )
-    return Problem("limit_exceeded", detail, status=413)
+    return TooLarge("limit_exceeded", detail)

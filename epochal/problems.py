@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 
 class Problem(Exception):
-    """A refusal that the user can act on. The API renders it as RFC 9457 problem details.
+    """A refusal that the user can act on.
 
     `code` is stable and documented. `row` counts data rows from 1.
     """
@@ -13,19 +13,23 @@ class Problem(Exception):
         self,
         code: str,
         detail: str,
-        *,
-        status: int = 422,
         field: str | None = None,
         row: int | None = None,
         column: str | None = None,
     ) -> None:
-        super().__init__(detail)
+        super().__init__(code, detail)
         self.code = code
         self.detail = detail
-        self.status = status
         self.field = field
         self.row = row
         self.column = column
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class TooLarge(Problem):
+    """The data would need more memory than is allowed. Less of it at once may work."""
 
 
 class Notice(BaseModel, frozen=True):

@@ -132,7 +132,7 @@ class Predictor:
         )
         return floats * len(self._members) * FLOAT_BYTES
 
-    def predict_at_once(self, examples: Examples, most_operations: int) -> Array:
+    def predict_nowait(self, examples: Examples, most_operations: int) -> Array:
         """Predict without blocking, as an event loop needs, or raise `WouldBlock`."""
         routine, rows = self._routines.get(self._lengths(examples)), len(examples)
         if (

@@ -2,19 +2,22 @@
 
 import io
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
-from epochal.evaluation.report import evaluate
+from epochal.kinds import kind_of_job
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
-from epochal.planning.planner import plan_job, prepare
+from epochal.pipeline import evaluate, plan_fold, plan_job, predict_cells, train_job
+from epochal.planning.plan import Inputs, Plan
 from epochal.planning.selection import hints_of
 from epochal.problems import Problem
 from epochal.spec.job import JobSpec
 from epochal.tables import ReadOptions, Table, read_file, read_rows
-from epochal.training.fitting import fit
+from epochal.tables.reading import read_cells
+from epochal.training.ensemble import Trainer
 from gpu_engine import ArrayBackend, select_backend
 
 LIMITS = Limits()
@@ -36,19 +39,36 @@ def npz(**arrays):
     return file.getvalue()
 
 
-def plan(data, *, validation=None, base=None, limits=LIMITS, **fields):
-    table = data if isinstance(data, Table) else read(data)
-    return plan_job(JobSpec(dataset="dataset", **fields), table, validation, base, limits)
+@dataclass(frozen=True, kw_only=True)
+class Planned(Plan):
+    """A plan as a worker reads it back, with what it is for."""
+
+    inputs: Inputs
+
+    @property
+    def rows(self):
+        return kind_of_job(self.spec).rows(self, self.inputs)
 
 
-def fitted(data, *, validation=None, base=None, backend=None, on_progress=None, **fields):
+def plan(data, *, validation=None, base=None, limits=LIMITS, fold=None, **fields):
     table = data if isinstance(data, Table) else read(data)
-    planned = plan(table, validation=validation, base=base, **fields).spec
-    spec = JobSpec.model_validate_json(planned.model_dump_json())
-    is_long = spec.training.epochs * spec.training.members > 60  # and so worth a compile
+    inputs = Inputs(JobSpec(dataset="dataset", **fields), table, validation, base)
+    made = plan_job(inputs, limits)
+    made = made if fold is None else plan_fold(made, inputs, fold)
+    return Planned(**vars(Plan.from_bytes(made.to_bytes())), inputs=inputs)
+
+
+def fitted(data, *, backend=None, on_progress=lambda progress: None, **fields):
+    job = plan(data, **fields)
+    is_long = job.spec.training.epochs * job.spec.training.members > 60  # and so worth a compile
     backend = backend or (select_backend("cpu", 1) if is_long else ArrayBackend())
-    planned = prepare(spec, table, validation, base)
-    return fit(planned, base, backend, on_progress or (lambda progress: None))
+    return train_job(job, job.inputs, Trainer(backend, on_progress))
+
+
+def predict_file(model, data, filename=None, **options):
+    data, options = data.encode() if isinstance(data, str) else data, ReadOptions(**options)
+    cells = read_cells(data, filename, options, LIMITS, to_predict=True)
+    return predict_cells(model, cells, options, LIMITS)
 
 
 def trained(data, **fields):
@@ -57,8 +77,7 @@ def trained(data, **fields):
 
 def evaluated(model, data):
     table = read(data)
-    evaluation = evaluate("model", model, table.columns, hints_of(table), LIMITS)
-    return evaluation.model_dump(mode="json", exclude_unset=True)
+    return evaluate(model, table.columns, hints_of(table), LIMITS).to_dict()
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from epochal.app.database import blobs
 from epochal.app.database.connection import OUTAGES, Database
-from epochal.app.jobs import checkpoints, transitions
+from epochal.app.jobs import checkpoints, plans, transitions
 from epochal.app.models import promotion
 from epochal.app.models import store as models
 from epochal.problems import Notice, Problem
@@ -50,11 +50,12 @@ def publish(database: Database, reporter: Reporter, trained: Trained) -> None:
 
 
 def publish_fold(reporter: Reporter, fitted: Fitted) -> None:
-    """A fold leaves its figures, and no model."""
+    """A fold leaves its metrics. It has no model, and so no more use for its plan."""
 
     def write() -> None:
         with reporter.transaction(durable=True) as connection:
             _succeed(connection, reporter, fitted, None, [])
+            plans.remove(connection, reporter.lease.job_id)
 
     reporter.retry_on_outage(write)
 

@@ -14,7 +14,7 @@ from redis import RedisError
 from epochal.app.background import StopFlag
 from epochal.app.database.connection import OUTAGES, Database
 from epochal.app.fleet.store import Worker
-from epochal.app.jobs import folds, inputs, transitions
+from epochal.app.jobs import folds, inputs, plans, transitions
 from epochal.app.jobs import store as jobs
 from epochal.app.jobs.queue import JobQueue
 from epochal.app.jobs.reconciler import reconcile
@@ -24,20 +24,19 @@ from epochal.app.jobs.transitions import Lease, LeaseLost
 from epochal.app.models import promotion
 from epochal.app.settings import Settings
 from epochal.app.sweeps.advancing import advance_sweeps
-from epochal.planning.planner import Plan, plan_job, prepare
+from epochal.pipeline import plan_fold, plan_job, train_fold, train_job
+from epochal.planning.plan import Inputs, Plan
 from epochal.problems import Problem
 from epochal.spec.job import JobSpec
-from epochal.training.fitting import Fitted, fit
-from epochal.training.folds import fit_after_folds, fit_fold
+from epochal.training.ensemble import Trainer
+from epochal.training.failures import TRAINING_FAILURES, explain_failure
+from epochal.training.fitting import Fitted
 from epochal.workers.checkpointing import Checkpointer
 from epochal.workers.publishing import Trained, publish, publish_fold
 from epochal.workers.reporter import Reporter, WorkerStopping
 from gpu_engine import (
-    DeviceUnavailable,
-    Diverged,
     GpuInfo,
     GpuLost,
-    GpuOutOfMemory,
     select_backend,
 )
 
@@ -147,8 +146,8 @@ class Runner:
             del result  # an error would refer to itself through it, and keep the job's memory
 
     def _train(self, reporter: Reporter, checkpointer: Checkpointer) -> Trained | Fitted:
-        job, loaded = reporter.retry_on_outage(lambda: self._load(reporter))
-        spec = loaded.spec
+        job, loaded, plan = reporter.retry_on_outage(lambda: self._load(reporter))
+        spec = plan.spec
         backend = select_backend(
             spec.device if self.gpu else "cpu",
             self.worker.threads,
@@ -156,64 +155,57 @@ class Runner:
             tf32=self.settings.tf32,
             on_placement=reporter.on_placement,
         )
-
-        def fit_here(plan: Plan) -> Fitted:
-            return fit(plan, loaded.base, backend, reporter.on_progress, checkpointer.train)
-
+        trainer = Trainer(backend, reporter.on_progress, checkpointer.train)
         if job.fold:
-            return fit_fold(loaded, job.fold, fit_here)
-        if spec.folds:
-            report = reporter.retry_on_outage(lambda: self._folds(job.id))
-            fitted = fit_after_folds(loaded, report, fit_here)
-        else:
-            fitted = fit_here(prepare(*loaded))
+            return train_fold(plan, loaded, trainer)
+        scores = reporter.retry_on_outage(lambda: self._folds(job.id)) if spec.folds else None
+        fitted = train_job(plan, loaded, trainer, scores)
         verdict = reporter.retry_on_outage(
             lambda: promotion.judge(self.database, spec, fitted.model, self.settings)
         )
         return Trained(fitted, fitted.model.to_json(), spec.name, verdict)
 
-    def _load(self, reporter: Reporter) -> tuple[JobView, inputs.Inputs]:
+    def _load(self, reporter: Reporter) -> tuple[JobView, Inputs, Plan]:
         with self.database.read() as connection:
             job = jobs.get(connection, reporter.lease.job_id)
             # An earlier attempt's GPU says nothing about this one's.
             reporter.warn([each for each in job.warnings if each.code != "gpu_fallback"])
             loaded = inputs.load(connection, JobSpec.model_validate(job.spec), self.settings)
-        if job.columns:
-            return job, loaded
-        plan = plan_job(*loaded, self.settings)  # a sweep queues its trials without a plan
-        reporter.warn(plan.warnings)
-        with reporter.transaction() as connection:
-            transitions.renew(connection, reporter.lease, **plan_columns(plan))
-        return job, loaded._replace(spec=plan.spec)
+            plan = plans.read(connection, job.id)
+        return job, loaded, plan or self._plan(reporter, job, loaded)
 
-    def _folds(self, job_id: str) -> dict[str, Any]:
+    def _plan(self, reporter: Reporter, job: JobView, loaded: Inputs) -> Plan:
+        """Plan a fold, a sweep's trial or a job that an earlier release queued, and store that."""
         with self.database.read() as connection:
-            return folds.report(connection, job_id)
+            plan = plans.read(connection, job.parent_id) if job.parent_id else None
+        was_accepted = bool(job.columns)  # a sweep queues its trials unchecked
+        plan = plan or plan_job(loaded, None if was_accepted else self.settings)
+        shown = {} if was_accepted else plan_columns(plan)
+        if shown:
+            reporter.warn(plan.warnings)
+        if job.fold:
+            plan = plan_fold(plan, loaded, job.fold)
+        stored = plan.to_bytes()
+        with reporter.transaction() as connection:
+            transitions.renew(connection, reporter.lease, **shown)
+            plans.add(connection, job.id, stored)
+        return plan
+
+    def _folds(self, job_id: str) -> list[dict[str, Any]]:
+        with self.database.read() as connection:
+            return folds.read_metrics(connection, job_id)
 
 
 def _as_problem(error: Exception) -> Problem:
-    match error:
-        case Problem():
-            return error
-        case Diverged():
-            return Problem("diverged", str(error))
-        case GpuLost():
-            return Problem(
-                "gpu_failed",
-                f"The GPU failed in the last of {transitions.MAX_ATTEMPTS} attempts at this job "
-                f'({error}). Check the GPU and its driver, or set "device": "cpu".',
-            )
-        case GpuOutOfMemory():
-            return Problem(
-                "out_of_memory",
-                "The GPU ran out of memory. Use a smaller batch_size or network, or the CPU.",
-            )
-        case MemoryError():
-            return Problem(
-                "out_of_memory",
-                "The worker ran out of memory. Use a smaller batch_size, network or dataset.",
-            )
-        case DeviceUnavailable():
-            return Problem("device_unavailable", str(error))
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, GpuLost):
+        return Problem(
+            "gpu_failed",
+            f"The GPU failed in the last of {transitions.MAX_ATTEMPTS} attempts at this job "
+            f'({error}). Check the GPU and its driver, or set "device": "cpu".',
+        )
+    if isinstance(error, TRAINING_FAILURES):
+        return explain_failure(error)
     detail = f"Epochal failed with {type(error).__name__}. The worker's log has the cause."
     return Problem("internal_error", detail)

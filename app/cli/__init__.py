@@ -64,3 +64,13 @@ def worker(
             work(settings, device, threads, stopping)
         except GpuLost as error:
             sys.exit(f"epochal: the GPU failed, and only a new worker can use it again: {error}")
+
+
+@main.command()
+def worker_health(data_dir: DataDir = None) -> None:
+    """Succeed if a worker on this machine counts as alive."""
+    from epochal.app.cli.health import require_live_worker
+    from epochal.app.cli.lifecycle import service_process
+
+    with service_process(data_dir) as (settings, _):
+        require_live_worker(settings)

@@ -13,7 +13,8 @@ from pydantic import ValidationError
 
 from epochal.app.background import StopFlag
 from epochal.app.cli.logs import start_logging
-from epochal.app.settings import ENV_PREFIX, CannotStart, Settings
+from epochal.app.settings import CannotStart, Settings
+from epochal.limits import ENV_PREFIX
 
 # How long a worker has to hand its job back. After that, the job waits for its lease to end.
 STOP_GRACE_SECONDS = 5

@@ -129,6 +129,15 @@ jobs = Table(
     CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="failed_has_error"),
 )
 
+# A job's split and fitted preprocessing. A job that no worker has yet planned has none, and neither
+# has one that ended under schema 0003.
+plans = Table(
+    "plans",
+    metadata,
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
 # One row for each report of a worker, however many epochs ended since the last.
 curve_batches = Table(
     "curve_batches",
@@ -173,7 +182,7 @@ trials = Table(
     Column("point", JSON, nullable=False),
     Column("job_id", ForeignKey("jobs.id", ondelete="SET NULL"), index=True),
     Column("loss_scale", Text),
-    Column("marks", JSON, nullable=False),
+    Column("intermediate_values", JSON, nullable=False),
     Column("outcome", Text),
     Column("score", Double),
     Column("model_id", ForeignKey("models.id", ondelete="SET NULL"), index=True),

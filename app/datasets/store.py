@@ -11,7 +11,7 @@ from epochal.app.database.connection import Now
 from epochal.app.database.pages import Page, PageRequest, read_page
 from epochal.app.database.schema import datasets, jobs
 from epochal.app.ids import is_id
-from epochal.app.jobs.store import require_unused
+from epochal.app.references import require_unused
 from epochal.limits import MEBIBYTE
 from epochal.problems import Problem
 from epochal.tables import Table, TableSummary
@@ -83,4 +83,4 @@ def _view(row: RowMapping) -> DatasetView:
 
 def _not_found(dataset_id: str) -> Problem:
     detail = f"No dataset has the id {dataset_id!r}. GET /datasets lists them."
-    return Problem("dataset_not_found", detail, status=404)
+    return Problem("dataset_not_found", detail)

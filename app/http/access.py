@@ -77,10 +77,10 @@ class Gate:
             return
         if not _is_key(given, self._predict_key):
             detail = "Send a valid key in the header 'Authorization: Bearer KEY'."
-            raise Problem("unauthorized", detail, status=401)
+            raise Problem("unauthorized", detail)
         if not PREDICT_PATH.fullmatch(path):
             detail = "This key may only predict, at /predict or under /v2."
-            raise Problem("predict_only", detail, status=403)
+            raise Problem("predict_only", detail)
 
     def _counting(self, scope: Scope, receive: Receive) -> Receive:
         """A chunked body declares no length, so it is measured as it arrives."""
@@ -98,13 +98,13 @@ class Gate:
     def _check_size(self, scope: Scope, size: int) -> None:
         if size > (limit := self._max_body_bytes):
             detail = f"The body is over the limit of {limit:,} bytes (EPOCHAL_MAX_BODY_BYTES)."
-            raise Problem("body_too_large", detail, status=413)
+            raise Problem("body_too_large", detail)
         if size > (limit := self._max_json_bytes) and not takes_a_file(scope):
             detail = (
                 f"The body is over the limit of {limit:,} bytes for JSON (EPOCHAL_MAX_JSON_BYTES). "
                 "Send so many rows as a file, to POST /datasets or POST /predict?model=NAME."
             )
-            raise Problem("body_too_large", detail, status=413)
+            raise Problem("body_too_large", detail)
 
 
 def _as_bytes(key: SecretStr | None) -> bytes | None:
@@ -121,11 +121,11 @@ def _require_local_caller(host_header: bytes, origin_header: bytes | None) -> No
     host = host_header.decode("latin-1")
     if not is_loopback(_hostname(host)):
         detail = f"Without EPOCHAL_API_KEY the service answers as localhost only, not as {host!r}."
-        raise Problem("foreign_host", detail, status=403)
+        raise Problem("foreign_host", detail)
     if origin_header is not None and origin_header != b"http://" + host_header:
         origin = origin_header.decode("latin-1")
         detail = f"Without EPOCHAL_API_KEY the service refuses pages from {origin!r}."
-        raise Problem("foreign_origin", detail, status=403)
+        raise Problem("foreign_origin", detail)
 
 
 def _hostname(host_header: str) -> str:

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 
 from epochal.app.database.connection import OUTAGES
+from epochal.app.http.statuses import status_of
 from epochal.limits import too_little_memory
 from epochal.problems import Cause, Problem
 from epochal.spec.validation import invalid_field
@@ -40,15 +41,16 @@ def problem_response(
 ) -> Response:
     # Clients of the Open Inference Protocol look for `error`, and KServe's only in plain JSON.
     is_v2 = scope["path"].startswith("/v2")
+    status = status_of(problem)
     body = ProblemDetails(
         error=problem.detail if is_v2 else None,
-        title=HTTPStatus(problem.status).phrase,
-        status=problem.status,
+        title=status.phrase,
+        status=status,
         **Cause.model_validate(problem).model_dump(),
     )
-    headers = headers or HEADERS_BY_STATUS.get(problem.status)
+    headers = headers or HEADERS_BY_STATUS.get(status)
     media_type = "application/json" if is_v2 else MEDIA_TYPE
-    return Response(body.model_dump_json(exclude_none=True), problem.status, headers, media_type)
+    return Response(body.model_dump_json(exclude_none=True), status, headers, media_type)
 
 
 def install_handlers(app: FastAPI) -> None:
@@ -66,18 +68,16 @@ def install_handlers(app: FastAPI) -> None:
     async def not_routed(request: Request, error: HTTPException) -> Response:
         call = f"{request.method} {request.scope['path']}"
         if error.status_code == HTTPStatus.NOT_FOUND:
-            problem = Problem("not_found", f"There is no {call}. See /docs.", status=404)
+            problem = Problem("not_found", f"There is no {call}. See /docs.")
         elif error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
-            problem = Problem("method_not_allowed", f"There is no {call}. See /docs.", status=405)
+            problem = Problem("method_not_allowed", f"There is no {call}. See /docs.")
         else:
-            problem = Problem("bad_request", error.detail, status=error.status_code)
+            problem = Problem("bad_request", error.detail)
         return problem_response(problem, request.scope, error.headers)
 
     @app.exception_handler(ClientDisconnect)
     async def cut_short(request: Request, _: Exception) -> Response:
-        return problem_response(
-            Problem("bad_request", "The body was cut short.", status=400), request.scope
-        )
+        return problem_response(Problem("bad_request", "The body was cut short."), request.scope)
 
     @app.exception_handler(MemoryError)
     async def out_of_memory(request: Request, _: Exception) -> Response:
@@ -86,7 +86,7 @@ def install_handlers(app: FastAPI) -> None:
     async def database_down(request: Request, error: Exception) -> Response:
         log.error("the database is unavailable: %s", error)
         detail = "The database is unreachable, busy or full. Try again; the log has the cause."
-        return problem_response(Problem("database_unavailable", detail, status=503), request.scope)
+        return problem_response(Problem("database_unavailable", detail), request.scope)
 
     for outage in OUTAGES:
         app.add_exception_handler(outage, database_down)
@@ -94,4 +94,4 @@ def install_handlers(app: FastAPI) -> None:
     @app.exception_handler(Exception)
     async def crashed(request: Request, _: Exception) -> Response:
         detail = "Epochal failed on this request. The server's log has the cause."
-        return problem_response(Problem("internal_error", detail, status=500), request.scope)
+        return problem_response(Problem("internal_error", detail), request.scope)

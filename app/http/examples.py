@@ -29,14 +29,14 @@ _DATASET = {
     "created_at": "2026-03-02T09:30:00Z",
 }
 
-_FIGURES = {
+_SCORES = {
     "accuracy": 0.754,
     "balanced_accuracy": 0.63,
     "log_loss": 0.52,
     "auc": 0.88,
     "baseline": {"accuracy": 0.435, "balanced_accuracy": 0.333, "log_loss": 1.05, "auc": 0.5},
 }
-_METRICS = {"error": 0.51, "training_rows": 275, "validation_rows": 69, **_FIGURES}
+_METRICS = {"error": 0.51, "training_rows": 275, "validation_rows": 69, **_SCORES}
 
 _QUEUED_JOB = {
     "id": _JOB_ID,
@@ -96,6 +96,7 @@ _MODEL = {
     "parameters": 9,
     "members": 1,
     "metrics": _METRICS,
+    "warnings": [],
     "created_at": "2026-03-02T09:30:03Z",
 }
 
@@ -109,7 +110,7 @@ _BRAINJS_MODEL = {
 _EVALUATION = {
     "model_id": _MODEL_ID,
     "rows": 69,
-    "metrics": _FIGURES,
+    "metrics": _SCORES,
     "confusion_matrix": {"labels": _CLASSES, "counts": [[29, 0, 1], [1, 0, 13], [2, 0, 23]]},
     "worst_rows": [{"row": 12, "expected": "Chinstrap", "predicted": "Adelie", "loss": 2.4}],
     "sample": None,
@@ -229,7 +230,7 @@ ANSWERS: dict[str, dict[str, Any]] = {
     "list_sweeps": {JSON: _page(_SWEEP_SUMMARY)},
     "get_sweep": {JSON: _SWEEP},
     "cancel_sweep": {JSON: _SWEEP | {"status": "cancelled"}},
-    "import_model": {JSON: _MODEL | {"job_id": None, "warnings": []}},
+    "import_model": {JSON: _MODEL | {"job_id": None}},
     "list_models": {JSON: _page(_MODEL)},
     "get_model": {JSON: _MODEL},
     "set_serving_version": {JSON: _MODEL},

@@ -95,6 +95,7 @@ async def check_parameters(request: Request) -> None:
     for name, value in (*request.path_params.items(), *request.query_params.multi_items()):
         _refuse_nul(name, value)
     if request.query_params:
+        # The OpenAPI document is FastAPI's only public account of a route's parameters.
         operations = request.app.openapi()["paths"][request.scope["route"].path.rstrip("/")]
         operation = operations["get" if request.method == "HEAD" else request.method.lower()]
         known = [each["name"] for each in operation.get("parameters", []) if each["in"] == "query"]
@@ -108,7 +109,7 @@ async def check_json_body(request: Request, services: Context) -> None:
     if request.method not in ("POST", "PUT") or takes_a_file(request.scope):
         return
     if request.headers.get("content-encoding", "").lower() in ("gzip", "deflate", "br", "zstd"):
-        raise Problem("bad_request", "Send the body without compression.", status=400)
+        raise Problem("bad_request", "Send the body without compression.")
     body = await request.body()
     body = body[: json_length(request, body)]
     if len(body) <= QUICK_JSON_BYTES:
@@ -124,7 +125,7 @@ def json_length(request: Request, body: bytes) -> int:
         return len(body)
     if not re.fullmatch("[0-9]{1,10}", stated) or int(stated) > len(body):
         detail = f"{JSON_LENGTH_HEADER} must be a number of bytes, up to the body's {len(body):,}."
-        raise Problem("bad_request", detail, status=400)
+        raise Problem("bad_request", detail)
     return int(stated)
 
 

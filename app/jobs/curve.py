@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, delete, insert, select
 
 from epochal.app.database.schema import curve_batches
-from epochal.spec.brainjs import BrainjsOptions
 from gpu_engine import CurvePoint
 
 # The points of a curve side by side: {"epoch": [1, 2], "loss": [0.9, 0.7], ...}.
@@ -65,9 +64,12 @@ def read_plain(
     *,
     max_points: int,
     after_epoch: int = 0,
-    brainjs: BrainjsOptions | None = None,
+    periods: dict[str, int] | None = None,
 ) -> dict[str, list[dict[str, float | None]]]:
-    """A `Curve` as JSON has it. Above `max_points` it is evenly thinned; the ends stay."""
+    """A `Curve` as JSON has it. Above `max_points` it is evenly thinned; the ends stay.
+
+    `periods` names further lists, each with the epochs between its entries.
+    """
     batches = connection.scalars(
         select(curve_batches.c.series)
         .where(curve_batches.c.job_id == job_id, curve_batches.c.last_epoch > after_epoch)
@@ -92,8 +94,4 @@ def read_plain(
     kept, names = every(1), [name for name in series if name != "member" or any(series[name])]
     rows = zip(*(map(series[name].__getitem__, kept) for name in names), strict=True)
     curve = {"points": [dict(zip(names, row, strict=True)) for row in rows]}
-    if brainjs:
-        curve["callbacks"] = statuses(brainjs.callbackPeriod)
-        if brainjs.log:
-            curve["log"] = statuses(brainjs.logPeriod)
-    return curve
+    return curve | {name: statuses(period) for name, period in (periods or {}).items()}

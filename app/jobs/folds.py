@@ -1,6 +1,5 @@
 """Cross-validation. Each fold is a job that keeps no model, and their parent runs after them."""
 
-import statistics
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -8,45 +7,20 @@ from sqlalchemy import Connection, select
 from epochal.app.database.connection import Database
 from epochal.app.database.schema import jobs
 from epochal.app.jobs import transitions
-from epochal.app.jobs.transitions import Status
+from epochal.app.status import Status
 from epochal.problems import Problem
 
-Figures = dict[str, Any]
+
+def first_ids(connection: Connection, job_id: str, count: int) -> list[str]:
+    folds = select(jobs.c.id).where(jobs.c.parent_id == job_id, jobs.c.status == Status.QUEUED)
+    return list(connection.scalars(folds.order_by(jobs.c.fold).limit(count)))
 
 
-def report(connection: Connection, job_id: str) -> Figures:
-    """A job's `metrics.folds`, once all its folds have succeeded."""
+def read_metrics(connection: Connection, job_id: str) -> list[dict[str, Any]]:
+    """Of each of a job's folds, once all have succeeded."""
     folds = select(jobs.c.id, jobs.c.fold, jobs.c.metrics).where(jobs.c.parent_id == job_id)
-    rows = connection.execute(folds.order_by(jobs.c.fold)).all()
-    each = [{"fold": row.fold, "job_id": row.id, **row.metrics} for row in rows]
-    known = {
-        name: [row.metrics[name] for row in rows if row.metrics[name] is not None]
-        for name, figure in rows[0].metrics.items()
-        if not isinstance(figure, dict)
-    }
-    result = {
-        "k": len(rows),
-        "each": each,
-        "mean": {name: statistics.fmean(own) if own else None for name, own in known.items()},
-        "std": {name: statistics.stdev(own) if own[1:] else None for name, own in known.items()},
-    }
-    if "test" in each[0]:  # a brain.js model
-        best = min(reversed(each), key=lambda fold: fold["test"]["error"])
-        result |= {"stats": _pooled([fold["test"] for fold in each]), "best_fold": best["fold"]}
-    return result
-
-
-def _pooled(tests: list[Figures]) -> Figures:
-    """brain.js's `stats`: the folds' counts summed, and the shares that follow from the sums."""
-    counted = ("total", "misclassified", "truePos", "trueNeg", "falsePos", "falseNeg")
-    sums = {name: sum(test[name] for test in tests) for name in counted if name in tests[0]}
-    if (hits := sums.get("truePos")) is None:
-        return sums
-    return sums | {
-        "precision": hits / max(1, hits + sums["falsePos"]),
-        "recall": hits / max(1, hits + sums["falseNeg"]),
-        "accuracy": (hits + sums["trueNeg"]) / sums["total"],
-    }
+    rows = connection.execute(folds.order_by(jobs.c.fold))
+    return [{"fold": row.fold, "job_id": row.id, **row.metrics} for row in rows]
 
 
 def fail_parents(database: Database) -> None:

@@ -1,27 +1,18 @@
-"""What a job refers to. The API loads it to plan the job, and the worker to train."""
+"""What a job refers to. The API loads it to plan the job, and a worker to train."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from contextlib import suppress
 
 from sqlalchemy import Connection
 
 from epochal.app.datasets import store as datasets
 from epochal.app.models import store as models
+from epochal.app.references import referred_to_by
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
+from epochal.planning.plan import Inputs
 from epochal.problems import Problem
 from epochal.spec.job import JobSpec, TrainingSpec
 from epochal.tables import Table
-
-
-class Inputs(NamedTuple):
-    """The leading arguments of both `plan_job` and `fit`."""
-
-    spec: JobSpec
-    table: Table
-    validation: Table | None
-    base: TrainedModel | None
 
 
 def load(
@@ -48,13 +39,3 @@ def load(
 
 def validation_id(training: TrainingSpec) -> str | None:
     return training.validation if isinstance(training.validation, str) else None
-
-
-@contextmanager
-def referred_to_by(field: str) -> Iterator[None]:
-    """A bad reference is a fault of the field that holds it, not a missing page."""
-    try:
-        yield
-    except Problem as problem:
-        problem.status, problem.field = 422, field
-        raise

@@ -4,13 +4,14 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, RowMapping, case, delete, func, or_, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, case, delete, func, select
 
 from epochal.app.database.pages import Page, PageRequest, read_page
 from epochal.app.database.schema import jobs, sweeps
 from epochal.app.fleet import store as fleet
 from epochal.app.ids import is_id
-from epochal.app.jobs.transitions import UNFINISHED, Status
+from epochal.app.references import require_no_sweep
+from epochal.app.status import UNFINISHED, Status
 from epochal.planning.selection import ColumnUse
 from epochal.problems import Cause, Notice, Problem
 
@@ -112,11 +113,11 @@ def remove(connection: Connection, job_id: str) -> None:
     job = get(connection, job_id)
     if job.status in UNFINISHED:
         detail = f"The job is {job.status}. Cancel it first, with POST /jobs/{job_id}/cancel."
-        raise Problem("job_unfinished", detail, status=409)
+        raise Problem("job_unfinished", detail)
     if job.parent_id:
         detail = f"This is a fold of {job.parent_id}, and is deleted with that job."
-        raise Problem("in_use", detail, status=409)
-    _require_no_sweep(connection, job_id, sweeps.c.id == job.sweep_id)
+        raise Problem("in_use", detail)
+    require_no_sweep(connection, job_id, sweeps.c.id == job.sweep_id)
     remove_with_folds(connection, jobs.c.id == job_id)
 
 
@@ -124,23 +125,6 @@ def remove_with_folds(connection: Connection, which: ColumnElement[bool]) -> Non
     parents = select(jobs.c.id).where(which).correlate(None)
     connection.execute(delete(jobs).where(jobs.c.parent_id.in_(parents)))
     connection.execute(delete(jobs).where(which))
-
-
-def require_unused(connection: Connection, input_id: str, uses_it: ColumnElement[bool]) -> None:
-    """Refuse to go on if an unfinished job or sweep needs that dataset or model."""
-    users = select(jobs.c.id).where(uses_it, jobs.c.status.in_(UNFINISHED)).order_by(jobs.c.id)
-    if job_id := connection.scalar(users.limit(1)):
-        detail = f"{input_id} is in use by {job_id}. Wait for that job to end, or cancel it."
-        raise Problem("in_use", detail, status=409)
-    inputs = (sweeps.c.dataset_id, sweeps.c.validation_id, sweeps.c.base_model_id)
-    _require_no_sweep(connection, input_id, or_(*(column == input_id for column in inputs)))
-
-
-def _require_no_sweep(connection: Connection, needed_id: str, needs: ColumnElement[bool]) -> None:
-    users = select(sweeps.c.id).where(needs, sweeps.c.status.in_(UNFINISHED))
-    if sweep_id := connection.scalar(users.limit(1)):
-        detail = f"{needed_id} is in use by {sweep_id}. Wait for that sweep to end, or cancel it."
-        raise Problem("in_use", detail, status=409)
 
 
 def _has_id(job_id: str) -> ColumnElement[bool]:
@@ -168,4 +152,4 @@ def no_worker(device: str, accepted_devices: set[str]) -> list[Notice]:
 
 
 def _not_found(job_id: str) -> Problem:
-    return Problem("job_not_found", f"No job has the id {job_id!r}.", status=404)
+    return Problem("job_not_found", f"No job has the id {job_id!r}.")

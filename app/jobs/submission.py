@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy
 from pydantic import BaseModel
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, Integer, Text, bindparam, insert, select
 from sqlalchemy.exc import IntegrityError
 
 from epochal.app.database import blobs
@@ -15,13 +15,14 @@ from epochal.app.database.connection import Database, Now
 from epochal.app.database.schema import jobs
 from epochal.app.datasets import store as datasets
 from epochal.app.ids import new_id
-from epochal.app.jobs import inputs, store
+from epochal.app.jobs import inputs, plans, store
 from epochal.app.jobs.store import JobProgress
-from epochal.app.jobs.transitions import Status
 from epochal.app.models import promotion
 from epochal.app.models.names import check_name
+from epochal.app.status import Status
 from epochal.limits import Limits
-from epochal.planning.planner import Plan, plan_job
+from epochal.pipeline import plan_job
+from epochal.planning.plan import Plan
 from epochal.problems import Problem
 from epochal.spec.job import JobSpec
 from epochal.tables import Table, read_rows
@@ -35,7 +36,14 @@ def submit(database: Database, spec: JobSpec, limits: Limits, idempotency_key: s
     identity = identify(spec, idempotency_key)
 
     def row_of(plan: Plan) -> Add:
-        return lambda connection: add_job(connection, plan.spec, plan_columns(plan), **identity)
+        stored = plan.to_bytes()
+
+        def add(connection: Connection) -> str:
+            job_id = add_job(connection, plan.spec, plan_columns(plan), **identity)
+            plans.add(connection, job_id, stored)
+            return job_id
+
+        return add
 
     return accept(database, spec, limits, jobs, identity, row_of)
 
@@ -86,9 +94,9 @@ def accept(
 def _plan(database: Database, spec: JobSpec, inline: Table | None, limits: Limits) -> Plan:
     with database.read() as connection:
         loaded = inputs.load(connection, spec, limits, inline)
-    plan = plan_job(*loaded, limits)
+    plan = plan_job(loaded, limits)
     with database.read() as connection:
-        promotion.check_contest(connection, plan.spec)
+        promotion.check_contest(connection, plan)
     return plan
 
 
@@ -110,10 +118,10 @@ def input_columns(spec: JobSpec) -> Columns:
     }
 
 
-def add_job(connection: Connection, spec: JobSpec, planned: Columns | None, **own: Any) -> str:
+def add_job(connection: Connection, spec: JobSpec, planned: Columns | None, **extra: Any) -> str:
     """Queue a job and its folds. One that is not `planned` is planned by the worker that takes it.
 
-    The columns in `own` are not passed on to the folds.
+    The columns in `extra` are not passed on to the folds.
     """
     planned = planned or {
         "spec": spec.model_dump(mode="json", exclude_unset=True) | {"device": spec.device},
@@ -121,19 +129,26 @@ def add_job(connection: Connection, spec: JobSpec, planned: Columns | None, **ow
         "warnings": [],
         "progress": JobProgress(epochs=0),
     }
-    queued = insert(jobs).values(
-        status=Status.QUEUED,
-        requested_device=spec.device,
-        attempt=0,
-        created_at=Now(),
-        **planned,
-        **input_columns(spec),
-    )
     job_id = new_id("job")
-    connection.execute(queued.values(id=job_id, **own))
-    for fold in range(1, (spec.folds or 0) + 1):
-        connection.execute(queued.values(id=new_id("job"), parent_id=job_id, fold=fold))
+    shared = planned | input_columns(spec)
+    shared |= {"status": Status.QUEUED, "requested_device": spec.device, "attempt": 0}
+    shared["created_at"] = Now()
+    connection.execute(insert(jobs).values(id=job_id, **shared, **extra))
+    if spec.folds:
+        _add_folds(connection, job_id, spec.folds, list(shared))
     return job_id
+
+
+def _add_folds(connection: Connection, job_id: str, count: int, shared: list[str]) -> None:
+    """The database copies the `shared` columns from the job, so that many folds cost little."""
+    fold_id, number = bindparam("fold_id", type_=Text), bindparam("number", type_=Integer)
+    copy = select(fold_id, number, jobs.c.id, *map(jobs.c.__getitem__, shared))
+    connection.execute(
+        insert(jobs).from_select(
+            ["id", "fold", "parent_id", *shared], copy.where(jobs.c.id == job_id)
+        ),
+        [{"fold_id": new_id("job"), "number": number} for number in range(1, count + 1)],
+    )
 
 
 def _find_earlier(database: Database, table: sqlalchemy.Table, identity: Columns) -> str | None:

@@ -6,7 +6,6 @@ goes queued -> failed with one of them.
 """
 
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, and_, exists, select, update
@@ -15,20 +14,11 @@ from epochal.app.database.connection import Now
 from epochal.app.database.schema import jobs
 from epochal.app.fleet.store import Worker
 from epochal.app.jobs import checkpoints
+from epochal.app.status import UNFINISHED, Status
 from epochal.problems import Cause, Notice, Problem
 
 MAX_ATTEMPTS = 3
 
-
-class Status(StrEnum):
-    QUEUED = "queued"
-    RUNNING = "running"
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
-
-
-UNFINISHED = (Status.QUEUED, Status.RUNNING)
 
 _fold = jobs.alias("fold")
 IS_READY = (jobs.c.status == Status.QUEUED) & ~exists().where(

@@ -16,6 +16,10 @@ REQUEST_SECONDS = Histogram(
 )
 PREDICTED_ROWS = Counter("epochal_predicted_rows", "Rows that were answered")
 
+FAST_PATH_FAULTS = Counter(
+    "epochal_fast_path_faults", "Predictions that the fast path failed on, and left to the route"
+)
+
 OTHER = "other"
 METHODS = frozenset(method.value for method in HTTPMethod)
 

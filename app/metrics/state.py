@@ -6,7 +6,7 @@ from sqlalchemy import Connection, func, select
 from epochal.app.database.connection import Now
 from epochal.app.database.schema import jobs, workers
 from epochal.app.fleet.store import ACCEPTS
-from epochal.app.jobs.transitions import Status
+from epochal.app.status import Status
 
 
 def read(connection: Connection) -> CollectorRegistry:

@@ -2,7 +2,6 @@
 
 import re
 
-from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -14,12 +13,6 @@ MAX_NAME_LENGTH = 100
 
 # A name is one segment of a URL's path, and a colon starts its version.
 _RESERVED = re.compile(r"[/:\x00-\x1f\x7f-\x9f]|^\.{0,2}$")
-
-
-class Contest(BaseModel, frozen=True, extra="forbid"):
-    """Serve the new version only if it scores better than the serving one."""
-
-    dataset: str = Field(description="The id of the dataset on which both are scored.")
 
 
 def is_name(text: str) -> bool:

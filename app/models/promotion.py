@@ -7,20 +7,22 @@ from sqlalchemy import Connection
 
 from epochal.app.database.connection import Database
 from epochal.app.datasets import store as datasets
-from epochal.app.jobs.inputs import referred_to_by
 from epochal.app.models import names, store
-from epochal.app.models.names import Contest
-from epochal.evaluation.report import evaluate
-from epochal.features.schema import absent, find_name
+from epochal.app.references import referred_to_by
+from epochal.kinds import kind_of_model
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
+from epochal.pipeline import evaluate
+from epochal.planning.plan import Plan
 from epochal.planning.selection import hints_of
 from epochal.problems import Notice, Problem
-from epochal.spec.job import JobSpec
+from epochal.spec.job import Contest, JobSpec
 from epochal.tables import Table
+from epochal.tables.matching import require_columns
 
 # What decides, in order, and the sign that makes a larger figure the better one.
 _CRITERIA = {"classification": {"accuracy": 1, "log_loss": -1}, "regression": {"rmse": -1}}
+_NEEDED = ("target", "feature", "time", "series")
 _TOO_LATE = "That one began to serve too late to be scored."
 
 
@@ -31,8 +33,9 @@ class Verdict:
     rival_id: str | None = None  # the serving model that was beaten
 
 
-def check_contest(connection: Connection, spec: JobSpec) -> None:
-    """Refuse a planned job whose contest could not be held once it has trained."""
+def check_contest(connection: Connection, plan: Plan) -> None:
+    """Refuse a job whose contest could not be held once it has trained."""
+    spec = plan.spec
     if not isinstance(spec.promote, Contest):
         return
     if spec.name is None:
@@ -40,16 +43,7 @@ def check_contest(connection: Connection, spec: JobSpec) -> None:
         raise Problem("conflicting_fields", detail, field="promote")
     with referred_to_by("promote.dataset"):
         present = [column.name for column in datasets.get(connection, spec.promote.dataset).columns]
-        for name in _columns_of(spec):
-            if find_name(name, present) is None:
-                raise absent(name, present)
-
-
-def _columns_of(spec: JobSpec) -> list[str]:
-    targets = [spec.target] if isinstance(spec.target, str) else spec.target or []
-    if spec.forecast:
-        return [*targets, spec.forecast.time, *filter(None, [spec.forecast.series])]
-    return [*targets, *(spec.features or [])]
+        require_columns([each.name for each in plan.columns if each.use in _NEEDED], present)
 
 
 def judge(database: Database, spec: JobSpec, model: TrainedModel, limits: Limits) -> Verdict:
@@ -65,27 +59,28 @@ def judge(database: Database, spec: JobSpec, model: TrainedModel, limits: Limits
         rival = TrainedModel.from_json(rival_file, limits)
         if _question(model) != _question(rival):
             return Verdict(False, "The two have different targets or tasks.")
-        own, other = (_metrics(each, table, limits) for each in (model, rival))
+        new, old = (_metrics(each, table, limits) for each in (model, rival))
     except Problem as problem:
         return Verdict(False, f"The two could not be scored. {problem.detail}")
     for name, sign in _CRITERIA[model.file.task].items():
-        if own[name] is None or other[name] is None:
+        if new[name] is None or old[name] is None:
             return Verdict(False, f"The {name} of one of them is not finite.")
-        if sign * own[name] > sign * other[name]:
+        if sign * new[name] > sign * old[name]:
             return Verdict(True, _TOO_LATE, rival_id)
-        if own[name] != other[name]:
-            return Verdict(False, f"Its {name} is {own[name]:.6g}, against {other[name]:.6g}.")
+        if new[name] != old[name]:
+            return Verdict(False, f"Its {name} is {new[name]:.6g}, against {old[name]:.6g}.")
     return Verdict(False, "The two score the same.")
 
 
 def _question(model: TrainedModel) -> object:
     """What two models must share for their scores to be comparable."""
-    summary = model.describe()
-    return summary.task, summary.target, summary.forecaster and summary.forecaster.horizon
+    file = model.file
+    widths = [target.outputs for target in file.targets] if file.task == "regression" else None
+    return file.task, model.describe().target, widths, kind_of_model(file).answers_each_row
 
 
 def _metrics(model: TrainedModel, table: Table, limits: Limits) -> dict[str, Any]:
-    return evaluate("", model, table.columns, hints_of(table), limits, explain=False).metrics
+    return evaluate(model, table.columns, hints_of(table), limits, explain=False).metrics
 
 
 def publish(

@@ -12,8 +12,8 @@ from epochal.app.database.connection import Now
 from epochal.app.database.pages import Page, PageRequest, read_page
 from epochal.app.database.schema import jobs, model_names, models
 from epochal.app.ids import is_id, new_id
-from epochal.app.jobs.store import require_unused
 from epochal.app.models import names
+from epochal.app.references import require_unused
 from epochal.model.document import ModelSummary
 from epochal.problems import Problem
 
@@ -123,7 +123,6 @@ def remove(connection: Connection, reference: str) -> None:
                 "model_serving",
                 f"Version {row['version']} serves {name!r}. First choose another with "
                 "PUT /models/{name}/serving, or delete the other versions.",
-                status=409,
             )
     # The lock holds back a job that is being submitted until the check below is made.
     connection.execute(select(models.c.id).where(models.c.id == model_id).with_for_update())
@@ -157,4 +156,4 @@ def _view(row: RowMapping) -> ModelView:
 
 def _not_found(reference: str) -> Problem:
     detail = f"No model is called {reference!r}. GET /models lists them."
-    return Problem("model_not_found", detail, status=404)
+    return Problem("model_not_found", detail)

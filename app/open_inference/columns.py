@@ -1,21 +1,19 @@
-"""Tensors as a model's columns, and its answer as tensors. `epochal.model.tensors` names them."""
+"""Tensors as a model's columns. `epochal.model.tensors` names them."""
 
 import math
 
 import numpy as np
 
-from epochal.app.open_inference.wire import Outputs
-from epochal.features import steps
-from epochal.features.schema import ColumnSchema, absent, bind, find_name
-from epochal.features.targets import Classes, Target
-from epochal.inference.answers import ROW_HINTS, Answer, predict_bound, predict_rows
+from epochal.features.schema import ColumnSchema, bind
+from epochal.inference.answers import Answer
 from epochal.inference.rows import effort
-from epochal.kinds.forecast.answers import Forecast
 from epochal.limits import Limits
 from epochal.model.document import ModelFile, TrainedModel
-from epochal.model.tensors import TensorSpec, keys_of, output_tensors, target_tensors
+from epochal.model.tensors import keys_of
+from epochal.pipeline import ROW_HINTS, predict_bound, predict_rows
 from epochal.problems import Problem
 from epochal.tables.columns import Array, Arrays, Column, Keyed, Scalars
+from epochal.tables.matching import require_columns
 from epochal.tables.spelling import quote
 from epochal.tables.values import from_array, from_values
 from gpu_engine import WouldBlock
@@ -23,13 +21,11 @@ from gpu_engine import WouldBlock
 
 def predict_tensors(
     model: TrainedModel, tensors: dict[str, Array], limits: Limits, most_effort: float = math.inf
-) -> Answer | Forecast:
+) -> Answer:
     """Raises `WouldBlock` if reading the tensors would cost more than allowed."""
-    schema, given = model.file.input_schema, {}
-    for wanted in schema:
-        if (name := find_name(wanted.name, tensors)) is None:
-            raise absent(wanted.name, tensors.keys() - {other.name for other in schema})
-        given[wanted.name] = tensors[name]
+    schema = model.file.input_schema
+    names = require_columns([wanted.name for wanted in schema], tensors)
+    given = {wanted.name: tensors[names[wanted.name]] for wanted in schema}
     (first_name, first), *others = given.items()
     for name, array in others:
         if len(array) != len(first):
@@ -40,9 +36,9 @@ def predict_tensors(
             raise Problem("invalid_tensor", detail, column=name)
     if not len(first):
         return predict_rows(model, [], limits)
-    if effort(own for own in schema if _needs_reading(own, given[own.name])) > most_effort:
+    if effort(each for each in schema if _needs_reading(each, given[each.name])) > most_effort:
         raise WouldBlock
-    columns = {own.name: _column(model.file, own, given[own.name], limits) for own in schema}
+    columns = {each.name: _column(model.file, each, given[each.name], limits) for each in schema}
     return predict_bound(model, bind(schema, columns, ROW_HINTS), [], limits)
 
 
@@ -93,39 +89,3 @@ def _sequences(name: str, padded: Array) -> Arrays:
     is_given = ~np.asarray(np.isnan(padded).reshape(*padded.shape[:2], -1).all(axis=2))
     is_real = np.logical_or.accumulate(is_given[:, ::-1], axis=1)[:, ::-1]
     return Arrays(name, padded[is_real], is_real.sum(axis=1))
-
-
-def tensors_of(file: ModelFile, answer: Answer | Forecast) -> Outputs:
-    if isinstance(answer, Forecast):
-        return [(spec, _of_forecast(answer, spec)) for spec in output_tensors(file)]
-    outputs = []
-    for target, decoded in zip(file.targets, answer.decoded, strict=True):
-        specs = target_tensors(file, target)
-        arrays = _of_target(target, decoded, specs[0])
-        for spec, array in zip(specs, arrays, strict=True):
-            array = array.reshape(len(array), *spec.shape[2 if file.per_step else 1 :])
-            outputs.append((spec, _by_row(array, answer.lengths) if file.per_step else array))
-    return outputs
-
-
-def _of_forecast(forecast: Forecast, spec: TensorSpec) -> Array:
-    key = "value" if spec.name == "prediction" else spec.name
-    cast = str if spec.datatype == "BYTES" else float
-    return np.array([[cast(step[key])] for step in forecast.predictions], object)
-
-
-def _of_target(target: Target, decoded: Array, prediction: TensorSpec) -> list[Array]:
-    if not isinstance(target, Classes):
-        return [decoded]
-    is_text = prediction.datatype == "BYTES"
-    labels = np.array(target.names, object) if is_text else np.array(target.classes)
-    return [labels[decoded.argmax(axis=1)], decoded]
-
-
-def _by_row(entries: Array, lengths: Array | None) -> Array:
-    """[rows, steps, ...]. Past a row's end is NaN, the empty string or 0."""
-    if lengths is None:  # there are no rows
-        return entries[:, None]
-    padded = steps.pad(entries, lengths)
-    padded[~steps.real(lengths)] = {"f": np.nan, "O": ""}.get(entries.dtype.kind, 0)
-    return padded

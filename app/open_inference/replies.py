@@ -5,9 +5,8 @@ from typing import NamedTuple
 from epochal.app.http.requests import JSON_LENGTH_HEADER
 from epochal.app.ids import new_id
 from epochal.app.open_inference import wire
-from epochal.app.open_inference.columns import predict_tensors, tensors_of
+from epochal.app.open_inference.columns import predict_tensors
 from epochal.app.predict.served import Pace
-from epochal.inference.answers import row_count
 
 INFER_PATH = "/v2/models/{name}/infer"
 INFER_VERSION_PATH = "/v2/models/{name}/versions/{version}/infer"
@@ -37,8 +36,8 @@ def reply(
         **({} if version is None else {"model_version": version}),
         "parameters": parameters,
     }
-    head, tails = wire.write(fields, tensors_of(pace.model.file, answer), question)
+    head, tails = wire.write(fields, answer.to_tensors(pace.model.file), question)
     headers = {"content-type": "application/json"}
     if tails:
         headers = {"content-type": "application/octet-stream", JSON_LENGTH_HEADER: str(len(head))}
-    return Reply(headers, b"".join([head, *tails]), row_count(answer))
+    return Reply(headers, b"".join([head, *tails]), len(answer))

@@ -15,7 +15,7 @@ import orjson
 
 from epochal.app.http.requests import parse_json
 from epochal.app.open_inference.messages import InferenceRequest, Tensor
-from epochal.model.tensors import TensorSpec
+from epochal.model.tensors import Outputs
 from epochal.problems import Problem
 from epochal.tables.columns import Array
 from epochal.tables.spelling import nearest, quote
@@ -29,8 +29,6 @@ _JSON_TYPES: dict[str, set[type]] = {
     "f": {int, float, NoneType},
     "O": {str, NoneType},
 }
-
-Outputs = list[tuple[TensorSpec, Array]]
 
 
 def _dtype(datatype: str) -> np.dtype[Any]:

@@ -1,5 +1,6 @@
-"""What /predict takes and gives as JSON."""
+"""What /predict takes and gives as JSON, and gives as Arrow."""
 
+import io
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
@@ -9,7 +10,6 @@ from pydantic import BaseModel, Field
 
 from epochal.app.predict.served import Served
 from epochal.inference.answers import Answer
-from epochal.kinds.forecast.answers import Forecast
 from epochal.problems import Notice
 
 
@@ -30,25 +30,28 @@ class Predictions(BaseModel):
     warnings: list[Notice]
 
 
-def to_json(served: Served, answer: Answer | Forecast) -> bytes:
+def to_json(served: Served, answer: Answer) -> bytes:
     # Not built through `Predictions`, which would check a large answer value by value.
     warnings = [warning.model_dump() for warning in answer.warnings]
-    return orjson.dumps({"model_id": served.id, **_lists(served, answer), "warnings": warnings})
+    return orjson.dumps({"model_id": served.id, **answer.to_lists(), "warnings": warnings})
 
 
 def to_json_in_parts(served: Served, answer: Answer, row_counts: list[int]) -> Iterator[bytes]:
     """A body for each run of rows of an answer that has no warnings."""
-    lists, start = _lists(served, answer).items(), 0
+    lists, start = answer.to_lists().items(), 0
     for stop in accumulate(row_counts):
-        own = {name: entries[start:stop] for name, entries in lists}
-        yield orjson.dumps({"model_id": served.id, **own, "warnings": ()})
+        part = {name: entries[start:stop] for name, entries in lists}
+        yield orjson.dumps({"model_id": served.id, **part, "warnings": ()})
         start = stop
 
 
-def _lists(served: Served, answer: Answer | Forecast) -> dict[str, list[Any]]:
-    lists = {"predictions": answer.predictions}
-    if (probabilities := answer.probabilities) is not None:
-        lists["probabilities"] = probabilities
-    if served.model.file.brainjs and (likely := answer.likely) is not None:
-        lists["likely"] = likely
-    return lists
+def to_arrow(served: Served, answer: Answer) -> bytes:
+    """An IPC stream, with `model_id` added to the schema's metadata."""
+    import pyarrow as pa  # slow to import, and most services are never asked for it
+
+    table = answer.to_arrow()
+    table = table.replace_schema_metadata(table.schema.metadata | {"model_id": served.id})
+    sink = io.BytesIO()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()

@@ -26,7 +26,7 @@ class MicroBatcher:
         self._groups: dict[Served, list[_Question]] = {}
 
     async def reply(self, served: Served, rows: list[Any]) -> bytes:
-        """Raises as `Served.answer_at_once` does."""
+        """Raises as `Served.answer_nowait` does."""
         if not rows:
             raise WouldBlock
         group, question = self._groups.setdefault(served, []), _Question(rows)
@@ -37,7 +37,7 @@ class MicroBatcher:
             if len(group) > 1:
                 with suppress(WouldBlock, Problem):  # then each is answered alone
                     _answer(served, group)
-        return question.reply or to_json(served, served.answer_at_once(rows))
+        return question.reply or to_json(served, served.answer_nowait(rows))
 
 
 def _answer(served: Served, group: list[_Question]) -> None:

@@ -6,10 +6,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from epochal.inference.answers import ROW_HINTS, Answer, answer_bound
+from epochal.inference.answers import Answer
 from epochal.inference.rows import RowReader
+from epochal.kinds import kind_of_model
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
+from epochal.pipeline import ROW_HINTS
 from epochal.tables.columns import Array
 from gpu_engine import Examples, Predictor, WouldBlock, select_backend
 
@@ -43,8 +45,9 @@ class Served:
         self._file_bytes = file_bytes
         self._on_growth = on_growth
         self._predictor = Predictor(model.members, select_backend("cpu", threads=1))
+        self._kind = kind_of_model(model.file)
         self._reader = RowReader(model.file.input_schema)
-        at_once = partial(self._predictor.predict_at_once, most_operations=_MOST_OPERATIONS)
+        at_once = partial(self._predictor.predict_nowait, most_operations=_MOST_OPERATIONS)
         most_bytes = min(limits.max_unpacked_bytes, _MOST_ENCODED_BYTES)
         tight = limits.model_copy(update={"max_unpacked_bytes": most_bytes})
         self.hurried = Pace(replace(model, compiled=at_once), tight, _MOST_EFFORT)
@@ -54,20 +57,20 @@ class Served:
     def bytes_held(self) -> int:
         return self._file_bytes + self._predictor.bytes_held
 
-    def answer_at_once(self, rows: list[Any], labels_only: bool = False) -> Answer:
+    def answer_nowait(self, rows: list[Any], labels_only: bool = False) -> Answer:
         """As `predict_rows`, at the hurried pace."""
         model, limits, most_effort = self.hurried
-        if not rows or model.file.forecaster:
+        if not rows or not self._kind.answers_each_row:
             raise WouldBlock
         columns = self._reader.read(rows, ROW_HINTS, limits, most_effort, labels_only)
-        return answer_bound(model, columns, [], limits)
+        return self._kind.answer(model, columns, [], limits)
 
     def answer_together(self, rows: list[Any]) -> Answer:
         """For several requests' rows. Raises `WouldBlock` unless each gets what it would alone.
 
         One cell may settle how another's number or date is written, and a warning counts rows.
         """
-        answer = self.answer_at_once(rows, labels_only=True)
+        answer = self.answer_nowait(rows, labels_only=True)
         if answer.warnings:
             raise WouldBlock
         return answer

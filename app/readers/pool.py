@@ -11,13 +11,14 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
-from typing import TypeVar
+from multiprocessing.connection import Connection, Pipe
+from typing import NamedTuple, TypeVar
 
 from pydantic_core import from_json
 
-from epochal.app.readers.process import Order, Outcome, receive, send
+from epochal.app.readers.process import Order, Outcome
 from epochal.limits import MEBIBYTE, Limits, too_little_memory
-from epochal.problems import Problem
+from epochal.problems import Problem, TooLarge
 from epochal.tables import reading
 from epochal.tables.options import ReadOptions
 from epochal.tables.reading import Cells
@@ -28,6 +29,7 @@ SMALL_FILE_BYTES, SMALL_TABLE_BYTES = 2 * MEBIBYTE, 64 * MEBIBYTE
 
 _READER_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",  # its own pool reserves more than the cap allows
     "RUST_BACKTRACE": "0",
     # With small pages, a third of a large file's time goes on touching new memory.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
@@ -36,7 +38,13 @@ _READER_ENVIRONMENT = {
 
 Result = TypeVar("Result")
 
-_idle_readers: list[subprocess.Popen[bytes]] = []
+
+class _Reader(NamedTuple):
+    process: subprocess.Popen[bytes]
+    connection: Connection
+
+
+_idle_readers: list[_Reader] = []
 
 
 def read_to_store(
@@ -78,55 +86,54 @@ def _read_here(data: bytes, limits: Limits, read: Callable[[Limits], Result]) ->
     allowed = min(limits.max_unpacked_bytes, SMALL_TABLE_BYTES)
     try:
         return read(limits.model_copy(update={"max_unpacked_bytes": allowed}))
-    except Problem as problem:
-        if problem.status != 413 or allowed == limits.max_unpacked_bytes:
+    except TooLarge:
+        if allowed == limits.max_unpacked_bytes:
             raise
         return None
 
 
 def _read_elsewhere(order: Order, data: bytes) -> tuple[Outcome, bytes]:
     reader = _take_reader()
-    assert reader.stdin
-    assert reader.stdout
     try:
-        send(reader.stdin, order.model_dump_json().encode(), data)
-        outcome = Outcome.model_validate_json(receive(reader.stdout))
-        table = receive(reader.stdout)
-    except (EOFError, BrokenPipeError):
+        reader.connection.send_bytes(order.model_dump_json().encode())
+        reader.connection.send_bytes(data)
+        outcome = Outcome.model_validate_json(reader.connection.recv_bytes())
+        table = reader.connection.recv_bytes()
+    except (EOFError, OSError):
         raise _cause_of_death(_dismiss(reader)) from None
     # A reader that has held much is replaced, which gives its memory back.
-    if outcome.status == 413 or len(data) + len(table) > SMALL_TABLE_BYTES:
+    if outcome.too_large or len(data) + len(table) > SMALL_TABLE_BYTES:
         _dismiss(reader)
         reader = _start_reader()
     _idle_readers.append(reader)
     if outcome.cause:
-        raise Problem(**dict(outcome.cause), status=outcome.status)
+        raise (TooLarge if outcome.too_large else Problem)(**dict(outcome.cause))
     return outcome, table
 
 
-def _take_reader() -> subprocess.Popen[bytes]:
+def _take_reader() -> _Reader:
     with suppress(IndexError):
-        while (reader := _idle_readers.pop()).poll() is not None:
+        while (reader := _idle_readers.pop()).process.poll() is not None:
             _dismiss(reader)
         return reader
     return _start_reader()
 
 
-def _start_reader() -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", "epochal.app.readers.process"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        pipesize=MEBIBYTE,
-        env=os.environ | _READER_ENVIRONMENT,
-        start_new_session=True,  # out of reach of Ctrl-C: it ends when its input closes
-    )
+def _start_reader() -> _Reader:
+    ours, theirs = Pipe()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "epochal.app.readers.process"],
+            stdin=theirs.fileno(),
+            env=os.environ | _READER_ENVIRONMENT,
+            start_new_session=True,  # out of reach of Ctrl-C: it ends when its connection closes
+        )
+    return _Reader(process, ours)
 
 
-def _dismiss(reader: subprocess.Popen[bytes]) -> int:
-    with suppress(BrokenPipeError), reader:
-        pass  # leaving closes its pipes, and waits for it
-    return reader.returncode
+def _dismiss(reader: _Reader) -> int:
+    reader.connection.close()
+    return reader.process.wait()
 
 
 def _cause_of_death(status: int) -> Exception:

@@ -1,4 +1,4 @@
-"""The process that reads files for `epochal.app.readers.pool`, and how the two talk."""
+"""A process that reads files for the pool. Its standard input is its connection to the API."""
 
 import os
 import resource
@@ -7,14 +7,14 @@ import threading
 import traceback
 from contextlib import suppress
 from dataclasses import replace
-from typing import IO
+from multiprocessing.connection import Connection
 
 from pydantic import BaseModel
 from pydantic_core import to_json
 
 from epochal.app.collector import spare_the_collector
 from epochal.limits import MEBIBYTE, Limits, too_little_memory
-from epochal.problems import Cause, Problem
+from epochal.problems import Cause, Problem, TooLarge
 from epochal.tables import reading
 from epochal.tables.options import Reading, ReadOptions
 from epochal.tables.plain import read_plain
@@ -36,50 +36,41 @@ class Order(BaseModel):
 
 
 class Outcome(BaseModel):
-    status: int = 200
     cause: Cause | None = None
+    too_large: bool = False
     of_rows: Reading | None = None  # set if lines of JSON rows follow, and not a table
-
-
-def send(pipe: IO[bytes], *messages: bytes) -> None:
-    for message in messages:
-        pipe.write(len(message).to_bytes(8, "little"))
-        pipe.write(message)
-    pipe.flush()
-
-
-def receive(pipe: IO[bytes]) -> bytes:
-    size = int.from_bytes(prefix := pipe.read(8), "little")
-    if len(prefix) < 8 or len(message := pipe.read(size)) < size:
-        raise EOFError
-    return message
 
 
 def _serve() -> None:
     """The reader's life. It keeps listening as it works, to end at once if the API does."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     spare_the_collector()
-    with suppress(EOFError):
+    api = Connection(sys.stdin.fileno())
+    with suppress(EOFError, OSError):
         while True:
-            order = Order.model_validate_json(receive(sys.stdin.buffer))
+            order = Order.model_validate_json(api.recv_bytes())
             _cap_memory(sys.maxsize)
-            threading.Thread(target=_answer, args=(order, receive(sys.stdin.buffer))).start()
+            threading.Thread(target=_answer, args=(api, order, api.recv_bytes())).start()
     os._exit(0)
 
 
-def _answer(order: Order, data: bytes) -> None:
+def _answer(api: Connection, order: Order, data: bytes) -> None:
     overhead = BASE_BYTES + THREAD_BYTES * (os.cpu_count() or 1) + COPIES_OF_FILE * len(data)
     _cap_memory(order.limits.max_unpacked_bytes + overhead)
     try:
         outcome, table = _read(order, data)
     except (Problem, MemoryError) as error:
         problem = error if isinstance(error, Problem) else too_little_memory()
-        outcome, table = Outcome(status=problem.status, cause=Cause.model_validate(problem)), b""
+        outcome, table = (
+            Outcome(cause=Cause.model_validate(problem), too_large=isinstance(problem, TooLarge)),
+            b"",
+        )
     except BaseException:
         traceback.print_exc()
         os._exit(1)
-    with suppress(BrokenPipeError):
-        send(sys.stdout.buffer, outcome.model_dump_json().encode(), table)
+    with suppress(OSError):
+        api.send_bytes(outcome.model_dump_json().encode())
+        api.send_bytes(table)
 
 
 def _read(order: Order, data: bytes) -> tuple[Outcome, bytes]:

@@ -1,5 +1,6 @@
 from typing import Any
 
+import orjson
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
@@ -7,19 +8,29 @@ from epochal.app.datasets import store as datasets
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import json_content, request_body
 from epochal.app.http.requests import parse_json
-from epochal.app.jobs.inputs import referred_to_by
+from epochal.app.jobs import inputs, plans
+from epochal.app.jobs import store as jobs
+from epochal.app.models import store as models
+from epochal.app.references import referred_to_by
 from epochal.app.routes.models import Reference
-from epochal.evaluation.held_out import HeldOut, load_job
-from epochal.evaluation.report import Evaluation, evaluate, evaluate_held_out
+from epochal.evaluation.held_out import no_held_out_rows
+from epochal.evaluation.report import Evaluation
 from epochal.features.schema import Columns
 from epochal.inference.rows import columns_of_rows
+from epochal.kinds.brainjs.scoring import BrainjsEvaluation
+from epochal.model.document import TrainedModel
+from epochal.pipeline import evaluate, score_held_out
 from epochal.planning.selection import hints_of
 from epochal.problems import Problem
-from epochal.spec.job import check_one_source
+from epochal.spec.job import JobSpec, check_one_source
 from epochal.tables.inference import Hints
 from epochal.tables.layout import no_rows
 
 router = APIRouter(tags=["models"])
+
+
+class ModelEvaluation(BrainjsEvaluation):
+    model_id: str
 
 
 class EvaluateRequest(BaseModel, extra="forbid"):
@@ -30,7 +41,7 @@ class EvaluateRequest(BaseModel, extra="forbid"):
 
 @router.post(
     "/models/{ref}/evaluate",
-    response_model=Evaluation,
+    response_model=ModelEvaluation,
     openapi_extra=request_body(
         json_content(EvaluateRequest, dataset={"dataset": "ID"}, held_out={"held_out": True})
     ),
@@ -42,24 +53,38 @@ async def evaluate_model(ref: Reference, request: Request, services: Context) ->
 
 def _answer(services: Services, reference: str, body: bytes) -> Response:
     request = parse_json(EvaluateRequest, body)
-    score = _score_held_out if request.held_out else _score_given
-    evaluation = score(services, reference, request)
-    return Response(evaluation.model_dump_json(exclude_unset=True), media_type="application/json")
-
-
-def _score_held_out(services: Services, reference: str, request: EvaluateRequest) -> Evaluation:
-    if request.dataset is not None or request.data is not None:
+    if not request.held_out:
+        check_one_source(request.dataset, request.data)
+    elif request.dataset is not None or request.data is not None:
         detail = "`held_out` takes the place of `dataset` and `data`."
         raise Problem("conflicting_fields", detail, field="held_out")
     model_id, model = services.models.get(reference)
+    if request.held_out:
+        evaluation = _score_held_out(services, model_id, model)
+    else:
+        evaluation = _score_given(services, model, request)
+    answer = {"model_id": model_id} | evaluation.to_dict()
+    return Response(orjson.dumps(answer), media_type="application/json")
+
+
+def _score_held_out(services: Services, model_id: str, model: TrainedModel) -> Evaluation:
     with services.database.read() as connection:
-        job = load_job(connection, model_id, model, services.settings)
-    return evaluate_held_out(model_id, HeldOut.of(model, job))
+        if (job_id := models.get(connection, model_id).job_id) is None:
+            raise no_held_out_rows("it was imported, or its job was deleted")
+        try:
+            spec = JobSpec.model_validate(jobs.get(connection, job_id).spec)
+            # Its rows are all that is needed, so the model that it went on from may be gone.
+            spec = spec.model_copy(update={"from_model": None})
+            loaded = inputs.load(connection, spec, services.settings)
+        except Problem as problem:
+            if not problem.code.endswith("_not_found"):
+                raise
+            raise no_held_out_rows("its job, or what that job used, was deleted") from problem
+        plan = plans.read(connection, job_id)
+    return score_held_out(model, loaded, plan)
 
 
-def _score_given(services: Services, reference: str, request: EvaluateRequest) -> Evaluation:
-    check_one_source(request.dataset, request.data)
-    model_id, model = services.models.get(reference)
+def _score_given(services: Services, model: TrainedModel, request: EvaluateRequest) -> Evaluation:
     columns: Columns
     if request.dataset is not None:
         with services.database.read() as connection, referred_to_by("dataset"):
@@ -70,4 +95,4 @@ def _score_given(services: Services, reference: str, request: EvaluateRequest) -
         columns, hints = columns_of_rows(request.data, schema, services.settings), Hints()
     else:
         raise no_rows()
-    return evaluate(model_id, model, columns, hints, services.settings)
+    return evaluate(model, columns, hints, services.settings)

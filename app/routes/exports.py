@@ -1,6 +1,4 @@
-from collections.abc import Callable
-from importlib.util import find_spec
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
@@ -9,45 +7,19 @@ from epochal.app.http.context import Context, Services
 from epochal.app.models import store
 from epochal.app.routes.models import Reference
 from epochal.formats import schema
-from epochal.formats.brainjs import exporting
-from epochal.formats.javascript import module
-from epochal.model.document import TrainedModel
-from epochal.problems import Problem
+from epochal.formats.writing import BYTES, JSON, SCRIPT, WRITERS, Writer
+from epochal.interface import ExportFormat
 
 router = APIRouter(tags=["models"])
-
-Format = Literal["json", "brainjs", "onnx", "javascript"]
-
-_JSON, _BYTES, _SCRIPT = "application/json", "application/octet-stream", "text/javascript"
-
-
-class _Writer(NamedTuple):
-    suffix: str
-    media_type: str
-    write: Callable[[TrainedModel, str], bytes]
 
 
 class _SchemaResponse(JSONResponse):
     media_type = "application/schema+json"
 
 
-def _write_onnx(model: TrainedModel, model_id: str) -> bytes:
-    if find_spec("onnx") is None:
-        detail = "The server needs the `onnx` extra for this format: pip install 'epochal[onnx]'."
-        raise Problem("missing_extra", detail, field="format")
-    from epochal.formats.onnx.model import write
-
-    return write(model, model_id)
-
-
-_WRITERS = {
-    "brainjs": _Writer("brainjs.json", _JSON, lambda model, _: exporting.write(model)),
-    "onnx": _Writer("onnx", _BYTES, _write_onnx),
-    "javascript": _Writer("mjs", _SCRIPT, module.write),
-}
 _FILES = {
-    _BYTES: {"schema": {"type": "string", "format": "binary"}},
-    _SCRIPT: {"schema": {"type": "string"}},
+    BYTES: {"schema": {"type": "string", "format": "binary"}},
+    SCRIPT: {"schema": {"type": "string"}},
 }
 
 
@@ -58,14 +30,14 @@ async def export_model(
     ref: Reference,
     services: Context,
     format: Annotated[
-        Format, Query(description="`POST /models` takes `json` and `brainjs` back")
+        ExportFormat, Query(description="`POST /models` takes `json` and `brainjs` back")
     ] = "json",
 ) -> Response:
     """The whole model as a file that answers as `/predict` does, or the reason why none would."""
     if format != "json":
-        return await services.compute(_converted, services, ref, _WRITERS[format])
+        return await services.compute(_converted, services, ref, WRITERS[format])
     model_id = await services.read(store.resolve, ref)
-    return _file(await services.read(store.read_json, model_id), f"{model_id}.json", _JSON)
+    return _file(await services.read(store.read_json, model_id), f"{model_id}.json", JSON)
 
 
 @router.get("/schemas/model.json", response_class=_SchemaResponse)
@@ -74,7 +46,7 @@ def get_model_schema() -> dict[str, Any]:
     return schema.of_model_file()
 
 
-def _converted(services: Services, ref: str, writer: _Writer) -> Response:
+def _converted(services: Services, ref: str, writer: Writer) -> Response:
     model_id, model = services.models.get(ref)
     return _file(writer.write(model, model_id), f"{model_id}.{writer.suffix}", writer.media_type)
 

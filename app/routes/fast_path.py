@@ -1,11 +1,13 @@
 """Answers a few rows for a loaded model on the event loop: no FastAPI, no SQL and no thread."""
 
+import logging
 import re
 
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from epochal.app.http.requests import json_length, parse_json
+from epochal.app.metrics.requests import FAST_PATH_FAULTS
 from epochal.app.open_inference import replies
 from epochal.app.predict.bodies import PredictRequest
 from epochal.app.predict.cache import ModelCache
@@ -13,10 +15,14 @@ from epochal.app.predict.micro_batching import MicroBatcher
 from epochal.app.predict.served import Served
 from epochal.json_limits import check_json
 from epochal.limits import Limits
+from epochal.problems import Problem
 from gpu_engine import WouldBlock
+
+log = logging.getLogger(__name__)
 
 _MOST_BODY_BYTES = 2**15
 _JSON = (b"content-type", b"application/json")
+_OTHER_MEDIA = re.compile(rb"text/csv|multipart/|\.arrow\.", re.IGNORECASE)
 _INFER = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
 
 Headers = list[tuple[bytes, bytes]]
@@ -46,7 +52,10 @@ class FastPath:
                 headers, reply = self._infer(scope, body, infer[1], infer[2])
             else:
                 headers, reply = await self._predict(scope, body)
-        except Exception:  # the route meets the same fault, and reports it
+        except Exception as error:  # the route meets a request's own fault again, and reports it
+            if not isinstance(error, Problem | WouldBlock):
+                FAST_PATH_FAULTS.inc()
+                log.exception("the fast path failed, so the route answers")
 
             async def receive_again() -> Message:
                 return messages.pop(0) if messages else await receive()
@@ -82,15 +91,13 @@ class FastPath:
 
 
 def _is_small_json(scope: Scope) -> bool:
-    """As on the route, a body counts as JSON unless it is declared to be a file."""
+    """As on the route, a body counts as JSON unless it, or the answer, is to be a file."""
     if scope["method"] != "POST" or scope["query_string"]:
         return False
     is_small = False
     for name, value in scope["headers"]:
         if name == b"content-length":
             is_small = int(value) <= _MOST_BODY_BYTES
-        elif name in (b"accept", b"content-type"):
-            media = value.lower()
-            if media.find(b"text/csv") >= 0 or media.find(b"multipart/") >= 0:
-                return False
+        elif name in (b"accept", b"content-type") and _OTHER_MEDIA.search(value):
+            return False
     return is_small

@@ -12,12 +12,12 @@ from epochal.app.database.pages import Page
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import json_content, request_body
 from epochal.app.http.requests import parse_json
-from epochal.app.jobs import curve, store, submission, transitions
+from epochal.app.jobs import curve, folds, store, submission, transitions
 from epochal.app.jobs.curve import Curve
 from epochal.app.jobs.store import JobFilter, JobView
-from epochal.app.jobs.transitions import UNFINISHED, Status
+from epochal.app.status import UNFINISHED, Status
+from epochal.kinds import kind_of_job
 from epochal.problems import Problem
-from epochal.spec.brainjs import BrainjsOptions
 from epochal.spec.job import JobSpec
 
 router = APIRouter(tags=["jobs"])
@@ -26,6 +26,7 @@ MAX_WAIT_SECONDS = 3600
 QUICK_POLL_SECONDS, SLOW_POLL_SECONDS = 0.03, 0.25
 EVENT_POLL_SECONDS = 0.2
 DEFAULT_MAX_POINTS = 2000
+FOLDS_OFFERED_AT_ONCE = 4  # the reconciler offers the rest within a second
 
 Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the end")]
 IdempotencyKey = Annotated[
@@ -108,9 +109,9 @@ async def get_curve(
     max_points: Annotated[int, Query(ge=2)] = DEFAULT_MAX_POINTS,
 ) -> Response:
     """The training and validation loss of each epoch so far, evenly thinned above `max_points`."""
-    options = (await services.read(store.get, id)).spec.get("brainjs")
-    brainjs = options and BrainjsOptions.model_validate(options)
-    plain = await services.read(curve.read_plain, id, max_points=max_points, brainjs=brainjs)
+    spec = JobSpec.model_validate((await services.read(store.get, id)).spec)
+    periods = kind_of_job(spec).curve_periods(spec)
+    plain = await services.read(curve.read_plain, id, max_points=max_points, periods=periods)
     return Response(orjson.dumps(plain), media_type="application/json")
 
 
@@ -168,8 +169,10 @@ def _submit(services: Services, body: bytes, idempotency_key: str | None) -> Job
     job_id = submission.submit(services.database, spec, services.settings, idempotency_key)
     with services.database.read() as connection:
         job = store.get(connection, job_id)
-        folds = store.page(connection, JobFilter(parent=job_id)).items if spec.folds else []
-    for first in reversed(folds or [job]):
-        if services.queue and first.status is Status.QUEUED:
-            services.queue.offer(first.id, first.spec["device"])
+        ready = [job_id] if job.status is Status.QUEUED else []
+        if spec.folds:
+            ready = folds.first_ids(connection, job_id, FOLDS_OFFERED_AT_ONCE)
+    if services.queue:
+        for ready_id in ready:
+            services.queue.offer(ready_id, job.spec["device"])
     return job

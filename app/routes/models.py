@@ -13,7 +13,6 @@ from epochal.app.models import store
 from epochal.app.models.names import check_name
 from epochal.app.models.store import ModelView
 from epochal.formats.reading import read_model
-from epochal.problems import Notice
 
 router = APIRouter(tags=["models"])
 
@@ -24,10 +23,6 @@ Reference = Annotated[
 
 class ModelFilter(PageRequest):
     name: str | None = Field(None, description="Only the versions of this name")
-
-
-class ImportedModel(ModelView):
-    warnings: list[Notice]
 
 
 class ServingChoice(BaseModel, extra="forbid"):
@@ -44,7 +39,7 @@ async def import_model(
     as_written: Annotated[
         bool, Query(description="Keep `leaky-relu` in a model from brain.js's GPU class")
     ] = False,
-) -> ImportedModel:
+) -> ModelView:
     """Store a model that was exported as JSON, by Epochal or by brain.js."""
     check_name(name)
     upload = await read_upload(request)
@@ -83,14 +78,13 @@ def delete_model(ref: Reference, services: Context) -> None:
 
 def _import(
     services: Services, data: bytes, name: str | None, promote: bool, as_written: bool
-) -> ImportedModel:
-    model, warnings = read_model(data, services.settings, as_written)
+) -> ModelView:
+    model = read_model(data, services.settings, as_written)
     summary = model.describe()
     services.settings.check_layers(len(summary.layers))
     database = services.database
     with blobs.staged(database, model.to_json()) as blob_id, database.write() as connection:
-        stored = store.add(connection, summary, blob_id, name=name, promote=promote)
-    return ImportedModel(**dict(stored), warnings=warnings)
+        return store.add(connection, summary, blob_id, name=name, promote=promote)
 
 
 def _set_serving(services: Services, name: str, body: bytes) -> ModelView:

@@ -18,7 +18,8 @@ from epochal.app.open_inference.messages import (
 )
 from epochal.app.routes.health import check_readiness
 from epochal.app.routes.predict import off_the_loop
-from epochal.model.tensors import input_tensors, output_tensors
+from epochal.kinds import kind_of_model
+from epochal.model.tensors import input_tensors
 
 router = APIRouter(tags=["open inference protocol"])
 
@@ -105,7 +106,7 @@ async def _describe(services: Services, name: str, version: str | None) -> Model
         versions=list(map(str, await services.read(store.versions, name))),
         platform=PLATFORM,
         inputs=input_tensors(file),
-        outputs=output_tensors(file),
+        outputs=kind_of_model(file).output_tensors(file),
     )
 
 

@@ -17,17 +17,18 @@ from epochal.app.http.requests import (
     parse_json,
     read_upload,
 )
-from epochal.app.predict.bodies import Predictions, PredictRequest, to_json
+from epochal.app.predict.bodies import Predictions, PredictRequest, to_arrow, to_json
 from epochal.app.predict.served import Served
-from epochal.inference.answers import Answer, predict_file, predict_rows, row_count, to_csv
-from epochal.kinds.forecast.answers import Forecast
+from epochal.app.readers.pool import read_to_predict
+from epochal.inference.answers import Answer
+from epochal.pipeline import predict_cells, predict_rows
 from epochal.problems import Problem
 
 router = APIRouter(tags=["predict"])
 
 Result = TypeVar("Result")
 
-CSV = "text/csv"
+CSV, ARROW = "text/csv", "application/vnd.apache.arrow.stream"
 ROWS_REQUEST = re.compile(rb'\s*{\s*("model"\s*:\s*"[^"]*"\s*,\s*)?"inputs"\s*:\s*\[')
 
 
@@ -49,8 +50,9 @@ PREDICT_BODY = (
 async def predict(
     parameters: Annotated[PredictParameters, Query()], request: Request, services: Context
 ) -> Response:
-    """Answer for JSON rows or, with `?model=`, for a file. `Accept: text/csv` gives CSV."""
-    render = _as_csv if CSV in request.headers.get("accept", "").lower() else _as_json
+    """Answer for JSON rows or, with `?model=`, for a file. `Accept` may ask for CSV or Arrow."""
+    accepted = request.headers.get("accept", "").lower()
+    render = _as_csv if CSV in accepted else _as_arrow if ARROW in accepted else _as_json
     if parameters.model is not None:
         upload = await read_upload(request, parameters.filename)
         size = len(upload.data)
@@ -62,7 +64,7 @@ async def predict(
         size = len(body := await request.body())
         ask = partial(_answer_rows, services, body)
     served, answer = await off_the_loop(services, size, ask)
-    request.scope["rows"] = row_count(answer)
+    request.scope["rows"] = len(answer)
     return await off_the_loop(services, size, partial(render, served, answer))
 
 
@@ -73,7 +75,7 @@ async def off_the_loop(services: Services, body_bytes: int, task: Callable[[], R
     return await run_in_threadpool(task)
 
 
-def _answer_rows(services: Services, body: bytes) -> tuple[Served, Answer | Forecast]:
+def _answer_rows(services: Services, body: bytes) -> tuple[Served, Answer]:
     question = parse_json(PredictRequest, body)
     served = services.models.find(question.model)
     return served, predict_rows(served.model, question.inputs, services.settings)
@@ -81,21 +83,27 @@ def _answer_rows(services: Services, body: bytes) -> tuple[Served, Answer | Fore
 
 def _answer_file(
     services: Services, reference: str, upload: Upload, parameters: FileParameters
-) -> tuple[Served, Answer | Forecast]:
+) -> tuple[Served, Answer]:
     if upload.filename is None and ROWS_REQUEST.match(upload.data):
         detail = 'With ?model= the body is a file. Send rows as {"model": ..., "inputs": [...]}.'
         raise Problem("invalid_request", detail, field="model")
     served = services.models.find(reference)
     options, limits = parameters.read_options(), services.settings
     with upload.explained():
-        return served, predict_file(served.model, upload.data, upload.filename, options, limits)
+        numbers = {each.name for each in served.model.file.input_schema if each.type == "number"}
+        cells = read_to_predict(upload.data, upload.filename, options, limits, numbers)
+        return served, predict_cells(served.model, cells, options, limits)
 
 
-def _as_json(served: Served, answer: Answer | Forecast) -> Response:
+def _as_json(served: Served, answer: Answer) -> Response:
     return Response(to_json(served, answer), media_type="application/json")
 
 
-def _as_csv(served: Served, answer: Answer | Forecast) -> Response:
+def _as_arrow(served: Served, answer: Answer) -> Response:
+    return Response(to_arrow(served, answer), media_type=ARROW)
+
+
+def _as_csv(served: Served, answer: Answer) -> Response:
     codes = ", ".join(dict.fromkeys(warning.code for warning in answer.warnings))
     headers = {"Epochal-Model-Id": served.id} | ({"Epochal-Warnings": codes} if codes else {})
-    return Response(to_csv(served.model, answer), media_type=CSV, headers=headers)
+    return Response(answer.to_csv(), media_type=CSV, headers=headers)

@@ -11,13 +11,13 @@ from epochal.app.http.openapi import json_content, request_body
 from epochal.app.http.requests import parse_json
 from epochal.app.ids import new_id
 from epochal.app.jobs import submission
-from epochal.app.jobs.transitions import Status
 from epochal.app.routes.jobs import IdempotencyKey, Wait, wait_for_end
+from epochal.app.status import Status
 from epochal.app.sweeps import store
 from epochal.app.sweeps.planning import plan_sweep
 from epochal.app.sweeps.spec import SweepRequest
 from epochal.app.sweeps.store import SweepFilter, SweepSummary, SweepView
-from epochal.planning.planner import Plan
+from epochal.planning.plan import Plan
 
 router = APIRouter(tags=["sweeps"])
 

@@ -17,10 +17,10 @@ from epochal.app.fleet.store import ACCEPTS
 from epochal.app.jobs import store as jobs
 from epochal.app.jobs import transitions
 from epochal.app.jobs.submission import add_job
-from epochal.app.jobs.transitions import UNFINISHED, Status
 from epochal.app.models import promotion
 from epochal.app.models import store as models
-from epochal.app.sweeps import marks, store
+from epochal.app.status import UNFINISHED, Status
+from epochal.app.sweeps import intermediate_values, store
 from epochal.app.sweeps.spec import SweepSpec, trial_of
 from epochal.app.sweeps.store import Trial
 from epochal.limits import Limits
@@ -82,32 +82,42 @@ class _Sweep:
         """Note how far the trial has come, and prune it, or settle it if its job has ended."""
         with self.database.read() as connection:
             job = jobs.get(connection, str(trial.job_id))
-            is_news = self.spec.prune and marks.due(job) > len(trial.marks)
-            noted = marks.read(connection, job) if is_news else None
+            is_news = self.spec.prune and intermediate_values.due(job) > len(
+                trial.intermediate_values
+            )
+            noted = intermediate_values.read(connection, job) if is_news else None
         has_ended = job.status not in UNFINISHED
         if not (noted or has_ended):
             return
-        is_pruned = bool(noted and marks.has_far_to_go(job) and self._is_hopeless(noted))
+        is_pruned = bool(
+            noted and intermediate_values.has_far_to_go(job) and self._is_hopeless(noted)
+        )
         with self.database.write() as connection:
             if not store.hold(connection, self.id):
                 return
             if noted:
-                store.update_trial(connection, self.id, trial.number, **noted._asdict())
+                store.update_trial(
+                    connection,
+                    self.id,
+                    trial.number,
+                    loss_scale=noted.loss_scale,
+                    intermediate_values=noted.losses,
+                )
             if has_ended:
                 store.settle(connection, self.id, self.spec.metric, trial)
             elif is_pruned and transitions.cancel(connection, job.id):
                 store.update_trial(connection, self.id, trial.number, outcome="pruned")
                 log.info("%s: trial %d pruned", self.id, trial.number)
 
-    def _is_hopeless(self, noted: marks.Marks) -> bool:
+    def _is_hopeless(self, noted: intermediate_values.IntermediateValues) -> bool:
         from epochal.app.sweeps import search
 
         finished = [
-            trial.marks
+            trial.intermediate_values
             for trial in self._trials()
             if trial.outcome == Status.SUCCEEDED and trial.loss_scale == noted.loss_scale
         ]
-        return search.is_hopeless(noted.marks, finished)
+        return search.is_hopeless(noted.losses, finished)
 
     def _add_trial(self, known: list[Trial]) -> bool:
         """Whether the sweep has the next trial now, be it this one or another worker's."""
@@ -120,7 +130,9 @@ class _Sweep:
                 return False
             is_taken = select(trials).where(trials.c.sweep_id == self.id, trials.c.number == number)
             if not connection.execute(is_taken).first():
-                row = insert(trials).values(sweep_id=self.id, number=number, point=point, marks=[])
+                row = insert(trials).values(
+                    sweep_id=self.id, number=number, point=point, intermediate_values=[]
+                )
                 if isinstance(job, Cause):
                     connection.execute(row.values(outcome=Status.FAILED, error=job))
                 else:

@@ -18,7 +18,7 @@ from epochal.app.sweeps.spec import (
     value_at,
     with_params,
 )
-from epochal.planning.planner import Plan
+from epochal.planning.plan import Plan
 from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec
 from epochal.spec.validation import validate
@@ -74,10 +74,8 @@ def _check_paths(space: dict[str, Dimension], job: JobSpec) -> None:
         return Problem("conflicting_fields", detail, field=f"space.{path}")
 
     for path in space:
-        if (root := path.partition(".")[0]) in (
-            ("network", "training") if job.brainjs else ("brainjs",)
-        ):
-            kind = "a" if job.brainjs else "no"
+        if (root := path.partition(".")[0]) in job.unused_fields:
+            kind = "no" if root == "brainjs" else "a"
             raise refuse(path, f"This is {kind} `brainjs` job, so it has no `{root}` to sweep.")
     for path, other in permutations(space, 2):
         if _is_within(path, other):
@@ -108,7 +106,7 @@ def _common_job(request: SweepRequest, planned: JobSpec) -> dict[str, Any]:
         job = request.job.model_dump(mode="json", exclude_unset=True, exclude={"data"})
         job = with_params(job, fixed_in(resolved))
     may_move_rows = steers or _sweeps_any(paths, ["training.seed", "training.members"])
-    if may_move_rows and not planned.brainjs and planned.training.split_seed is None:
+    if may_move_rows and "training" in resolved and planned.training.split_seed is None:
         job = with_params(job, {"training.split_seed": planned.training.seed})
     return job
 
@@ -156,9 +154,11 @@ def _as_read(path: str, value: Any, job: dict[str, Any], contexts: list[dict[str
 
 def _metric(request: SweepRequest, plan: Plan, warnings: list[Notice]) -> Metric:
     known = _METRICS[plan.objective.task]
-    if not (plan.validation_rows or plan.member_masks or plan.spec.folds):
+    if not (plan.spec.training.validation or plan.spec.folds):
         known = ("error",)
-        advice = "Give the job `folds`" + ("" if plan.spec.brainjs else " or a `validation` share")
+        advice = "Give the job `folds`"
+        if "training" not in plan.spec.unused_fields:
+            advice += " or a `validation` share"
         if _sweeps_any(request.space, _SCALING_THE_ERROR):
             detail = (
                 "The job holds no rows out, and this space changes the units of its training "

@@ -66,10 +66,10 @@ def _next_in_grid(spec: SweepSpec, point: Point) -> Point:
     return point
 
 
-def is_hopeless(marks: Sequence[float], finished: Sequence[Sequence[float]]) -> bool:
-    """Marks are a trial's lowest losses so far, after each equal part of its epochs."""
+def is_hopeless(losses: Sequence[float], finished: Sequence[Sequence[float]]) -> bool:
+    """Each sequence is a trial's lowest loss after each equal part of its epochs."""
     study = optuna.create_study()
     for own in finished:
         study.add_trial(create_trial(value=own[-1], intermediate_values=dict(enumerate(own, 1))))
-    running = create_trial(state=TrialState.RUNNING, intermediate_values=dict(enumerate(marks, 1)))
+    running = create_trial(state=TrialState.RUNNING, intermediate_values=dict(enumerate(losses, 1)))
     return _PRUNER.prune(study, running)

@@ -13,7 +13,7 @@ from epochal.app.database.schema import jobs, sweeps, trials
 from epochal.app.fleet import store as fleet
 from epochal.app.jobs import store as job_store
 from epochal.app.jobs import transitions
-from epochal.app.jobs.transitions import UNFINISHED, Status
+from epochal.app.status import UNFINISHED, Status
 from epochal.app.sweeps.spec import Metric, Point, SweepSpec
 from epochal.problems import Cause, Notice, Problem
 
@@ -29,7 +29,7 @@ class Trial:
     job_id: str | None
     job_status: str | None
     loss_scale: str | None
-    marks: list[float]
+    intermediate_values: list[float]
     outcome: str | None
     score: float | None
     model_id: str | None
@@ -168,7 +168,7 @@ def stop(connection: Connection, sweep_id: str, problem: Problem | None = None) 
 def remove(connection: Connection, sweep_id: str) -> None:
     if (status := _row(connection, sweep_id)["status"]) in UNFINISHED:
         detail = f"The sweep is {status}. Cancel it first, with POST /sweeps/{sweep_id}/cancel."
-        raise Problem("sweep_unfinished", detail, status=409)
+        raise Problem("sweep_unfinished", detail)
     connection.execute(delete(sweeps).where(sweeps.c.id == sweep_id))
     job_store.remove_with_folds(connection, jobs.c.sweep_id == sweep_id)
 
@@ -176,7 +176,7 @@ def remove(connection: Connection, sweep_id: str) -> None:
 def _row(connection: Connection, sweep_id: str) -> RowMapping:
     row = connection.execute(select(sweeps).where(sweeps.c.id == sweep_id)).mappings().first()
     if row is None:
-        raise Problem("sweep_not_found", f"No sweep has the id {sweep_id!r}.", status=404)
+        raise Problem("sweep_not_found", f"No sweep has the id {sweep_id!r}.")
     return row
 
 

@@ -126,6 +126,11 @@ class Preprocessing(Definition):
     def shapes(self) -> dict[str, Shape]:
         return {each.name: each.shape for each in self.inputs}
 
+    @property
+    def width(self) -> int:
+        """How many numbers a row has once encoded, counting one step of each sequence."""
+        return _width(self.shapes)
+
     def input_of(self, column: str) -> Input | None:
         """The input that is this array column alone."""
         return next((i for i in self.inputs if i.tensor and i.tensor.column == column), None)
@@ -150,7 +155,7 @@ class Preprocessing(Definition):
 
     @cached_property
     def _fixed_width(self) -> int | None:
-        return None if any(None in shape for shape in self.shapes.values()) else _width(self.shapes)
+        return None if any(None in shape for shape in self.shapes.values()) else self.width
 
     def check(self, columns: Columns) -> list[Notice]:
         encoders = (encoder for each in self.inputs if not each.shaped for encoder in each.encoders)

@@ -1,6 +1,6 @@
 """The columns that a model reads, and binding other data's columns to them."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,9 +10,10 @@ from pydantic import PositiveInt
 from epochal.problems import Problem
 from epochal.tables.columns import NO_KEY, Array, Arrays, Column, ColumnType, Keyed, Scalars
 from epochal.tables.inference import Hints, read_together, retype
+from epochal.tables.matching import require_columns
 from epochal.tables.options import PLAIN, Notation
 from epochal.tables.plain import read_plain
-from epochal.tables.spelling import label_key, nearest, quote
+from epochal.tables.spelling import quote
 from gpu_engine import Definition
 
 Columns = Mapping[str, Column]
@@ -63,36 +64,13 @@ def side_by_side(columns: Columns, names: list[str]) -> Array:
     return np.array([scalars(columns, name).numbers() for name in names]).T
 
 
-def find_name(name: str, names: Collection[str]) -> str | None:
-    """Find a column by its name or else, if only one fits, in another case or spacing."""
-    if name in names:
-        return name
-    key = label_key(name)
-    matches = [other for other in names if label_key(other) == key]
-    return matches[0] if len(matches) == 1 else None
-
-
-def absent(name: str, names: Collection[str], row: int | None = None) -> Problem:
-    where = "The data" if row is None else f"Row {row}"
-    return Problem(
-        "missing_column",
-        f"{where} has no column {quote(name)}, which the model needs (a value may be null). "
-        f"{nearest(name, names)}".strip(),
-        row=row,
-        column=name,
-    )
-
-
 def bind(schema: Sequence[ColumnSchema], columns: Columns, hints: Hints) -> dict[str, Column]:
     """Return the model's columns, each read as the model's type, under the model's names."""
-    found = []
-    for wanted in schema:
-        if (name := find_name(wanted.name, columns)) is None:
-            raise absent(wanted.name, columns.keys() - {other.name for other in schema})
-        found.append((columns[name], wanted))
+    names = require_columns([wanted.name for wanted in schema], columns)
+    found = [(columns[names[wanted.name]], wanted) for wanted in schema]
     numbers = [column for column, wanted in found if wanted.type == "number"]
     plain = read_plain(numbers, hints.options.decimal)  # together, which spares a wide table
-    readers = [partial(_conform, plain.get(own.name, own), wanted) for own, wanted in found]
+    readers = [partial(_conform, plain.get(given.name, given), wanted) for given, wanted in found]
     bound = read_together(readers, hints)
     return {wanted.name: column for wanted, column in zip(schema, bound, strict=True)}
 

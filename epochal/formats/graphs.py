@@ -9,6 +9,7 @@ import numpy as np
 
 from epochal.formats import features
 from epochal.formats.values import STEPS, CannotExport, Times
+from epochal.kinds import kind_of_model
 from epochal.model.document import TrainedModel
 from gpu_engine import Model
 from gpu_engine.definition.scope import LoweringContext
@@ -36,7 +37,7 @@ class Graphs:
     def of(cls, model: TrainedModel, target: str) -> Self:
         """`target` names the format in a refusal."""
         file = model.file
-        if file.forecaster:
+        if not kind_of_model(file).answers_each_row:
             raise CannotExport(target, "it makes windows of a series")
         output, context = _for_any_length(model.network, target)
         leading = output.shape[: 2 if file.per_step else 1]

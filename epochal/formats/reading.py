@@ -5,15 +5,12 @@ from epochal.json_limits import check_json
 from epochal.limits import Limits
 from epochal.model import foreign
 from epochal.model.document import TrainedModel, parse_document
-from epochal.problems import Notice
 
 
-def read_model(
-    data: bytes, limits: Limits, as_written: bool = False
-) -> tuple[TrainedModel, list[Notice]]:
+def read_model(data: bytes, limits: Limits, as_written: bool = False) -> TrainedModel:
     foreign.refuse_by_beginning(data)
     check_json(data, limits)
     document = parse_document(data)
     if importing.is_brainjs(document):
         return importing.read(document, as_written, limits)
-    return TrainedModel.from_document(document, limits), []
+    return TrainedModel.from_document(document, limits)

@@ -6,11 +6,12 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from epochal.features.schema import Block, Columns, ColumnSchema, absent, bind, find_name
+from epochal.features.schema import Block, Columns, ColumnSchema, bind
 from epochal.limits import Limits
 from epochal.problems import Problem
 from epochal.tables.columns import Array, Arrays, Column
 from epochal.tables.inference import Hints
+from epochal.tables.matching import find_name, require_columns
 from epochal.tables.records import with_members
 from epochal.tables.spelling import quote
 from epochal.tables.values import from_values, plain_numbers
@@ -25,6 +26,7 @@ class RowReader:
 
     def __init__(self, schema: list[ColumnSchema]) -> None:
         self._schema = schema
+        self._names = [column.name for column in schema]
         numbers = [column.name for column in schema if column.type == "number"]
         self._places = {name: at for at, name in enumerate(numbers)}
         self._others = [column for column in schema if column.type != "number"]
@@ -59,8 +61,7 @@ class RowReader:
                 labels_only and not all(map(_holds_labels, unread))
             ):
                 raise WouldBlock
-            given = {each.name: _column(rows, each.name, self._schema, limits) for each in unread}
-            columns |= bind(unread, given, hints)
+            columns |= bind(unread, _columns(rows, unread, self._names, limits), hints)
         return columns if numbers is None else Block(self._places, numbers, columns)
 
     def _plain_numbers(self, rows: list[Any]) -> Array | None:
@@ -101,11 +102,18 @@ def columns_of_rows(
     rows: list[Any], schema: list[ColumnSchema], limits: Limits
 ) -> dict[str, Column]:
     """The columns as the rows have them, before they are bound."""
-    return {wanted.name: _column(rows, wanted.name, schema, limits) for wanted in schema}
+    return _columns(rows, schema, [column.name for column in schema], limits)
 
 
-def _column(rows: list[Any], name: str, schema: list[ColumnSchema], limits: Limits) -> Column:
-    return from_values(name, _cells(rows, name, schema), limits)
+def _columns(
+    rows: list[Any], wanted: list[ColumnSchema], all_names: list[str], limits: Limits
+) -> dict[str, Column]:
+    try:
+        cells = {column.name: [row[column.name] for row in rows] for column in wanted}
+    except (KeyError, TypeError):
+        rows = _renamed(rows, all_names)
+        cells = {column.name: [row[column.name] for row in rows] for column in wanted}
+    return {name: from_values(name, values, limits) for name, values in cells.items()}
 
 
 def _is_bare(row: Any, column: ColumnSchema) -> bool:
@@ -118,23 +126,20 @@ def _is_bare(row: Any, column: ColumnSchema) -> bool:
     return name is None or not isinstance(row[name], dict | None)
 
 
-def _cells(rows: list[Any], name: str, schema: list[ColumnSchema]) -> list[Any]:
-    try:
-        return [row[name] for row in rows]
-    except (KeyError, TypeError):
-        pass
-    cells, key = [], name
-    for at, row in enumerate(rows, 1):
+def _renamed(rows: list[Any], names: list[str]) -> list[dict[str, Any]]:
+    """The rows under the model's column names. Rows with the same keys are matched once."""
+    depth = max(name.count(".") for name in names)
+    matches: dict[tuple[str, ...], dict[str, str]] = {}
+    renamed = []
+    for number, row in enumerate(rows, 1):
         if not isinstance(row, dict):
-            names = ", ".join(quote(column.name) for column in schema[:20])
-            detail = f"Row {at} is {quote(row)}. Each row must be an object of columns: {names}."
-            raise Problem("invalid_row", detail, row=at)
-        if key not in row and "." in name:
-            row = with_members(row, name.count("."))
-        if key not in row:
-            others = [own for own in row if all(own != column.name for column in schema)]
-            if (found := name if name in row else find_name(name, others)) is None:
-                raise absent(name, others, at)
-            key = found
-        cells.append(row[key])
-    return cells
+            listed = ", ".join(map(quote, names[:20]))
+            detail = (
+                f"Row {number} is {quote(row)}. Each row must be an object of columns: {listed}."
+            )
+            raise Problem("invalid_row", detail, row=number)
+        row = with_members(row, depth) if depth else row
+        if (keys := tuple(row)) not in matches:
+            matches[keys] = require_columns(names, row, number)
+        renamed.append({name: row[key] for name, key in matches[keys].items()})
+    return renamed

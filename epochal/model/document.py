@@ -3,7 +3,7 @@
 import math
 from codecs import BOM_UTF8
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from epochal.features.schema import ColumnSchema
 from epochal.features.targets import Classes, Label, Target, Task, decode
 from epochal.limits import Limits
 from epochal.model import foreign
-from epochal.problems import Problem
+from epochal.problems import Notice, Problem
 from epochal.series.forecaster import Forecaster
 from epochal.spec.brainjs import BrainjsOptions
 from epochal.spec.job import MAX_MEMBERS, Preprocess, TrainingSpec
@@ -32,11 +32,12 @@ from gpu_engine import (
     Model,
     ModelDocument,
     Summary,
+    ensemble_mean,
     summarize,
 )
 
 FORMAT = "epochal-model"
-VERSION = 1
+VERSION = 2
 _LISTED = 100
 
 _Schema = TypeVar("_Schema", bound=BaseModel)
@@ -46,7 +47,7 @@ class ModelFile(Definition):
     """The stored format, described in docs/model-format.md."""
 
     format: Literal["epochal-model"] = "epochal-model"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     task: Task
     preprocess: Preprocess
     bins: NonNegativeInt = 0
@@ -57,6 +58,7 @@ class ModelFile(Definition):
     training: TrainingSpec
     brainjs: BrainjsOptions | None = None
     metrics: dict[str, Any]
+    warnings: list[Notice] = Field([], description="From reading its data, and from training.")
     networks: list[ModelDocument] = Field(min_length=1, max_length=MAX_MEMBERS)
 
     @property
@@ -93,6 +95,7 @@ class ModelSummary(BaseModel):
     parameters: int = Field(description="Of each member.")
     members: int = Field(1, description="How many such networks are averaged.")
     metrics: dict[str, Any]
+    warnings: list[Notice] = Field([], description="From reading its data, and from training.")
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,10 @@ class TrainedModel:
     @property
     def network(self) -> Model:
         return self.members[0]
+
+    def with_fields(self, **fields: Any) -> Self:
+        """A copy in which these fields of the file are changed."""
+        return replace(self, file=self.file.model_copy(update=fields))
 
     def to_json(self) -> bytes:
         return self.file.model_dump_json().encode()
@@ -140,11 +147,11 @@ class TrainedModel:
         outputs = math.prod(size or 0 for size in shape)
         if outputs != sum(target.outputs for target in file.targets):
             raise damaged(f"the network's {outputs} outputs do not fit the targets", "targets")
-        if (own := file.forecaster) and (
+        if (forecaster := file.forecaster) and (
             [(column.name, column.shape) for column in file.preprocessing.columns]
-            not in ([("input", (own.window,))], [("input", (own.window, 1))])
+            not in ([("input", (forecaster.window,))], [("input", (forecaster.window, 1))])
             or [(target.type, target.outputs) for target in file.targets]
-            != [("values", own.horizon)]
+            != [("values", forecaster.horizon)]
         ):
             raise damaged("its window and horizon do not fit its network", "forecaster")
         if (options := file.brainjs) and (
@@ -169,7 +176,7 @@ class TrainedModel:
         return self.decode(outputs, examples)
 
     def _mean_output(self, examples: Examples) -> Array:
-        return np.asarray(sum(each.predict(examples) for each in self.members) / len(self.members))
+        return ensemble_mean(member.predict(examples) for member in self.members)
 
     def decode(self, outputs: Array, examples: Examples) -> list[Array]:
         file = self.file
@@ -204,6 +211,7 @@ class TrainedModel:
             parameters=summary.parameters,
             members=len(self.members),
             metrics=file.metrics,
+            warnings=file.warnings,
         )
 
 

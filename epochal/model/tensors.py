@@ -6,12 +6,14 @@ a missing number, and the empty string a missing label.
 
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel
 
 from epochal.features.encoders import Keys
 from epochal.features.schema import ColumnSchema
 from epochal.features.targets import Classes, Label, Target
 from epochal.model.document import ModelFile
+from epochal.tables.columns import Array
 
 ANY = -1
 
@@ -22,6 +24,9 @@ class TensorSpec(BaseModel, frozen=True):
     name: str
     datatype: Datatype
     shape: list[int]
+
+
+Outputs = list[tuple[TensorSpec, Array]]
 
 
 def input_tensors(file: ModelFile) -> list[TensorSpec]:
@@ -46,18 +51,6 @@ def _input(file: ModelFile, column: ColumnSchema) -> TensorSpec:
     )
 
 
-def output_tensors(file: ModelFile) -> list[TensorSpec]:
-    if not (forecaster := file.forecaster):
-        return [tensor for target in file.targets for tensor in target_tensors(file, target)]
-    types: dict[str, Datatype] = {
-        "prediction": "FP64",
-        "time": "BYTES" if forecaster.time.type == "datetime" else "FP64",
-    }
-    if forecaster.series:
-        types["series"] = "BYTES"
-    return [TensorSpec(name=name, datatype=own, shape=[ANY, 1]) for name, own in types.items()]
-
-
 def target_tensors(file: ModelFile, target: Target) -> list[TensorSpec]:
     """The target's prediction and, if it has classes, their probabilities in their order."""
     suffix = f"_{target.column.name}" if len(file.targets) > 1 else ""
@@ -76,6 +69,14 @@ def target_tensors(file: ModelFile, target: Target) -> list[TensorSpec]:
         ]
     shape = [len(target.keys)] if target.keys else _row_shape(target.column)
     return [tensor("prediction", "FP64", shape)]
+
+
+def typed_labels(target: Classes) -> Array:
+    """The classes, in the one type that holds them all."""
+    datatype = _label_type(target.classes)
+    if datatype == "BYTES":
+        return np.array(target.names, object)
+    return np.array(target.classes, np.float64 if datatype == "FP64" else None)
 
 
 def _row_shape(column: ColumnSchema) -> list[int]:

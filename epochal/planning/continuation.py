@@ -2,18 +2,29 @@
 
 from typing import Any
 
-from epochal.model.document import ModelFile
+from epochal.model.document import ModelFile, TrainedModel
 from epochal.planning.objective import CLASSIFICATION_LOSSES, Objective
 from epochal.planning.rows import bind_with_targets
 from epochal.planning.selection import ColumnUse, Selection, Use, hints_of, resolve, resolve_all
 from epochal.problems import Problem
 from epochal.spec.job import JobSpec, TrainingSpec
 from epochal.tables import Table
+from epochal.tables.matching import require_columns
 from epochal.tables.spelling import label_key
 from gpu_engine import Model
 
 
-def inherit_training(given: TrainingSpec, base: ModelFile) -> TrainingSpec:
+def inherit(
+    spec: JobSpec, table: Table, base: TrainedModel
+) -> tuple[JobSpec, Selection, Objective]:
+    file = base.file
+    spec = spec.model_copy(update={"training": _inherit_training(spec.training, file)})
+    selection, objective = _inherit_columns(spec, table, file, base.network)
+    spec = spec.model_copy(update={"preprocess": file.preprocess, "bins": file.bins})
+    return spec, selection, objective
+
+
+def _inherit_training(given: TrainingSpec, base: ModelFile) -> TrainingSpec:
     """Lay the options that were given over the model's own."""
     options: dict[str, Any] = dict(base.training)
     if "epochs" in given.model_fields_set:
@@ -30,7 +41,7 @@ def _is_share(validation: float | str | None) -> bool:
     return not isinstance(validation, str) and bool(validation)
 
 
-def inherit_columns(
+def _inherit_columns(
     spec: JobSpec, table: Table, base: ModelFile, network: Model
 ) -> tuple[Selection, Objective]:
     features = base.feature_names
@@ -45,12 +56,13 @@ def inherit_columns(
     split_by = spec.training.split_by
     if split_by and split_by not in bound:
         split_by = resolve(split_by, table, "training.split_by")
-    uses: dict[str, Use] = {label_key(split_by or ""): "split"}
-    uses |= {label_key(name): "feature" if name in features else "target" for name in bound}
+    uses: dict[str, Use] = {split_by or "": "split"}
+    names = require_columns(bound, table.columns)
+    uses |= {names[name]: "feature" if name in features else "target" for name in bound}
     columns = table.columns | bound
     shown = table.columns if base.per_step else columns
     report = [
-        ColumnUse(name=name, type=shown[name].type, use=uses.get(label_key(name), "ignored"))
+        ColumnUse(name=name, type=shown[name].type, use=uses.get(name, "ignored"))
         for name in table.columns
     ]
     return Selection(columns, {}, targets, features, split_by, report, base.per_step), objective
@@ -68,18 +80,19 @@ def _check_unchanged(spec: JobSpec, base: ModelFile, network: Model, objective: 
         or keys(spec.target) == keys([target.column.name for target in base.targets]),
         "features": spec.features is None or set(keys(spec.features)) == set(features),
         "ignore": not types.keys() & keys(spec.ignore),
-        "columns": all(types.get(label_key(n), own) == own for n, own in spec.columns.items()),
+        "columns": all(
+            types.get(label_key(name), new) == new for name, new in spec.columns.items()
+        ),
         "bins": spec.bins in (None, base.bins),
         "training.members": spec.training.members == len(base.networks),
         "task": spec.task in (None, base.task),
         "preprocess": "preprocess" not in spec.model_fields_set
         or spec.preprocess == base.preprocess,
-        # brain.js's options may change the activation, and have been checked for the rest.
-        "network": spec.brainjs is not None or given_network in (None, network.network),
+        "network": given_network in (None, network.network),
         "training.loss": objective.loss == network.loss
         or not {objective.loss, network.loss}.intersection(CLASSIFICATION_LOSSES),
     }
-    for field in (field for field, same in is_same.items() if not same):
+    if field := next((field for field, same in is_same.items() if not same), None):
         raise Problem(
             "conflicting_fields",
             f"`{field}` differs from that of the model in `from_model`, whose weights depend on "

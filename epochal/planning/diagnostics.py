@@ -1,4 +1,4 @@
-"""When not to trust a model: signs in a job's rows, and in its metrics."""
+"""Diagnostics: signs, in a job's rows and in its metrics, that a model is not to be trusted."""
 
 import math
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _STALLED = 1e-4  # of the first learning rate
 _MOST_NAMED = 5
 
 
-def doubts(
+def diagnose_rows(
     objective: Objective, features: list[str], rows: Rows, validation: Rows | None, splits: bool
 ) -> list[Notice]:
     """`splits` says that rows are held out of `rows` itself."""
@@ -53,7 +53,7 @@ def steep_schedule(training: Training, rows: int) -> list[Notice]:
     return [Notice(code="schedule_too_steep", detail=detail)]
 
 
-def verdict(figures: dict[str, Any], kind_of_guess: str) -> list[Notice]:
+def diagnose_metrics(figures: dict[str, Any], baseline_name: str) -> list[Notice]:
     name = "rmse" if "rmse" in figures else "log_loss"
     baseline = figures.get("baseline", {})
     own, guess = figures.get(name), baseline.get(name)
@@ -68,8 +68,8 @@ def verdict(figures: dict[str, Any], kind_of_guess: str) -> list[Notice]:
     if leads:
         return []
     detail = (
-        f"On the validation rows the model ({name} {own:.4g}) is no better than {kind_of_guess} "
-        f"guess ({guess:.4g}). Check the target and the columns, or add rows or epochs."
+        f"On the validation rows the model ({name} {own:.4g}) is no better than {baseline_name} "
+        f"({guess:.4g}). Check the target and the columns, or add rows or epochs."
     )
     return [Notice(code="no_better_than_guess", detail=detail)]
 

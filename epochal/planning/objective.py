@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from epochal.features.targets import (
     is_binary,
     is_one_hot,
 )
+from epochal.model.document import TrainedModel
 from epochal.planning.selection import Selection
 from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec
@@ -46,6 +48,10 @@ class Objective:
     loss: Loss
     targets: list[Target]
     per_step: str | None = None  # the feature column for each of whose steps there is a target
+
+    @classmethod
+    def of(cls, model: TrainedModel) -> Self:
+        return cls(model.file.task, model.network.loss, model.file.targets, model.file.per_step)
 
     @property
     def outputs(self) -> int:

@@ -1,20 +1,21 @@
-"""A job's rows: which have a target, which train and which validate, and what each weighs."""
+"""A job's rows: which have a target, how they are encoded, and what each weighs."""
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from epochal.features import splitting, steps
+from epochal.features import steps
 from epochal.features.preprocessing import Preprocessing
-from epochal.features.schema import Columns, absent, bind, find_name
+from epochal.features.schema import Columns, bind
 from epochal.features.targets import Classes, is_binary, is_one_hot
 from epochal.planning.objective import Objective
 from epochal.problems import Notice, Problem
 from epochal.spec.job import TrainingSpec
-from epochal.tables.columns import Array, Column, Scalars, starts
+from epochal.tables.columns import Array, Column, starts
 from epochal.tables.inference import Hints
-from epochal.tables.levels import LevelIndex, find_levels
+from epochal.tables.levels import LevelIndex
+from epochal.tables.matching import require_columns
 from epochal.tables.spelling import quote, suggest
 from gpu_engine import Examples
 
@@ -59,11 +60,19 @@ class Rows:
     def where(self, chosen: Array) -> "Rows":
         return replace(self, indices=self.indices[chosen])
 
+    def over_table(self, values: Array) -> Array:
+        """Spread values that end in an axis of these rows over the table's rows, with 0 between."""
+        spread = np.zeros((*values.shape[:-1], self._table_rows), values.dtype)
+        spread[..., self.indices] = values
+        return spread
+
+    @property
+    def _table_rows(self) -> int:
+        return len(self.all_truths[0] if self.all_lengths is None else self.all_lengths)
+
     @property
     def _is_whole_table(self) -> bool:
-        return len(self) == len(
-            self.all_truths[0] if self.all_lengths is None else self.all_lengths
-        )
+        return len(self) == self._table_rows
 
     @property
     def lengths(self) -> Array | None:
@@ -135,91 +144,10 @@ def bind_with_targets(
     schema = [target.column for target in objective.targets]
     if objective.per_step is None:
         return bind(preprocessing.columns + schema, columns, hints)
-    features, unrolled = bind(preprocessing.columns, columns, hints), {}
-    for wanted in schema:
-        if (name := find_name(wanted.name, columns)) is None:
-            raise absent(wanted.name, columns)
-        unrolled[name] = steps.unroll(columns[name], features[objective.per_step])
+    features = bind(preprocessing.columns, columns, hints)
+    names = require_columns([wanted.name for wanted in schema], columns).values()
+    unrolled = {name: steps.unroll(columns[name], features[objective.per_step]) for name in names}
     return features | bind(schema, unrolled, hints)
-
-
-def _strata(rows: Rows, objective: Objective) -> tuple[Array, bool]:
-    """What to spread held-out rows evenly over, and whether those are classes."""
-    if (classes := rows.classes(objective)) is not None:
-        return classes, True
-    return rows.truths[0][:, 0] if rows.lengths is None else rows.lengths, False
-
-
-def member_masks(
-    rows: Rows, objective: Objective, share: float, seed: int, count: int
-) -> list[Array]:
-    """For each member of an ensemble, which of the rows it holds out."""
-    strata, are_classes = _strata(rows, objective)
-    masks = splitting.member_masks(strata, share, seed, are_classes, count)
-    if any(held.all() or not held.any() for held in masks):
-        detail = (
-            f"There are too few rows ({len(rows)}) for each of {count} members to hold out a share "
-            f"of {share}. Set `training.members` to 1."
-        )
-        raise Problem("cannot_split", detail, field="training.validation")
-    return masks
-
-
-def fold_of_rows(
-    rows: Rows, objective: Objective, count: int, split_by: Column | None, seed: int
-) -> Array:
-    """For each row, the fold that tests it, from 1."""
-    strata, are_classes = _strata(rows, objective)
-    if split_by is None:
-        units, folds = "rows", splitting.folds(strata, seed, count)
-    else:
-        column = _splitting_column(split_by, rows)
-        if column.type == "datetime":
-            detail = (
-                f"{quote(column.name)} holds dates, and a fold would train on later rows than it "
-                "tests. Leave `folds` out, or split by a column of groups."
-            )
-            raise Problem("cannot_split", detail, field="folds", column=column.name)
-        classes = strata if are_classes else np.zeros(len(rows))
-        units = f"groups in {quote(column.name)}"
-        folds = splitting.folds_by_group(_groups(column), classes, seed, count)
-    if (filled := folds.max() + 1) < count:
-        detail = f"There are too few {units} ({filled}) for {count} folds."
-        raise Problem("cannot_split", detail, field="folds")
-    return folds + 1
-
-
-def _splitting_column(split_by: Column, rows: Rows) -> Scalars:
-    if not isinstance(split_by, Scalars):
-        detail = f"`split_by` needs groups or dates, and {quote(split_by.name)} holds neither."
-        raise Problem("cannot_split", detail, field="training.split_by", column=split_by.name)
-    return split_by.take(rows.indices)
-
-
-def _groups(column: Scalars) -> Array:
-    levels = find_levels(column)
-    return LevelIndex(sorted(levels.labels), levels.match_case).look_up(column)
-
-
-def hold_out(
-    rows: Rows, objective: Objective, share: float, split_by: Column | None, seed: int
-) -> tuple[Rows, Rows]:
-    """Return the training rows and the validation rows."""
-    if split_by is None:
-        strata, are_classes = _strata(rows, objective)
-        held = splitting.stratified(strata, share, seed, are_classes)
-        field, cause = "training.validation", f"There are too few rows ({len(rows)})"
-    else:
-        field, cause = "training.split_by", f"{quote(split_by.name)} has only one value"
-        column = _splitting_column(split_by, rows)
-        if column.type == "datetime":
-            held = splitting.by_time(column.numbers(), share)
-        else:
-            held = splitting.by_group(_groups(column), share, seed)
-    if not held.any():
-        detail = f"{cause}, so none can be held out. Set `training.validation` to 0."
-        raise Problem("cannot_split", detail, field=field)
-    return rows.where(~held), rows.where(held)
 
 
 def class_weights(training: TrainingSpec, objective: Objective, rows: Rows) -> Array | None:

@@ -1,18 +1,19 @@
 """Which columns a job predicts, learns from and leaves out."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
 
-from epochal.features.schema import find_name, unwrapped
+from epochal.features.schema import unwrapped
 from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec
 from epochal.tables import ColumnSummary, ColumnType, Table
 from epochal.tables.columns import Column, Scalars
 from epochal.tables.inference import Hints, retype
+from epochal.tables.matching import find_name
 from epochal.tables.options import ReadOptions
 from epochal.tables.spelling import quote, suggest
 from epochal.tables.summary import summarize_column
@@ -70,6 +71,13 @@ def hints_of(table: Table) -> Hints:
     return hints.learn(table.columns.values())
 
 
+def retyped_columns(spec: JobSpec, table: Table) -> dict[str, Column]:
+    """The columns to which the job's `columns` gives a type."""
+    types = {resolve(name, table, "columns"): wanted for name, wanted in spec.columns.items()}
+    hints = hints_of(table) if types else Hints()
+    return {name: retype(table.columns[name], types[name], hints, None) for name in types}
+
+
 def select(spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
     if spec.target is None and find_name("output", table.columns) is None:
         detail = f"Name the column to predict in `target`. {suggest('', table.columns)}"
@@ -84,18 +92,10 @@ def select(spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
     _check_apart("target", targets, "features", set(listed or ()))
     _check_apart("features", listed or [], "ignore", ignored)
 
-    columns = dict(table.columns)
+    retyped = retyped_columns(spec, table)
+    columns = table.columns | retyped
     summaries = {summary.name: summary for summary in table.summary.columns}
-    retyped = {resolve(name, table, "columns"): wanted for name, wanted in spec.columns.items()}
-    for name, wanted in retyped.items():
-        columns[name] = retype(columns[name], wanted, hints_of(table), None)
-        summaries[name] = summarize_column(columns[name], [])
-
-    loss = spec.training.loss
-    if loss == "cross_entropy" or (spec.task == "classification" and not spec.brainjs):
-        for name in (name for name in targets if _holds_class_numbers(columns[name], loss)):
-            columns[name] = unwrapped(columns[name])
-            summaries[name] = summarize_column(columns[name], [])
+    summaries |= {name: summarize_column(column, []) for name, column in retyped.items()}
 
     uses: dict[str, Use] = {}
     for name, column in columns.items():
@@ -127,12 +127,32 @@ def select(spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
     return Selection(columns, summaries, targets, features, split_by or None, report)
 
 
-def _holds_class_numbers(column: Column, loss: Loss | None) -> bool:
-    """Whether it is a column vector of classes, such as [[0], [2], [1]], and not one of shares."""
-    own = unwrapped(column).values
-    if own is None or own is column.values or (own % 1 > 0).any():
+def with_class_numbers(selection: Selection, spec: JobSpec) -> Selection:
+    """In classification, take a target such as [[0], [2], [1]] as the classes 0, 2 and 1."""
+    loss = spec.training.loss
+    if loss != "cross_entropy" and spec.task != "classification":
+        return selection
+    targets = (selection.columns[name] for name in selection.targets)
+    classes = {column.name: unwrapped(column) for column in targets if _holds_classes(column, loss)}
+    summaries = {name: summarize_column(column, []) for name, column in classes.items()}
+    uses = [
+        use.model_copy(update={"type": "number"}) if use.name in classes else use
+        for use in selection.uses
+    ]
+    return replace(
+        selection,
+        columns=selection.columns | classes,
+        summaries=selection.summaries | summaries,
+        uses=uses,
+    )
+
+
+def _holds_classes(column: Column, loss: Loss | None) -> bool:
+    """Whether it has lists of one whole number, which are not the shares of a yes or no."""
+    numbers = unwrapped(column).values
+    if numbers is None or numbers is column.values or (numbers % 1 > 0).any():
         return False
-    return loss == "cross_entropy" or bool(((own < 0) | (own > 1)).any())
+    return loss == "cross_entropy" or bool(((numbers < 0) | (numbers > 1)).any())
 
 
 def _check_apart(field: str, names: list[str], other_field: str, others: set[str]) -> None:

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from epochal.features import steps
-from epochal.features.schema import as_sequences, find_name
+from epochal.features.schema import as_sequences
 from epochal.planning.objective import from_the_end
 from epochal.planning.selection import Selection
 from epochal.tables.columns import Arrays
+from epochal.tables.matching import find_name
 from epochal.tables.summary import summarize_column
 from gpu_engine import Flatten, GlobalAvgPool, Gru, Lstm, Network, Reshape, Rnn
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from epochal.features.bins import Binning
 from epochal.features.preprocessing import Input, Preprocessing
-from epochal.features.schema import ColumnSchema, find_name
+from epochal.features.schema import ColumnSchema
 from epochal.features.targets import Classes
 from epochal.planning.objective import Objective, from_the_end, last_activation
 from epochal.planning.selection import Selection
 from epochal.problems import Problem
 from epochal.tables.columns import Array, Arrays, Column, Shape
+from epochal.tables.matching import find_name
 from epochal.tables.spelling import quote
 from gpu_engine import Conv2d, DefinitionError, Network, Summary, summarize
 

@@ -1,4 +1,4 @@
-"""The body of POST /jobs. Planning fills in whatever it leaves out."""
+"""A job: the body of POST /jobs, and the keywords of `epochal.fit`. Planning fills in the rest."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -11,7 +11,6 @@ from pydantic import (
     model_validator,
 )
 
-from epochal.app.models.names import Contest
 from epochal.features.targets import Task
 from epochal.problems import Problem
 from epochal.spec.brainjs import BrainjsOptions
@@ -60,10 +59,8 @@ class TrainingSpec(Training):
         """Except where null has a meaning of its own, as in `patience`."""
         if not isinstance(given, dict):
             return given
-        has_value = {name for name, own in cls.model_fields.items() if own.default is not None}
-        return {
-            name: own for name, own in given.items() if own is not None or name not in has_value
-        }
+        defaulted = {name for name, field in cls.model_fields.items() if field.default is not None}
+        return {k: value for k, value in given.items() if value is not None or k not in defaulted}
 
 
 class ForecastSpec(BaseModel, frozen=True, extra="forbid"):
@@ -73,6 +70,12 @@ class ForecastSpec(BaseModel, frozen=True, extra="forbid"):
     season: int | None = Field(
         None, ge=1, le=10_000, description="Steps in a season (1: none). Default: from the data."
     )
+
+
+class Contest(BaseModel, frozen=True, extra="forbid"):
+    """Serve the new version only if it scores better than the serving one."""
+
+    dataset: str = Field(description="The id of the dataset on which both are scored.")
 
 
 class JobSpec(BaseModel, frozen=True, extra="forbid"):
@@ -113,6 +116,11 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
     def defines_training(self) -> bool:
         return self.network is not None or bool(self.training.model_fields_set)
 
+    @property
+    def unused_fields(self) -> tuple[str, ...]:
+        """Planning derives a network and training from `brainjs`, but a request has only one."""
+        return ("network", "training") if self.brainjs else ("brainjs",)
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         check_one_source(self.dataset, self.data)
@@ -141,9 +149,7 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
 
     @model_serializer(mode="wrap")
     def _as_request(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Planning derives a network and training from `brainjs`, but a request has only one."""
-        left_out = ("network", "training") if self.brainjs else ("brainjs",)
-        return {name: value for name, value in serialize(self).items() if name not in left_out}
+        return {k: value for k, value in serialize(self).items() if k not in self.unused_fields}
 
 
 def check_one_source(dataset: str | None, data: list[Any] | None) -> None:

@@ -23,14 +23,13 @@ from epochal.limits import Limits
 from epochal.problems import Notice, Problem
 from epochal.tables.columns import Array, Column, Scalars
 from epochal.tables.layout import TOP_ROWS, Header, find_header, name_columns, no_rows
-from epochal.tables.parquet_size import stated_size
 from epochal.tables.spelling import quote, suggest
-from epochal.tables.values import as_text, from_array, from_steps, from_text, from_values
+from epochal.tables.values import as_text, from_array, from_values
 
 _CELL_BYTES = 48
 _DAMAGE = (
     *(CalamineError, pl.exceptions.PolarsError, pl.exceptions.PanicException),
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError),
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, KeyError),
     *(SyntaxError, TokenError, TypeError, OverflowError, SystemError),  # NumPy's, for an npz
 )
 
@@ -80,40 +79,10 @@ def _from_array(name: str, array: Array, limits: Limits) -> Column:
 
 
 def read_parquet(data: bytes, limits: Limits) -> list[Column]:
+    from epochal.tables import arrow  # pyarrow is slow to import, and most files are not Parquet
+
     with _reading("Parquet"):
-        scan = pl.scan_parquet(io.BytesIO(data))
-        width = len(scan.collect_schema())
-        limits.check_columns(width)
-        limits.check_unpacked(stated_size(data), "The file")
-        rows = scan.select(pl.len()).collect().item()
-        limits.check_unpacked(8 * rows * width, "The file")
-        if not rows:
-            raise no_rows()
-        frame = scan.collect()
-        limits.check_unpacked(int(frame.estimated_size()), "The file")
-        return [_from_series(series, limits) for series in frame]
-
-
-def _from_series(series: pl.Series, limits: Limits) -> Column:
-    name, dtype = series.name, series.dtype
-    if dtype.is_numeric():
-        if dtype.is_integer() and (series.cast(pl.Float64).abs() >= 2**53).any():
-            return from_text(name, series.cast(pl.String), quoted=False)
-        is_native = dtype in (pl.Float32, pl.Int8, pl.UInt8, pl.Int16, pl.Int32, pl.Int64)
-        return from_array(name, (series if is_native else series.cast(pl.Float64)).to_numpy())
-    if isinstance(dtype, pl.List) and dtype.inner.is_numeric() and series.list.len().sum():
-        lengths = series.list.len().fill_null(0).to_numpy().astype(np.int64)
-        steps = from_array(name, series.filter(lengths > 0).explode().to_numpy())
-        if isinstance(steps, Scalars) and steps.text is None:
-            return from_steps(name, steps.numbers(), lengths, limits)
-    if isinstance(dtype, pl.Array) and (array := series.to_numpy()).dtype.kind in "iuf":
-        return _from_array(name, array, limits)
-    if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
-        return from_values(name, series.to_list(), limits)
-    quoted = dtype in (pl.String, pl.Categorical, pl.Enum)
-    text = series.cast(pl.String)  # which spells out a label that the file holds once
-    limits.check_unpacked(int(text.str.len_bytes().cast(pl.Int64).sum()), f"Column {quote(name)}")
-    return from_text(name, text, quoted)
+        return arrow.read_arrow(arrow.open_parquet(data, limits), limits)
 
 
 def read_workbook(

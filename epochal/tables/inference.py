@@ -81,7 +81,7 @@ def guess_types(columns: list[Column], hints: Hints) -> tuple[list[Column], list
 
 
 def _guess(column: Column, hints: Hints, warnings: list[Notice]) -> Column:
-    if not isinstance(column, Scalars) or column.text is None or column.type == "number":
+    if not isinstance(column, Scalars) or column.text is None or column.type != "text":
         return column
     text = _without_gaps(column.text)
     cells = text.drop_nulls()

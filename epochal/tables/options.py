@@ -34,6 +34,7 @@ class Notation(BaseModel, frozen=True, extra="forbid"):
     decimal: Decimal | None = None
     unit: str | None = None
     date_format: str | None = None
+    zone: str | None = None  # as Arrow names it: Europe/Berlin, or +05:30
 
 
 PLAIN = Notation()

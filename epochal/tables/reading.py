@@ -46,14 +46,14 @@ class Cells:
 
 
 def read_file(data: bytes, filename: str | None, options: ReadOptions, limits: Limits) -> Table:
-    return _typed(read_cells(data, filename, options, limits), options)
+    return typed_table(read_cells(data, filename, options, limits), options)
 
 
 def read_rows(rows: list[Any], limits: Limits) -> Table:
-    return _typed(Cells(columns_of(rows, limits), Reading(format="json")), ReadOptions())
+    return typed_table(Cells(columns_of(rows, limits), Reading(format="json")), ReadOptions())
 
 
-def _typed(cells: Cells, options: ReadOptions) -> Table:
+def typed_table(cells: Cells, options: ReadOptions) -> Table:
     if not cells.columns or not len(cells.columns[0]):
         raise no_rows()
     hints = Hints(options, delimiter=cells.reading.delimiter)

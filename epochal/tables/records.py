@@ -55,11 +55,24 @@ def columns_of(rows: list[Any], limits: Limits) -> list[Column]:
             detail = f"Row {at + 1} is {quote(row)}. Each row must be an object of columns."
             raise Problem("invalid_row", detail, row=at + 1)
     columns = _columns(rows, "", limits)
-    for name, count in Counter(column.name for column in columns).most_common(1):
-        if count > 1:
-            detail = f"{quote(name)} names both a column and a member of an object."
-            raise Problem("duplicate_column", detail, column=name)
+    require_distinct_names(columns, limits)
     return columns
+
+
+def require_distinct_names(columns: list[Column], limits: Limits) -> None:
+    limits.check_columns(len(columns))
+    counts = Counter(column.name for column in columns)
+    if name := next((name for name, count in counts.items() if count > 1), None):
+        detail = f"{quote(name)} names two columns, or a column and a member of an object."
+        raise Problem("duplicate_column", detail, column=name)
+
+
+def columns_of_cells(name: str, cells: list[Any], limits: Limits) -> list[Column]:
+    """An object of more than numbers is a row within the row: `home.city`, `home.rooms`."""
+    column = from_values(name, cells, limits)
+    if column.type == "text" and set(map(type, cells)) <= {dict, NoneType}:
+        return _columns([cell or {} for cell in cells], f"{name}.", limits)
+    return [column]
 
 
 def _columns(rows: list[dict[str, Any]], prefix: str, limits: Limits) -> list[Column]:
@@ -68,13 +81,7 @@ def _columns(rows: list[dict[str, Any]], prefix: str, limits: Limits) -> list[Co
     limits.check_unpacked(8 * len(rows) * len(keys), "The data")
     columns: list[Column] = []
     for key in keys:
-        cells = [row.get(key) for row in rows]
-        column = from_values(prefix + key, cells, limits)
-        if column.type == "text" and set(map(type, cells)) <= {dict, NoneType}:
-            # An object of more than numbers is a row within the row: `home.city`, `home.rooms`.
-            columns += _columns([cell or {} for cell in cells], f"{prefix}{key}.", limits)
-        else:
-            columns.append(column)
+        columns += columns_of_cells(prefix + key, [row.get(key) for row in rows], limits)
         limits.check_columns(len(columns))
         limits.check_unpacked(8 * len(rows) * len(columns), "The data")
     return columns

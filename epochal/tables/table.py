@@ -56,7 +56,7 @@ class Table:
         index = orjson.loads(view[8:end])
         if index["version"] > VERSION:
             detail = "This dataset was stored by a newer release of Epochal. Upgrade to use it."
-            raise Problem("newer_dataset", detail, status=409)
+            raise Problem("newer_dataset", detail)
         columns = [_read_column(entry, view[end:]) for entry in index["columns"]]
         summary = TableSummary.model_validate(index["summary"])
         return cls({column.name: column for column in columns}, summary)

@@ -10,13 +10,21 @@ from epochal.planning.objective import CLASSIFICATION_LOSSES
 from epochal.problems import Notice
 from epochal.spec.job import TrainingSpec
 from epochal.tables.columns import Array
-from gpu_engine import Backend, CurvePoint, Examples, Model, Outcome, Progress
+from gpu_engine import Backend, CurvePoint, Examples, Model, Outcome, Progress, ensemble_mean, train
 
 _SEED_STRIDE = 0x9E3779B9  # so that jobs with neighbouring seeds share no member
 _EXPLODED = 10  # times the first epoch's loss
 
 
-class Unseen(NamedTuple):
+class Trainer(NamedTuple):
+    """Where and how networks train. A worker's `train` also keeps checkpoints."""
+
+    backend: Backend | None = None
+    on_progress: Callable[[Progress], None] = lambda progress: None
+    train: Callable[..., Outcome] = train
+
+
+class HeldOutOutputs(NamedTuple):
     """For each row that was held out, the mean outputs of the members that did not train on it."""
 
     chosen: Array  # which of the candidate rows these are
@@ -27,7 +35,7 @@ class Unseen(NamedTuple):
 @dataclass(frozen=True)
 class Ensemble:
     outcomes: list[Outcome]
-    unseen: Unseen | None
+    held_out: HeldOutOutputs | None
     first_loss: float
 
     @property
@@ -60,10 +68,8 @@ def train_members(
     starts: list[Model],
     training: TrainingSpec,
     examples: Examples,
-    validation: Examples | list[Array] | None,
-    backend: Backend | None,
-    on_progress: Callable[[Progress], None],
-    train: Callable[..., Outcome],
+    validation: Examples | Array | None,
+    trainer: Trainer,
 ) -> Ensemble:
     """`validation` is the same rows for all, or for each member a mask of the `examples`."""
     outcomes: list[Outcome] = []
@@ -74,11 +80,11 @@ def train_members(
             first_losses.extend(point.loss for point in progress.points[:1])
         done = sum(outcome.epochs for outcome in outcomes)
         waiting = (len(starts) - len(outcomes) - 1) * training.epochs
-        seconds = waiting * len(own) / progress.samples_per_s
+        seconds = waiting * len(member_rows) / progress.samples_per_s
         if timeout_s:
             seconds = min(seconds, timeout_s * waiting / training.epochs)
         member = len(outcomes) + 1 if len(starts) > 1 else None
-        on_progress(
+        trainer.on_progress(
             progress._replace(
                 points=[
                     CurvePoint(done + point.epoch, point.loss, point.val_loss, member)
@@ -93,47 +99,56 @@ def train_members(
     timeout_s = training.timeout_s and training.timeout_s / len(starts)
     for at, start in enumerate(starts):
         held_out: Examples | None
-        if isinstance(validation, list):
-            own, held_out = _part(examples, ~validation[at]), _part(examples, validation[at])
+        if isinstance(validation, np.ndarray):
+            member_rows, held_out = (
+                _part(examples, ~validation[at]),
+                _part(examples, validation[at]),
+            )
         else:
-            own, held_out = examples, validation
+            member_rows, held_out = examples, validation
         options = training.model_copy(
             update={"seed": seed_of(at, training), "timeout_s": timeout_s}
         )
-        outcomes.append(train(start, options, own, held_out, backend=backend, on_progress=report))
-        own = held_out = examples  # frees this member's rows before the next one's are copied
+        outcomes.append(
+            trainer.train(
+                start, options, member_rows, held_out, backend=trainer.backend, on_progress=report
+            )
+        )
+        member_rows = held_out = (
+            examples  # frees this member's rows before the next one's are copied
+        )
     members = [outcome.model for outcome in outcomes]
-    if isinstance(validation, list):
-        return Ensemble(outcomes, _unseen(members, examples, validation), first_losses[0])
+    if isinstance(validation, np.ndarray):
+        return Ensemble(outcomes, _held_out_outputs(members, examples, validation), first_losses[0])
     if validation is None:
         return Ensemble(outcomes, None, first_losses[0])
-    masks = [np.ones(len(validation), bool)] * len(members)
-    return Ensemble(outcomes, _unseen(members, validation, masks), first_losses[0])
+    masks = np.ones((len(members), len(validation)), bool)
+    return Ensemble(outcomes, _held_out_outputs(members, validation, masks), first_losses[0])
 
 
-def _unseen(members: list[Model], examples: Examples, masks: list[Array]) -> Unseen:
-    counts = np.sum(masks, axis=0)
-    chosen = counts > 0
+def out_of_fold_outputs(members: list[Model], examples: Examples, masks: Array) -> Array:
+    """Each row's mean output over the members that held it out, as `masks` has them."""
+    pairs = zip(members, masks, strict=True)
+    return ensemble_mean((member.predict(_part(examples, mask)) for member, mask in pairs), masks)
+
+
+def _held_out_outputs(members: list[Model], examples: Examples, masks: Array) -> HeldOutOutputs:
+    chosen = np.asarray(masks.any(axis=0))
     examples = _part(examples, chosen, trim=True)
-    outputs = None
-    for member, mask in zip(members, masks, strict=True):
-        own = member.predict(_part(examples, mask[chosen]))
-        if outputs is None:
-            outputs = np.zeros((len(examples), *own.shape[1:]), own.dtype)
-        outputs[mask[chosen]] += (own.T / counts[mask]).T
-    assert outputs is not None
-    return Unseen(chosen, examples, outputs)
+    return HeldOutOutputs(
+        chosen, examples, out_of_fold_outputs(members, examples, masks[:, chosen])
+    )
 
 
 def _part(examples: Examples, chosen: Array, trim: bool = False) -> Examples:
     """Sequences keep their padded length, so that all members share one compiled program."""
     if chosen.all():
         return examples
-    lengths = {name: own[chosen] for name, own in examples.lengths.items()}
-    inputs = {name: own[chosen] for name, own in examples.inputs.items()}
+    lengths = {name: array[chosen] for name, array in examples.lengths.items()}
+    inputs = {name: array[chosen] for name, array in examples.inputs.items()}
     if trim:
-        inputs |= {name: inputs[name][:, : own.max()] for name, own in lengths.items()}
+        inputs |= {name: inputs[name][:, : steps.max()] for name, steps in lengths.items()}
     targets, weights = (
-        None if own is None else own[chosen] for own in (examples.targets, examples.weights)
+        None if array is None else array[chosen] for array in (examples.targets, examples.weights)
     )
     return replace(examples, inputs=inputs, lengths=lengths, targets=targets, weights=weights)

@@ -1,8 +1,7 @@
 """Training one planned job: from its rows to a model that is known to load and predict."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,13 +10,14 @@ from epochal.features.calibration import best_temperature
 from epochal.features.targets import Classes, Target
 from epochal.limits import Limits
 from epochal.model.document import ModelFile, TrainedModel
-from epochal.planning.diagnostics import verdict
-from epochal.planning.planner import Plan
-from epochal.planning.rows import Rows
+from epochal.planning.diagnostics import diagnose_metrics
+from epochal.planning.job_rows import JobRows
+from epochal.planning.plan import Plan
+from epochal.planning.rows import Rows, class_weights
 from epochal.problems import Notice, Problem
 from epochal.tables.columns import Array
-from epochal.training.ensemble import seed_of, train_members
-from gpu_engine import Backend, Examples, Model, Outcome, Progress, train
+from epochal.training.ensemble import Trainer, seed_of, train_members
+from gpu_engine import Examples, Model
 
 _CHECKED_ROWS = 64
 
@@ -25,44 +25,35 @@ _CHECKED_ROWS = 64
 @dataclass(frozen=True)
 class Fitted:
     model: TrainedModel
-    metrics: dict[str, Any]
     stop_reason: str
     warnings: list[Notice]  # those that training brought; the plan has its own
 
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return self.model.file.metrics
 
-def fit(
-    plan: Plan,
-    base: TrainedModel | None,
-    backend: Backend | None,
-    on_progress: Callable[[Progress], None],
-    train: Callable[..., Outcome] = train,
-) -> Fitted:
+    def with_metrics(self, scores: dict[str, Any]) -> Self:
+        return replace(self, model=self.model.with_fields(metrics=scores))
+
+
+def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) -> Fitted:
     training, objective = plan.spec.training, plan.objective
-    examples = _examples(plan, plan.training_rows)
-    held_out = None if plan.validation_rows is None else _examples(plan, plan.validation_rows)
-    ensemble = train_members(
-        _starts(plan, base),
-        training,
-        examples,
-        plan.member_masks or held_out,
-        backend,
-        on_progress,
-        train,
-    )
+    weights = class_weights(training, objective, rows.training)
+    examples = _examples(plan, rows.training, weights)
+    validation = _examples(plan, rows.validation, weights) if rows.validation else rows.member_masks
+    ensemble = train_members(_starts(plan, base), training, examples, validation, trainer)
     outcomes = ensemble.outcomes
     members = [outcome.model for outcome in outcomes]
     if len(members) > 1:  # optimizer state would triple a file that is large already
         members = [replace(member, optimizer=None) for member in members]
-    figures: dict[str, Any] = {
+    scores: dict[str, Any] = {
         "error": sum(outcome.error for outcome in outcomes) / len(outcomes),
         "epochs": sum(outcome.epochs for outcome in outcomes),
         "best_epoch": ensemble.best_epoch,
-        "training_rows": len(plan.training_rows),
+        "training_rows": len(rows.training),
         "validation_rows": 0,
     }
-    if plan.spec.brainjs:
-        figures["iterations"] = figures["epochs"]
-    keeps_temperature = training.calibrate and not ensemble.unseen  # that of `from_model`
+    keeps_temperature = training.calibrate and not ensemble.held_out  # that of `from_model`
     file = ModelFile(
         task=objective.task,
         preprocess=plan.spec.preprocess,
@@ -70,31 +61,27 @@ def fit(
         preprocessing=plan.preprocessing,
         targets=[t if keeps_temperature else _at_temperature(t, 1) for t in objective.targets],
         per_step=objective.per_step,
-        forecaster=plan.windows.forecaster if plan.windows else None,
+        forecaster=plan.forecaster,
         training=training,
         brainjs=plan.spec.brainjs,
         metrics={},
         networks=[member.to_document() for member in members],
     )
-    if unseen := ensemble.unseen:
-        rows = (plan.validation_rows or plan.training_rows).where(unseen.chosen)
-        if training.calibrate:
-            decoded = TrainedModel(file, members).decode(unseen.outputs, unseen.examples)
-            pairs = zip(file.targets, rows.truths, decoded, strict=True)
-            targets = [_calibrated(*each, unseen.examples.weights) for each in pairs]
-            file = file.model_copy(update={"targets": targets})
-        decoded = TrainedModel(file, members).decode(unseen.outputs, unseen.examples)
-        figures["validation_rows"] = len(rows)
-        if own := plan.windows:
-            figures |= own.forecaster.score(own.held_spans, own.held_is_given, decoded[0])
-        else:
-            seen = plan.training_rows.truths
-            figures |= metrics.report(file.task, file.targets, seen, rows.truths, decoded)
-    file = file.model_copy(update={"metrics": metrics.json_safe(figures)})
     model = TrainedModel(file, members)
-    _check_export(model, plan)
-    warnings = verdict(file.metrics, "the seasonal-naive" if plan.windows else "a constant")
-    return Fitted(model, file.metrics, outcomes[-1].stop_reason, ensemble.warnings + warnings)
+    if answered := ensemble.held_out:
+        scored = (rows.validation or rows.training).where(answered.chosen)
+        if training.calibrate:
+            decoded = model.decode(answered.outputs, answered.examples)
+            pairs = zip(file.targets, scored.truths, decoded, strict=True)
+            model = model.with_fields(
+                targets=[_calibrated(*each, answered.examples.weights) for each in pairs]
+            )
+        decoded = model.decode(answered.outputs, answered.examples)
+        scores |= {"validation_rows": len(scored)} | rows.score(model.file, scored, decoded)
+    model = model.with_fields(metrics=metrics.json_safe(scores))
+    _check_export(model, plan, rows.training)
+    warnings = ensemble.warnings + diagnose_metrics(model.file.metrics, rows.baseline_name)
+    return Fitted(model, outcomes[-1].stop_reason, warnings)
 
 
 def _starts(plan: Plan, base: TrainedModel | None) -> list[Model]:
@@ -107,9 +94,8 @@ def _starts(plan: Plan, base: TrainedModel | None) -> list[Model]:
     ]
 
 
-def _examples(plan: Plan, rows: Rows) -> Examples:
+def _examples(plan: Plan, rows: Rows, weights: Array | None) -> Examples:
     shape = tuple(filter(None, plan.summary.output_shape))
-    weights = plan.class_weights
     if weights is not None:
         weights = weights[rows.classes(plan.objective)]
     targets = rows.outputs(plan.objective, shape)
@@ -132,13 +118,13 @@ def _calibrated(target: Target, truth: Array, decoded: Array, weights: Array | N
     return _at_temperature(target, best_temperature(truth, decoded, weights))
 
 
-def _check_export(model: TrainedModel, plan: Plan) -> None:
+def _check_export(model: TrainedModel, plan: Plan, rows: Rows) -> None:
     """Load the model's JSON again, and see that it answers the same from the same cells."""
     limits = Limits(max_parameters=max(1, plan.summary.parameters * len(model.members)))
     loaded = TrainedModel.from_json(model.to_json(), limits)
-    rows = plan.training_rows.where(np.arange(min(_CHECKED_ROWS, len(plan.training_rows))))
+    rows = rows.where(np.arange(min(_CHECKED_ROWS, len(rows))))
     before, after = (each.predict(rows.inputs(each.file.preprocessing)) for each in (model, loaded))
     pairs = zip(before, after, strict=True)
     if not all(np.allclose(a, b, rtol=0, atol=1e-5 * np.abs(a).max()) for a, b in pairs):
         detail = "The trained model gave other answers once saved and loaded, so it was not kept."
-        raise Problem("export_mismatch", detail, status=500)
+        raise Problem("export_mismatch", detail)

@@ -6,10 +6,11 @@ import random
 
 import pytest
 
+from epochal.app.http.statuses import status_of
 from epochal.app.readers.pool import read_to_store
 from epochal.formats.brainjs import exporting, importing
-from epochal.inference.answers import predict_rows
 from epochal.model.document import TrainedModel
+from epochal.pipeline import predict_rows
 from epochal.problems import Problem
 from epochal.tables import ReadOptions, Table
 from tests.files import sound_files, unzipped, zipped
@@ -65,7 +66,7 @@ def outcomes(attempt):
         try:
             attempt(random.Random(seed))
         except Problem as problem:
-            assert problem.status in (413, 422), seed  # noqa: PT017
+            assert status_of(problem) in (413, 422), seed  # noqa: PT017
             yield False
         except Exception as error:
             error.add_note(f"with the seed {seed}")
@@ -105,7 +106,7 @@ def test_a_damaged_model_from_brainjs_is_refused_or_can_be_stored():
     sound = exporting.write(ours)
 
     def load(chance):
-        model, _ = importing.read(json.loads(damage_document(sound, chance)), False, LIMITS)
+        model = importing.read(json.loads(damage_document(sound, chance)), False, LIMITS)
         TrainedModel.from_json(model.to_json(), LIMITS).describe()
 
     assert set(outcomes(load)) == {True, False}

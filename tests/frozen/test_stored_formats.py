@@ -24,20 +24,50 @@ def test_a_release_is_kept():
     assert RELEASES
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
-def test_datasets_jobs_and_models_open_whole(release, tmp_path):
-    (tmp_path / "epochal-data").mkdir()
-    shutil.copy(release / "epochal.db", tmp_path / "epochal-data")
-    with Deployment(tmp_path) as deployment:
-        api = deployment.serve()
-        for name, kept in json.loads((release / "expected.json").read_text()).items():
-            file = (release / f"{name}.model.json").read_bytes()
-            imported = expect(api.post("/models", content=file), 201)["id"]
-            for model in (name, imported):
-                answer = api.predict(model, kept["inputs"])
-                for part in ("predictions", "probabilities"):
-                    assert answer.get(part) == roughly(kept["answer"].get(part)), name
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda folder: folder.name)
+def upgraded(request, tmp_path_factory):
+    """A service on the release's database, the release's folder, and what it had stored."""
+    release, folder = request.param, tmp_path_factory.mktemp("upgraded")
+    (folder / "epochal-data").mkdir()
+    shutil.copy(release / "epochal.db", folder / "epochal-data")
+    with Deployment(folder) as deployment:
+        yield deployment.serve(), release, json.loads((release / "expected.json").read_text())
 
-            assert api.curve(kept["job"]) == kept["curve"]
-            again = api.train(api.job(kept["job"])["spec"])
-            assert len(api.curve(again["id"])) == len(kept["curve"])
+
+def test_models_answer_as_they_did(upgraded):
+    api, release, stored = upgraded
+    for name, kept in stored.items():
+        file = (release / f"{name}.model.json").read_bytes()
+        imported = expect(api.post("/models", content=file), 201)["id"]
+        for model in (name, imported):
+            answer = api.predict(model, kept["inputs"])
+            for part in ("predictions", "probabilities"):
+                assert answer.get(part) == roughly(kept["answer"].get(part)), name
+
+
+def test_jobs_keep_their_curves_and_can_be_repeated(upgraded):
+    api, _, stored = upgraded
+    for kept in stored.values():
+        assert api.curve(kept["job"]) == kept["curve"]
+        again = api.train(api.job(kept["job"])["spec"])
+        assert len(api.curve(again["id"])) == len(kept["curve"])
+
+
+def test_jobs_keep_the_rows_that_they_held_out(upgraded):
+    api, _, stored = upgraded
+    reported = api.job(stored["table"]["job"])["metrics"]
+    assert api.evaluate("table", held_out=True)["rows"] == reported["validation_rows"]
+    for name, kept in stored.items():
+        if before := kept.get("held_out"):
+            now = api.evaluate(name, held_out=True)
+            for part in ("rows", "sample", "worst_rows", "confusion_matrix"):
+                assert now[part] == roughly(before[part]), name
+
+
+def test_jobs_that_were_queued_run_to_the_same_result(upgraded):
+    api, _, stored = upgraded
+    for name, kept in stored.items():
+        job = api.finish(kept.get("queued_job", kept["job"]))
+        assert api.curve(job["id"]) == roughly(kept["curve"]), name
+        if folds := kept.get("metrics", {}).get("folds"):
+            assert job["metrics"]["folds"]["mean"] == roughly(folds["mean"])

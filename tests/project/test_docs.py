@@ -9,15 +9,18 @@ from epochal.app.database.connection import Database
 from epochal.app.settings import Settings
 from tests.service import ROOT
 
+_CARRY_CODES = ("Problem", "Notice", "TooLarge", "ServiceUnavailable")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "".join(page.read_text() for page in PAGES)
 
 
 def codes_in_source():
     """The code of every `Problem(...)` and `Notice(...)`."""
-    for path in [*(ROOT / "app").rglob("*.py"), *(ROOT / "workers").rglob("*.py")]:
+    for path in (
+        path for top in ("app", "epochal", "workers") for path in (ROOT / top).rglob("*.py")
+    ):
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Call) and ast.unparse(node.func) in ("Problem", "Notice"):
+            if isinstance(node, ast.Call) and ast.unparse(node.func) in _CARRY_CODES:
                 named = [keyword.value for keyword in node.keywords if keyword.arg == "code"]
                 for code in [*named, *node.args][:1]:
                     if isinstance(code, ast.Constant):

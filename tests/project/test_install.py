@@ -42,6 +42,13 @@ def environment(tmp_path_factory):
     return folder / "bin"
 
 
+def assert_the_readmes_python_works(python, folder):
+    script, *_ = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    printed = run(python, "-c", script, cwd=folder)
+    assert float(printed.split()[0]) > 0.95
+    assert "Gentoo" in printed
+
+
 def test_the_readmes_first_screen_trains_and_predicts(clone):
     find_program("curl")
     readme = (clone / "README.md").read_text()
@@ -62,10 +69,13 @@ def test_the_readmes_first_screen_trains_and_predicts(clone):
     assert float(re.search(r"^accuracy +(\S+)", report, re.MULTILINE)[1]) > 0.95
     assert len((clone / "answers.csv").read_text().splitlines()) == 1 + 344
     assert json.loads(answer)["predictions"] == ["Gentoo"]
+    assert_the_readmes_python_works(clone / ".venv" / "bin" / "python", clone)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_runs_the_main_job_anywhere(clone, environment, tmp_path, source):
+def test_an_installed_package_runs_beside_the_users_own_app(
+    clone, environment, tmp_path, source, monkeypatch
+):
     if source == "wheel":
         run(sys.executable, "-m", "build", "--outdir", tmp_path, clone)  # by way of the sdist
         [package] = tmp_path.glob("*.whl")
@@ -73,8 +83,21 @@ def test_an_installed_package_runs_the_main_job_anywhere(clone, environment, tmp
         package = f"git+{clone.as_uri()}"
     run(environment / "pip", "uninstall", "--quiet", "--yes", "epochal")
     run(environment / "pip", "install", "--quiet", package)
+    listing = "from importlib.metadata import files; print(*files('epochal'), sep='\\n')"
+    installed = run(environment / "python", "-c", listing, cwd=tmp_path).splitlines()
+    shutil.copytree(clone / "examples", tmp_path / "examples")
     shutil.rmtree(clone)
+    for name in ("app/__init__.py", "migrations/__init__.py", "migrations/env.py", "workers.py"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("raise SystemExit('This belongs to the user.')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 
+    folders = {
+        path.split("/")[0] for path in installed if not re.match(r"\.\./|.*dist-info/", path)
+    }
+    assert folders == {"epochal", "gpu_engine"}
+    assert "epochal/py.typed" in installed
+    assert_the_readmes_python_works(environment / "python", tmp_path)
     with Deployment(tmp_path, program=environment / "epochal") as deployment:
         api = deployment.serve()
         job = api.train({"dataset": api.upload(PENGUINS), "target": "species"})

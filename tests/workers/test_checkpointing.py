@@ -8,9 +8,8 @@ from sqlalchemy import select, update
 from epochal.app.background import StopFlag
 from epochal.app.database import schema
 from epochal.app.jobs import curve, transitions
-from epochal.planning.planner import prepare
-from epochal.spec.job import JobSpec
-from epochal.training.fitting import fit
+from epochal.pipeline import train_job
+from epochal.training.ensemble import Trainer
 from epochal.workers import checkpointing
 from epochal.workers.checkpointing import Checkpointer
 from epochal.workers.reporter import Reporter, WorkerStopping
@@ -35,8 +34,7 @@ def report_every_step(monkeypatch):
 class Job:
     def __init__(self, database, table, base=None, **fields):
         self.database = database
-        planned = plan(table, base=base, **fields).spec
-        self.inputs = JobSpec.model_validate_json(planned.model_dump_json()), table, None, base
+        self.plan = plan(table, base=base, **fields)
         with database.write() as connection:
             self.id = queue_job(connection)
 
@@ -56,8 +54,8 @@ class Job:
 
         model = None
         try:
-            plan = prepare(*self.inputs)
-            model = fit(plan, None, ArrayBackend(), on_progress, checkpointer.train).model
+            here = Trainer(ArrayBackend(), on_progress, checkpointer.train)
+            model = train_job(self.plan, self.plan.inputs, here).model
         except WorkerStopping:
             checkpointer.flush(PATIENCE_SECONDS)
         with reporter.transaction() as connection:

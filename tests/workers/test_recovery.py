@@ -22,16 +22,16 @@ from tests.workers.faults import (
 # Preparing a job named "stuck" never ends, and reports nothing, like a long compile.
 WORKER_THAT_STICKS = """
 import threading
-from app.cli import main
-from workers import runner
+from epochal.app.cli import main
+from epochal.workers import runner
 
-def prepare(spec, *others, prepare=runner.prepare, **options):
-    if spec.name == "stuck":
-        print(f"stuck with seed {spec.training.seed}", flush=True)
+def train_job(plan, *others, train_job=runner.train_job):
+    if plan.spec.name == "stuck":
+        print(f"stuck with seed {plan.spec.training.seed}", flush=True)
         threading.Event().wait()
-    return prepare(spec, *others, **options)
+    return train_job(plan, *others)
 
-runner.prepare = prepare
+runner.train_job = train_job
 main(["worker", "--device", "cpu"])
 """
 

@@ -22,11 +22,11 @@ from epochal.app.cli.client.options import (
     file_argument,
     reading_options,
 )
+from epochal.interface import ExportFormat
 
 commands = typer.Typer()
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-ExportFormat = Literal["json", "brainjs", "onnx", "javascript"]
 
 
 @commands.command()
@@ -157,7 +157,7 @@ def follow(job: Job, as_json: AsJson = False, url: Url = DEFAULT_URL) -> None:
     from epochal.app.cli.client import jobs, service
 
     with service.connected(url, as_json) as client:
-        jobs.follow(client, client.call("GET", service.path_of("jobs", job)), as_json)
+        jobs.follow(client, client.job(job), as_json)
 
 
 @commands.command()
@@ -222,6 +222,5 @@ def import_model(
     """Store a model that Epochal or brain.js has exported."""
     from epochal.app.cli.client import models, service
 
-    options = {"name": name, "promote": promote, "as_written": as_written}
     with service.connected(url, as_json) as client:
-        models.store(client, file, options, as_json)
+        models.store(client, file, name, {"promote": promote, "as_written": as_written}, as_json)

@@ -8,11 +8,10 @@ from tempfile import TemporaryFile
 import httpx
 
 from epochal.app.cli.client import terminal
-from epochal.app.cli.client.failure import Exit, Failure, Json
+from epochal.app.cli.client.failure import Exit, Failure
 from epochal.app.cli.client.options import STANDARD_STREAM
-from epochal.app.cli.client.service import Service, file_query, path_of, sending
-
-FORMAT_OF_ENDING = {".onnx": "onnx", ".js": "javascript", ".mjs": "javascript"}
+from epochal.app.cli.client.service import Service, data_of
+from epochal.interface import Json, format_of
 
 
 def predict(
@@ -20,20 +19,18 @@ def predict(
 ) -> None:
     if output and output.is_file() and file.is_file() and output.samefile(file):
         raise Failure(Exit.USAGE, "The answers would replace the rows. Choose another --output.")
-    query = {"model": model, **file_query(file, reading)}
-    with sending(file) as body:
-        body["headers"]["Accept"] = "application/json" if as_json else "text/csv"
-        with service.stream("POST", "/predict", query, **body) as response:
-            _write(response, output)
+    media_type = "application/json" if as_json else "text/csv"
+    with service.model(model).answering(data_of(file), media_type, **reading) as response:
+        _write(response, output)
     if codes := response.headers.get("Epochal-Warnings"):
         terminal.say(f"{codes}. With --json, the answer has the details.", "warning:", "yellow")
 
 
 def export(service: Service, model: str, format: str | None, output: Path | None) -> None:
-    format = format or FORMAT_OF_ENDING.get(output.suffix.lower() if output else "", "json")
+    format = format or (format_of(output) if output else "json")
     if output is None and sys.stdout.isatty():
         raise Failure(Exit.USAGE, "Name the file to write with --output, or pipe the model on.")
-    with service.stream("GET", path_of("models", model, "export"), {"format": format}) as response:
+    with service.model(model).exporting(format) as response:
         _write(response, output)
 
 

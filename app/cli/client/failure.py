@@ -1,9 +1,6 @@
 """How a client command ends when it cannot do its work."""
 
 from enum import IntEnum
-from typing import Any
-
-Json = dict[str, Any]
 
 
 class Exit(IntEnum):
@@ -16,9 +13,6 @@ class Exit(IntEnum):
 
 
 class Failure(Exception):
-    """`problem` is the service's own account of it, which `--json` prints."""
-
-    def __init__(self, exit_code: Exit, message: str, problem: Json | None = None) -> None:
+    def __init__(self, exit_code: Exit, message: str) -> None:
         super().__init__(message)
         self.exit_code = exit_code
-        self.problem = problem

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
-from epochal.app.cli.client import progress, reports, terminal
-from epochal.app.cli.client.failure import Exit, Failure, Json
-from epochal.app.cli.client.service import Service, path_of, patiently
+from epochal.app.cli.client import reports, terminal
+from epochal.app.cli.client.failure import Exit, Failure
+from epochal.app.cli.client.service import Service
+from epochal.client.connection import ServiceUnavailable
+from epochal.interface import Json
 
 
 def follow(
@@ -17,13 +19,12 @@ def follow(
     """`file` and `reading` are what it trains on, for the command that is suggested at the end."""
     try:
         terminal.say(f"Following {job['id']}")
-        job = progress.watch(service, job)
+        job = service.wait(job)
     except KeyboardInterrupt:
         _say_how_to_go_on(service, job)
         raise Failure(Exit.INTERRUPTED, "Interrupted. The job goes on.") from None
-    except Failure as failure:
-        if failure.exit_code == Exit.NO_SERVICE:
-            _say_how_to_go_on(service, job)
+    except ServiceUnavailable:
+        _say_how_to_go_on(service, job)
         raise
     if as_json:
         terminal.show_json(job)
@@ -46,7 +47,7 @@ def leave(service: Service, job: Json, as_json: bool) -> None:
 
 
 def cancel(service: Service, job_id: str, as_json: bool) -> None:
-    job = service.call("POST", path_of("jobs", job_id, "cancel"))
+    job = service.cancel(job_id)
     if as_json:
         terminal.show_json(job)
     if job["status"] != "cancelled":
@@ -75,8 +76,8 @@ def show_list(service: Service, status: str | None, limit: int, as_json: bool) -
 
 def _show_result(service: Service, job: Json, file: Path | None, reading: Json) -> None:
     metrics = job["metrics"]
-    model = job["model_id"] and patiently(
-        lambda: service.call("GET", path_of("models", job["model_id"]))
+    model = job["model_id"] and service.retry_on_outage(
+        lambda: service.model(job["model_id"]).summary
     )
     title = f"Trained {reports.reference(model)}." if model else "Its model has been deleted."
     if rows := metrics.get("validation_rows"):
@@ -85,8 +86,8 @@ def _show_result(service: Service, job: Json, file: Path | None, reading: Json) 
     reports.show_metrics(metrics, is_forecast=bool(job["spec"].get("forecast")))
     if folds := metrics.get("folds"):
         terminal.show()
-        figures = ([name, mean, folds["std"][name]] for name, mean in folds["mean"].items())
-        terminal.show_table([f"{folds['k']} folds", "mean", "deviation"], figures)
+        scores = ([name, mean, folds["std"][name]] for name, mean in folds["mean"].items())
+        terminal.show_table([f"{folds['k']} folds", "mean", "deviation"], scores)
     if not model:
         return
     reference = model["name"] if model["serving"] else reports.reference(model)

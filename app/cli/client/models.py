@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from epochal.app.cli.client import reports, terminal
-from epochal.app.cli.client.failure import Exit, Failure, Json
-from epochal.app.cli.client.service import Service, path_of, sending
+from epochal.app.cli.client.failure import Exit, Failure
+from epochal.app.cli.client.service import Service, data_of
+from epochal.interface import Json
 
 MOST_LABELS_IN_MATRIX = 20
 MOST_FEATURES = 10
@@ -29,14 +30,8 @@ def show_list(service: Service, name: str | None, limit: int, as_json: bool) -> 
 
 
 def evaluate(service: Service, reference: str, file: Path, reading: Json, as_json: bool) -> None:
-    model = service.call("GET", path_of("models", reference))
-    dataset_id = service.upload(file, reading)["id"]
-    try:
-        path = path_of("models", model["id"], "evaluate")
-        evaluation = service.call("POST", path, json={"dataset": dataset_id})
-    finally:
-        service.call("DELETE", path_of("datasets", dataset_id))
-    terminal.warn(evaluation["warnings"])
+    model = service.model(reference).summary
+    evaluation = service.model(model["id"]).evaluate(data_of(file), **reading)
     if as_json:
         terminal.show_json(evaluation)
         return
@@ -54,24 +49,21 @@ def evaluate(service: Service, reference: str, file: Path, reading: Json, as_jso
 
 
 def promote(service: Service, reference: str, as_json: bool) -> None:
-    model = service.call("GET", path_of("models", reference))
+    model = service.model(reference).summary
     if model["name"] is None:
         raise Failure(Exit.REFUSED, "This model has no name, so it is only asked for by its id.")
     if reference == model["name"]:
         message = f"Say which version is to serve, as in {reports.reference(model)!r}."
         raise Failure(Exit.USAGE, message)
-    path = path_of("models", model["name"], "serving")
-    model = service.call("PUT", path, json={"version": model["version"]})
+    model = service.promote(model["name"], model["version"]).summary
     if as_json:
         terminal.show_json(model)
     else:
         terminal.show(f"{reports.reference(model)} is serving")
 
 
-def store(service: Service, file: Path, options: Json, as_json: bool) -> None:
-    with sending(file) as body:
-        model = service.call("POST", "/models", options, **body)
-    terminal.warn(model["warnings"])
+def store(service: Service, file: Path, name: str | None, options: Json, as_json: bool) -> None:
+    model = service.import_model(data_of(file), name, **options).summary
     if as_json:
         terminal.show_json(model)
     else:

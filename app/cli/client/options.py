@@ -1,19 +1,14 @@
 """Arguments and options that several commands share."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from epochal.app.cli.client.failure import Json
+from epochal.interface import Json
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 STANDARD_STREAM = Path("-")
-
-
-def default_url() -> str:
-    return os.getenv("EPOCHAL_URL") or DEFAULT_URL
 
 
 def file_argument(description: str) -> typer.models.ArgumentInfo:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from datetime import datetime
 
 from epochal.app.cli.client import terminal
-from epochal.app.cli.client.failure import Json
 from epochal.app.cli.client.service import Service
+from epochal.interface import Json
 
 
 def reference(model: Json) -> str:

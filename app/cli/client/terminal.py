@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from epochal.app.cli.client.failure import Json
+from epochal.interface import Json
 
 results = Console(soft_wrap=True)
 chatter = Console(soft_wrap=True, stderr=True)
@@ -18,7 +18,7 @@ chatter = Console(soft_wrap=True, stderr=True)
 # What a terminal would obey, and the marks that reverse the order of the text around them.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FIELDS_WITH_OPTIONS = (
-    "decimal|date_format|encoding|sheet|target|task|ignore|folds|from_model|promote|as_written"
+    "decimal|date_format|encoding|sheet|target|task|ignore|folds|from_model|promote|as_written|url"
 )
 _FIELD = re.compile(rf"`\??({_FIELDS_WITH_OPTIONS})(?:=([^`]*))?`")
 

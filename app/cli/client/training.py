@@ -2,10 +2,10 @@
 
 import json
 from pathlib import Path
-from uuid import uuid4
 
-from epochal.app.cli.client.failure import Exit, Failure, Json
-from epochal.app.cli.client.service import Service, path_of, patiently
+from epochal.app.cli.client.failure import Exit, Failure
+from epochal.app.cli.client.service import Service, data_of
+from epochal.interface import Json
 
 
 def job_request(spec: Path | None, options: Json, file: Path | None) -> Json:
@@ -19,19 +19,11 @@ def job_request(spec: Path | None, options: Json, file: Path | None) -> Json:
 
 
 def submit(service: Service, request: Json, file: Path | None, reading: Json) -> Json:
-    def post(request: Json) -> Json:
-        return service.call("POST", "/jobs", content=json.dumps(request), headers=identity)
-
-    identity = {"Idempotency-Key": str(uuid4())}
     if file is None:
-        return post(request)
-    dataset_id = service.upload(file, reading)["id"]
-    try:
-        return patiently(lambda: post(request | {"dataset": dataset_id, "data": None}))
-    except Failure as failure:
-        if failure.exit_code == Exit.REFUSED:  # or every slip in an option would leave a copy
-            service.call("DELETE", path_of("datasets", dataset_id))
-        raise
+        return service.post_once("/jobs", request)
+    dataset = service.upload(data_of(file), **reading)
+    with service.deleted_if_refused(dataset["id"]):
+        return service.post_once("/jobs", request | {"dataset": dataset["id"], "data": None})
 
 
 def _read_spec(file: Path) -> Json:

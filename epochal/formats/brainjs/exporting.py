@@ -7,6 +7,7 @@ import orjson
 
 from epochal.features.encoders import Keys, Numbers, Tensor
 from epochal.features.targets import Classes, Values
+from epochal.kinds import kind_of_model
 from epochal.model.document import ModelFile, TrainedModel
 from epochal.problems import Problem
 from epochal.spec.brainjs import ActivationName, BrainjsOptions, TrainOptions
@@ -20,7 +21,7 @@ _LINEAR = ActivationSettings(type="linear")
 
 def write(model: TrainedModel) -> bytes:
     file = model.file
-    if file.forecaster:
+    if not kind_of_model(file).answers_each_row:
         raise _refusal("it makes windows of a series")
     if len(model.members) > 1:
         raise _refusal(f"it is the mean of {len(model.members)} networks")

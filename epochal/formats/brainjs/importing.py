@@ -64,10 +64,8 @@ def is_brainjs(document: Any) -> bool:
     return is_named or bool({"sizes", "sets", "trainOpts", "outputLookup"} & document.keys())
 
 
-def read(
-    document: dict[str, Any], as_written: bool, limits: Limits
-) -> tuple[TrainedModel, list[Notice]]:
-    """Return the model and warnings. `as_written` leaves out the repair of the GPU's leaky ReLU."""
+def read(document: dict[str, Any], as_written: bool, limits: Limits) -> TrainedModel:
+    """`as_written` leaves out the repair of the GPU's leaky ReLU."""
     warnings: list[Notice] = []
     if "sets" in document:
         document = _best_fold(document, warnings)
@@ -90,7 +88,7 @@ def read(
             f"{file.sizes[0]} inputs. Check its answers, or train it further."
         )
         warnings.append(Notice(code="inputs_cut_in_training", detail=detail))
-    return _model(file, options, parameters), warnings
+    return _model(file, options, parameters).with_fields(warnings=warnings)
 
 
 def _best_fold(document: dict[str, Any], warnings: list[Notice]) -> dict[str, Any]:

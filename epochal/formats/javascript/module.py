@@ -5,9 +5,10 @@ from typing import Any
 
 from epochal.features.encoders import Category, Datetime, Encoder, Keys, Numbers, Tensor
 from epochal.features.schema import ColumnSchema
-from epochal.features.targets import Classes, Target, Values
+from epochal.features.targets import Classes, Target
 from epochal.formats.graphs import Graphs
 from epochal.formats.javascript.functions import JAVASCRIPT, Functions, literal
+from epochal.kinds import kind_of_model
 from epochal.model.document import ModelFile, TrainedModel
 from epochal.tables.levels import UNSEEN, LevelIndex
 from epochal.tables.spelling import MISSING_LABELS, MISSING_VALUES, PADDING, TRUTH
@@ -63,7 +64,7 @@ def _script(name: str) -> str:
 
 
 def _description(file: ModelFile, model_id: str) -> str:
-    first, *others = file.targets
+    kind = kind_of_model(file)
     encoders = {
         name: encoder
         for each in file.preprocessing.inputs
@@ -71,14 +72,13 @@ def _description(file: ModelFile, model_id: str) -> str:
         for name in encoder.columns
     }
     columns = [_column(column, encoders.get(column.name)) for column in file.preprocessing.columns]
-    has_choice = isinstance(first, Values) and first.outputs > 1 and not others
     return f"""\
 const MODEL = {{
   id: {literal(model_id)},
   isClassification: {literal(file.task == "classification")},
   isPerStep: {literal(file.per_step is not None)},
-  hasLikely: {literal(bool(file.brainjs) and has_choice)},
-  imputes: {literal(not file.brainjs)},
+  hasLikely: {literal(kind.names_likely_output(file))},
+  imputes: {literal(kind.imputes)},
   columns: {_lines(list(map(literal, columns)))},
   targets: {_lines([literal(_target(target)) for target in file.targets])},
 }};

@@ -21,15 +21,9 @@ from epochal.formats.onnx.nodes import (
 )
 from epochal.formats.onnx.primitives import Translation
 from epochal.formats.values import CannotExport
+from epochal.kinds import kind_of_model
 from epochal.model.document import ModelFile, TrainedModel
-from epochal.model.tensors import (
-    ANY,
-    TensorSpec,
-    input_tensors,
-    keys_of,
-    output_tensors,
-    target_tensors,
-)
+from epochal.model.tensors import ANY, TensorSpec, input_tensors, keys_of, target_tensors
 from epochal.tables.spelling import quote
 from gpu_engine.definition.activations import name_of
 from gpu_engine.graph.order import leaves
@@ -43,7 +37,7 @@ _TYPES = {"BOOL": BOOL, "INT64": INT64, "FP64": DOUBLE, "BYTES": STRING}
 def write(model: TrainedModel, model_id: str) -> bytes:
     graphs, file = Graphs.of(model, ONNX), model.file
     _check(model)
-    inputs, outputs = input_tensors(file), output_tensors(file)
+    inputs, outputs = input_tensors(file), kind_of_model(model.file).output_tensors(file)
     prefix = "_"
     while any(spec.name.startswith(prefix) for spec in inputs):
         prefix += "_"

@@ -1,1 +1,1 @@
-"""brain.js's NeuralNetwork: its options, its samples, its JSON and its `test`."""
+"""Jobs that train, answer and score as brain.js's NeuralNetwork does."""

@@ -2,9 +2,12 @@
 
 # ruff: noqa: N815
 
+from typing import Any
+
 import numpy as np
 from pydantic import BaseModel, Field
 
+from epochal.evaluation.report import Evaluation
 from epochal.tables.columns import Array
 
 
@@ -28,6 +31,10 @@ class Score(BaseModel):
     precision: float | None = None
     recall: float | None = None
     accuracy: float | None = None
+
+
+class BrainjsEvaluation(Score, Evaluation):
+    pass
 
 
 def score(inputs: Array, targets: Array, outputs: Array, threshold: float) -> Score:
@@ -62,4 +69,17 @@ def _counts(actual: Array, expected: Array) -> dict[str, float]:
         "precision": true_pos / max(1, true_pos + false_pos),
         "recall": true_pos / max(1, true_pos + false_neg),
         "accuracy": (true_pos + true_neg) / len(actual),
+    }
+
+
+def pooled(tests: list[dict[str, Any]]) -> dict[str, Any]:
+    """brain.js's `stats`: the folds' counts summed, and the shares that follow from the sums."""
+    counted = ("total", "misclassified", "truePos", "trueNeg", "falsePos", "falseNeg")
+    sums = {name: sum(test[name] for test in tests) for name in counted if name in tests[0]}
+    if (hits := sums.get("truePos")) is None:
+        return sums
+    return sums | {
+        "precision": hits / max(1, hits + sums["falsePos"]),
+        "recall": hits / max(1, hits + sums["falseNeg"]),
+        "accuracy": (hits + sums["trueNeg"]) / sums["total"],
     }

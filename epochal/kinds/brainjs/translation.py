@@ -1,35 +1,40 @@
 """A job's `brainjs` field, turned into the network and training that planning works with."""
 
+from dataclasses import replace
 from typing import Any
 
-from epochal.features.schema import find_name
 from epochal.kinds.brainjs.samples import check_numbers
-from epochal.model.document import TrainedModel
+from epochal.planning.objective import Objective
+from epochal.planning.plan import Inputs
 from epochal.planning.selection import Selection, select
 from epochal.problems import Problem
 from epochal.spec.brainjs import BrainjsOptions
 from epochal.spec.job import JobSpec, TrainingSpec
 from epochal.tables import Table
+from epochal.tables.matching import find_name
 
 
-def translate(spec: JobSpec, table: Table, base: TrainedModel | None) -> JobSpec:
-    """Fill in all that the options decide. Any other job is returned as it is."""
-    stored = base.file.brainjs if base else None
-    if spec.brainjs is None and (stored is None or spec.defines_training):
-        return spec
+def translate(inputs: Inputs) -> Inputs:
+    """Fill in all that the options decide."""
+    spec, table, _, base = inputs
     given = spec.brainjs or BrainjsOptions()
     if base is None:
         spec, options = _first_run(spec, given, table)
     else:
-        options = _laid_over(given, stored)
-    return spec.model_copy(
-        update={
-            "brainjs": options,
-            "network": options.network(options.hiddenLayers or [], None),
-            "training": TrainingSpec(**options.training()),
-            "device": "cpu" if (options.mode, spec.device) == ("cpu", "auto") else spec.device,
-        }
-    )
+        options = _laid_over(given, base.file.brainjs)
+        # The options may change the activation. All that the weights' shapes depend on stays.
+        outputs = Objective.of(base).outputs
+        network = options.network(options.hiddenLayers or [], outputs)
+        base = replace(base, members=[replace(base.network, network=network)])
+    # brain.js's seed is for the weights alone, so that jobs with any seed have the same folds.
+    training = TrainingSpec(**options.training(), split_seed=0 if spec.folds else None)
+    decided = {
+        "brainjs": options,
+        "network": options.network(options.hiddenLayers or [], None),
+        "training": training,
+        "device": "cpu" if (options.mode, spec.device) == ("cpu", "auto") else spec.device,
+    }
+    return inputs._replace(spec=spec.model_copy(update=decided), base=base)
 
 
 def _first_run(

@@ -43,9 +43,9 @@ class CpuMachine:
     ) -> None:
         self.programs = programs
         self.seed = seed
-        self.plan, self.team_sizes, self.library = build(programs, backend.target, backend.threads)
+        self.plan, self.thread_counts, self.library = build(programs, backend.target, backend.threads)
         self.arena = _aligned_zeros(self.plan.arena.size)
-        threads, size = max(self.team_sizes.values()), self.plan.arena.size
+        threads, size = max(self.thread_counts.values()), self.plan.arena.size
         has_copies = threads > 1 and threads * size <= MOST_COPIED_FLOATS
         self.local_arenas = [
             _aligned_zeros(size) if has_copies else self.arena for _ in range(threads)
@@ -73,7 +73,7 @@ class CpuRunner:
     def __init__(self, machine: CpuMachine, program: str, data: Mapping[str, Array]) -> None:
         self.outputs = empty_outputs(machine.programs[program], row_count(data))
         self._machine = machine
-        self._pool = ThreadPool(machine.team_sizes[program])
+        self._pool = ThreadPool(machine.thread_counts[program])
         # The generated code holds raw addresses, so these arrays and the machine must stay alive.
         self._arrays = [
             self.outputs[buffer.name]

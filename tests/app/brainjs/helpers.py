@@ -17,7 +17,8 @@ COLOURS = [
 def imported(document, as_written=False):
     """The model as it is once stored, and the warnings."""
     assert importing.is_brainjs(document)
-    model, warnings = importing.read(document, as_written, LIMITS)
+    model = importing.read(document, as_written, LIMITS)
+    warnings = model.file.warnings
     return TrainedModel.from_json(model.to_json(), LIMITS), warnings
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from epochal.inference.answers import predict_rows
+from epochal.pipeline import predict_rows
 from gpu_engine import ArrayBackend, select_backend
 from tests.app.brainjs.helpers import close_to, exported, imported
 from tests.service import ROOT, expect, on_sqlite

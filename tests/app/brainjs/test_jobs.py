@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from epochal.inference.answers import predict_rows
+from epochal.pipeline import predict_rows
 from gpu_engine import Diverged
 from tests.app.brainjs.helpers import COLOURS, XOR, exported
 from tests.service import expect, expect_problem, on_sqlite

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from epochal.inference.answers import predict_rows
+from epochal.pipeline import predict_rows
 from tests.app.brainjs.helpers import COLOURS, XOR, close_to, exported, imported
 from tests.programs import find_program
 from tests.service import expect, expect_problem, on_sqlite, warning_codes

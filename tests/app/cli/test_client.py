@@ -147,7 +147,7 @@ def test_a_detached_job_is_listed_cancelled_and_followed(api, epochal, write):
 
 @on_sqlite
 def test_a_list_goes_on_over_pages(api, epochal, monkeypatch):
-    monkeypatch.setattr("epochal.app.cli.client.service.LARGEST_PAGE", 2)
+    monkeypatch.setattr("epochal.client.connection.LARGEST_PAGE", 2)
     job_ids = [api.train(line_job())["id"] for _ in range(4)]
 
     page = json.loads(epochal("jobs", "--limit", 3, "--json").stdout)
@@ -250,6 +250,6 @@ def test_the_manual_has_every_command_option_and_exit_code():
         if parameter.param_type_name == "option" and not parameter.hidden
     }
 
-    assert set(re.findall(r"`epochal (\w+)", page)) == set(commands)
+    assert set(re.findall(r"`epochal ([\w-]+)", page)) == set(commands)
     assert set(re.findall(r"`(--[\w-]+)", page)) == options | {"--help"}
     assert set(map(int, re.findall(r"^\| (\d+) \|", page, re.MULTILINE))) == {0, *Exit}

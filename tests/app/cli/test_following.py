@@ -53,7 +53,7 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_leaves_the_job_running(api):
 
     assert f"epochal cancel {job_id}" in screen
     assert f"epochal follow {job_id}" in screen
-    assert screen.rindex("\x1b[?25h") > screen.rindex("\x1b[?25l"), "the cursor is still hidden"
+    assert "\x1b[?25l" not in screen, "the cursor was hidden"
     assert api.job(job_id)["status"] == "running"
 
 

@@ -12,8 +12,8 @@ from epochal.app.settings import CannotStart, Settings
 
 # Says that it is ready, then waits for a line, so that all copies open the database together.
 OPEN_ON_SIGNAL = """
-from app.database.startup import open_database
-from app.settings import Settings
+from epochal.app.database.startup import open_database
+from epochal.app.settings import Settings
 import sys
 settings = Settings(database_url=sys.argv[1])
 print(flush=True)

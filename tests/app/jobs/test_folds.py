@@ -4,10 +4,7 @@ import numpy as np
 import pytest
 
 from epochal.features import splitting
-from epochal.limits import Limits
-from epochal.planning.planner import prepare
-from epochal.spec.job import JobSpec
-from epochal.tables import read_rows
+from tests import tabular
 from tests.programs import eventually
 from tests.service import endless_job, expect, expect_problem, line_job, on_sqlite
 
@@ -18,22 +15,21 @@ ROWS = [
 
 
 def plan_of_fold(fold, rows=ROWS, **training):
-    request = {"data": [], "target": "y", "features": ["x"], "folds": 4, "training": training}
-    return prepare(JobSpec(**request), read_rows(rows, Limits()), None, None, fold)
+    return tabular.plan(rows, target="y", features=["x"], folds=4, training=training, fold=fold)
 
 
 @pytest.mark.parametrize("training", [{}, {"members": 1}, {"split_by": "shop", "validation": 0}])
 def test_every_row_is_tested_once_by_a_fold_that_has_not_seen_it(training):
     plans = [plan_of_fold(fold, **training) for fold in (1, 2, 3, 4)]
 
-    assert sorted(np.concatenate([plan.test_rows.indices for plan in plans])) == [*range(103)]
+    assert sorted(np.concatenate([plan.rows.test.indices for plan in plans])) == [*range(103)]
     for plan in plans:
-        parts = filter(None, [plan.training_rows, plan.validation_rows, plan.test_rows])
+        parts = filter(None, [plan.rows.training, plan.rows.validation, plan.rows.test])
         assert sorted(np.concatenate([rows.indices for rows in parts])) == [*range(103)]
 
 
 def test_folds_have_each_class_in_equal_parts():
-    counts = [np.bincount(plan_of_fold(fold).test_rows.truths[0]) for fold in (1, 2, 3, 4)]
+    counts = [np.bincount(plan_of_fold(fold).rows.test.truths[0]) for fold in (1, 2, 3, 4)]
 
     assert np.ptp(counts, axis=0).max() == 1
     assert np.ptp(np.sum(counts, axis=1)) == 1
@@ -42,7 +38,7 @@ def test_folds_have_each_class_in_equal_parts():
 def test_a_group_is_never_on_two_sides():
     plan = plan_of_fold(2, split_by="shop")
 
-    parts = (plan.training_rows, plan.validation_rows, plan.test_rows)
+    parts = (plan.rows.training, plan.rows.validation, plan.rows.test)
     shops = [{ROWS[at]["shop"] for at in rows.indices} for rows in parts]
     assert all(shops)
     assert sum(map(len, shops)) == 11
@@ -59,11 +55,13 @@ def test_whole_groups_are_spread_by_their_class():
 
 def test_nothing_is_fitted_to_the_test_rows():
     plan = plan_of_fold(1)
-    tested = set(plan.test_rows.indices)
+    tested = set(plan.rows.test.indices)
 
     changed = [row | {"x": 1e6 + at} if at in tested else row for at, row in enumerate(ROWS)]
 
-    assert plan.member_masks  # the default ensemble, which fits its encoders to all its rows
+    assert (
+        plan.rows.member_masks.any()
+    )  # the default ensemble, which fits its encoders to all its rows
     assert plan_of_fold(1, changed).preprocessing == plan.preprocessing
 
 
@@ -99,9 +97,9 @@ def test_a_fold_scores_as_a_job_without_its_rows_does_and_the_spec_repeats_it(ap
     job = api.train(request)
 
     rows = request["data"]
-    plan = prepare(JobSpec(**request), read_rows(rows, Limits()), None, None, 1)
+    plan = tabular.plan(rows, fold=1, **{k: v for k, v in request.items() if k != "data"})
     seen, tested = (
-        [rows[at] for at in own.indices] for own in (plan.training_rows, plan.test_rows)
+        [rows[at] for at in own.indices] for own in (plan.rows.training, plan.rows.test)
     )
     alone = api.train(request | {"folds": None, "data": seen})
     score = api.evaluate(alone["model_id"], data=tested)["metrics"]["rmse"]

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from epochal.app.open_inference.columns import predict_tensors, tensors_of
+from epochal.app.open_inference.columns import predict_tensors
 from epochal.features import steps
 from epochal.formats.onnx import model as onnx_model
-from epochal.inference.answers import predict_rows
-from epochal.model.tensors import output_tensors
+from epochal.kinds import kind_of_model
+from epochal.pipeline import predict_rows
 from tests.library.formats.runtimes import as_tensors, assert_same, load_onnx
 from tests.library.formats.test_columns import FEATURES, ROW, ROWS, flat, quickly
 from tests.tabular import LIMITS, dense, refused, trained
@@ -22,7 +22,7 @@ def model():
 
 def outputs(model, tensors):
     answer = predict_tensors(model, tensors, LIMITS)
-    return {spec.name: array for spec, array in tensors_of(model.file, answer)}
+    return {spec.name: array for spec, array in answer.to_tensors(model.file)}
 
 
 def test_tensors_get_the_answers_and_warnings_of_rows(model):
@@ -66,7 +66,9 @@ def test_outputs_are_those_of_the_onnx_export(fields):
     answered = outputs(model, tensors)
 
     expected = load_onnx(onnx_model.write(model, "m")).run(list(answered), tensors)
-    assert list(answered) == [spec.name for spec in output_tensors(model.file)]
+    assert list(answered) == [
+        spec.name for spec in kind_of_model(model.file).output_tensors(model.file)
+    ]
     for own, other in zip(answered.values(), expected, strict=True):
         assert (own.shape, own.dtype) == (other.shape, other.dtype)
         assert_same(own.tolist(), other.tolist())

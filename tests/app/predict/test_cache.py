@@ -3,7 +3,7 @@ import pytest
 from epochal.app.database import blobs
 from epochal.app.models import store
 from epochal.app.predict.cache import ModelCache
-from epochal.inference.answers import predict_rows
+from epochal.pipeline import predict_rows
 from tests.service import line_job
 from tests.tabular import dense, refused, trained
 

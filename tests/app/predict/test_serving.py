@@ -12,7 +12,7 @@ from sqlalchemy import create_engine, text
 
 from epochal.app.predict.micro_batching import MicroBatcher
 from epochal.app.predict.served import Served
-from epochal.inference.answers import predict_rows
+from epochal.pipeline import predict_rows
 from epochal.problems import Problem
 from gpu_engine import WouldBlock
 from tests.library.formats.test_columns import FEATURES, ROW, ROWS, UNUSUAL, flat, quickly
@@ -53,11 +53,11 @@ def test_the_event_loop_is_spared_compiling_and_large_requests():
     served = serve(quickly(ROWS, target="kind", features=["weight", "coat"]))
 
     with pytest.raises(WouldBlock):
-        served.answer_at_once([ROW])
+        served.answer_nowait([ROW])
     expected = predict_rows(served.model, [ROW]).probabilities
-    assert served.answer_at_once([ROW]).probabilities == expected
+    assert served.answer_nowait([ROW]).probabilities == expected
     with pytest.raises(WouldBlock):
-        served.answer_at_once([ROW] * 2000)
+        served.answer_nowait([ROW] * 2000)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_requests_that_come_together_are_answered_as_they_are_alone(rows, passes
         return list(map(repr, await asyncio.gather(*replies, return_exceptions=True)))
 
     alone = [reply for own in requests for reply in asyncio.run(ask([own]))]
-    monkeypatch.setattr(served, "answer_at_once", counted := Mock(wraps=served.answer_at_once))
+    monkeypatch.setattr(served, "answer_nowait", counted := Mock(wraps=served.answer_nowait))
 
     assert asyncio.run(ask(requests)) == alone
     assert counted.call_count == (passes or 1 + len(requests))

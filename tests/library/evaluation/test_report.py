@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from epochal.inference.answers import predict_rows
+from epochal.pipeline import predict_rows
 from tests.service import PENGUINS, expect_problem, line_job, on_sqlite
 from tests.tabular import evaluated, pets, refused, trained
 

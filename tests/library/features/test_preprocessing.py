@@ -37,11 +37,11 @@ def test_nothing_is_learnt_from_the_validation_rows():
     rows = pets()
     job = {"target": "food", "training": {"members": 1}}
     first = plan(rows, **job)
-    for at in first.validation_rows.indices:
+    for at in first.rows.validation.indices:
         rows[at] |= {"weight": 1e6, "coat": "feathers"}
     second = plan(rows, **job)
     assert second.preprocessing == first.preprocessing
-    food = [rows[at]["food"] for at in first.training_rows.indices]
+    food = [rows[at]["food"] for at in first.rows.training.indices]
     assert second.objective.targets[0].center == pytest.approx([np.mean(food)])
 
 
@@ -106,7 +106,7 @@ def test_images_keep_their_shape_only_for_a_network_that_needs_it():
     table = read(npz(x=images, output=np.arange(40) % 2))
     convolution = [{"type": "conv2d", "filters": 2}, {"type": "flatten"}, {"type": "dense"}]
     shaped = plan(table, network={"layers": convolution}, training=ALL_ROWS)
-    pixels = shaped.training_rows.inputs(shaped.preprocessing).inputs["input"]
+    pixels = shaped.rows.training.inputs(shaped.preprocessing).inputs["input"]
     np.testing.assert_allclose(pixels, (images - images.mean()) / images.std(), atol=1e-5)
     assert plan(table, network=dense(4)).preprocessing.shapes == {"input": (36,)}
 
@@ -131,7 +131,7 @@ def test_float32_arrays_reach_the_engine_without_a_copy():
     x, y = np.ones((50, 8), np.float32), np.eye(5, dtype=np.float32)[np.arange(50) % 5]
     table = read(npz(input=x, output=y))
     planned = plan(table, preprocess="none", network=dense(4), training=ALL_ROWS)
-    rows = planned.training_rows
+    rows = planned.rows.training
     inputs = rows.inputs(planned.preprocessing).inputs["input"]
     assert np.shares_memory(inputs, table.columns["input"].values)
     assert np.shares_memory(rows.outputs(planned.objective, (5,)), table.columns["output"].values)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from epochal.inference.answers import predict_rows, to_csv
 from epochal.model.document import TrainedModel
+from epochal.pipeline import predict_rows
 from tests.service import expect, on_sqlite, shared_data
 from tests.tabular import LIMITS, codes, evaluated, fitted, plan, refused, trained
 
@@ -54,7 +54,7 @@ def test_several_series_in_any_order_are_each_continued_at_their_own_level():
     truth = {(row["shop"], row["t"]): row["y"] for row in shops(range(190, 197))}
     given = {(step["series"], step["time"]): step["value"] for step in answer.predictions}
     assert given == pytest.approx(truth, rel=0.02)
-    assert to_csv(model, answer).startswith(b"series,time,value\n'=big,2024-07-09,")
+    assert answer.to_csv().startswith(b"series,time,value\n'=big,2024-07-09,")
     assert evaluated(model, shops(range(60)))["rows"] == 14
     with refused("series_too_short", "'=big' has 5 steps"):
         predict_rows(model, shops(range(5)))
@@ -93,7 +93,7 @@ def test_a_season_is_found_where_no_calendar_gives_it():
 def test_no_training_window_reaches_the_steps_that_validate():
     rows = rows_at(range(100))
     spiked = [row | {"y": 1e6} if row["t"] >= 85 else row for row in rows]
-    plain, other = (plan(each, **job()).training_rows.columns for each in (rows, spiked))
+    plain, other = (plan(each, **job()).rows.training.columns for each in (rows, spiked))
     assert all(np.array_equal(plain[name].values, other[name].values) for name in plain)
 
 

@@ -15,9 +15,9 @@ from epochal.features.schema import bind
 from epochal.features.targets import Classes
 from epochal.formats.javascript import module
 from epochal.formats.onnx import model as onnx_model
-from epochal.inference.answers import predict_rows
 from epochal.inference.rows import columns_of_rows
 from epochal.model.tensors import input_tensors, keys_of, target_tensors
+from epochal.pipeline import predict_rows
 from epochal.tables.inference import Hints
 from epochal.tables.values import as_text
 from tests.programs import find_program

@@ -9,8 +9,8 @@ import pytest
 
 from epochal.formats.javascript import module
 from epochal.formats.onnx import model as onnx_model
-from epochal.inference.answers import predict_rows
 from epochal.model.document import TrainedModel
+from epochal.pipeline import predict_rows
 from epochal.problems import Problem
 from tests.library.formats.runtimes import assert_same, check_javascript, check_onnx, jolted
 from tests.service import ROOT

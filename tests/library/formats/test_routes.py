@@ -6,8 +6,8 @@ import sys
 import pytest
 from jsonschema import Draft202012Validator
 
-from epochal.app.routes import exports as routes
 from epochal.formats import schema
+from epochal.formats.writing import WRITERS
 from gpu_engine import Network
 from tests.gpu_engine.cases import make_case
 from tests.gpu_engine.test_differentiation import CASES
@@ -57,8 +57,8 @@ def test_the_default_model_leaves_the_service_with_its_answers(api, tmp_path):
 
 def test_without_its_extra_onnx_is_refused_with_the_remedy(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with refused("missing_extra", "epochal[onnx]"):
-        routes._write_onnx(as_trained(*make_case(*CASES["dense"]))[0], "m")
+    with refused("missing_extra", '".[onnx]"'):
+        WRITERS["onnx"].write(as_trained(*make_case(*CASES["dense"]))[0], "m")
 
 
 def test_the_published_schema_is_current():
@@ -73,7 +73,7 @@ def test_the_published_schema_is_current():
 def test_the_schema_takes_stored_models_and_no_damaged_ones(path):
     validator, document = Draft202012Validator(schema.of_model_file()), json.loads(path.read_text())
     validator.validate(document)
-    for change in ({"version": 2}, {"novelty": 1}, {"targets": [{"type": "ranks"}]}):
+    for change in ({"version": 3}, {"novelty": 1}, {"targets": [{"type": "ranks"}]}):
         assert not validator.is_valid(change | {k: document[k] for k in document.keys() - change})
     del document["format"]
     assert not validator.is_valid(document)

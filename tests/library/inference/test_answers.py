@@ -4,9 +4,8 @@ import io
 import numpy as np
 import pytest
 
-from epochal.inference.answers import predict_file, predict_rows, to_csv
-from epochal.tables import ReadOptions
-from tests.tabular import LIMITS, codes, pets, refused, trained
+from epochal.pipeline import predict_rows
+from tests.tabular import codes, pets, predict_file, refused, trained
 
 BRIEFLY = {"epochs": 2}
 
@@ -17,7 +16,7 @@ def model():
 
 
 def from_file(model, text, **options):
-    return predict_file(model, text.encode(), None, ReadOptions(**options), LIMITS)
+    return predict_file(model, text, **options)
 
 
 def test_rows_and_files_get_the_same_answers(model):
@@ -119,7 +118,7 @@ def test_members_of_objects_are_found_in_rows():
 def test_formulas_in_csv_answers_stay_text():
     labels = ["=1+1", 'a,"b"']
     model = trained([{"x": at % 2, "output": labels[at % 2]} for at in range(20)])
-    header, *lines = csv.reader(io.StringIO(to_csv(model, predict_rows(model, [0, 1])).decode()))
+    header, *lines = csv.reader(io.StringIO(predict_rows(model, [0, 1]).to_csv().decode()))
     assert header == ["prediction", "probability_=1+1", 'probability_a,"b"']
     assert [line[0] for line in lines] == ["'=1+1", 'a,"b"']
 
@@ -129,6 +128,6 @@ def test_negative_numbers_in_csv_answers_stay_numbers():
         [{"x": at, "=a": -at - 9.5, "b": at / 2} for at in range(9)], target=["=a", "b"]
     )
     answer = predict_rows(model, [3])
-    header, line = csv.reader(io.StringIO(to_csv(model, answer).decode()))
+    header, line = csv.reader(io.StringIO(answer.to_csv().decode()))
     assert header == ["'=a", "b"]
     assert list(map(float, line)) == list(answer.predictions[0].values())

@@ -4,10 +4,11 @@ import random
 
 import pytest
 
+from epochal.app.http.statuses import status_of
 from epochal.formats.reading import read_model
-from epochal.inference.answers import predict_rows
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
+from epochal.pipeline import predict_rows
 from epochal.problems import Problem
 from tests.tabular import LIMITS, dense, fitted, npz, pets, refused
 
@@ -49,8 +50,8 @@ def test_the_summary_tells_what_to_send(model):
 def test_foreign_newer_cut_and_oversized_files_are_refused_with_the_cause(model):
     with refused("foreign_model"):
         load({"type": "NeuralNetwork"})
-    with refused("newer_model", "version 2"):
-        load(json.loads(model.to_json()) | {"version": 2, "novelty": True})
+    with refused("newer_model", "version 3"):
+        load(json.loads(model.to_json()) | {"version": 3, "novelty": True})
     with refused("damaged_model", "not complete JSON"):
         TrainedModel.from_json(model.to_json()[:-9], LIMITS)
     with refused("limit_exceeded"):
@@ -77,7 +78,7 @@ def test_a_damaged_model_is_refused_or_still_answers(model):
             loaded.describe()
             outcomes.add(len(predict_rows(loaded, ROWS[:2]).predictions))
         except Problem as problem:
-            outcomes.add(problem.status)
+            outcomes.add(status_of(problem))
     assert outcomes == {2, 422}
 
 

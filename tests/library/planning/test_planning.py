@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from epochal.limits import Limits
+from epochal.planning.rows import class_weights
 from epochal.spec.job import JobSpec
 from tests.tabular import codes, dense, npz, pets, plan, read, refused
 
@@ -24,7 +25,7 @@ def test_planning_a_planned_job_changes_nothing(fields):
     first = plan(PETS, **fields)
     second = plan(PETS, **first.spec.model_dump(mode="json", exclude={"dataset", "data"}))
     assert (second.spec, second.preprocessing) == (first.spec, first.preprocessing)
-    assert np.array_equal(second.training_rows.indices, first.training_rows.indices)
+    assert np.array_equal(second.rows.training.indices, first.rows.training.indices)
 
 
 def test_given_options_are_kept_and_nothing_is_added_to_them():
@@ -163,14 +164,14 @@ def test_indices_beyond_an_embedding_are_refused():
 
 def test_rows_without_a_target_are_dropped_and_counted():
     planned = plan(with_target(["a", None, "b", "NA", "b"]))
-    assert planned.training_rows.indices.tolist() == [0, 2, 4]
+    assert planned.rows.training.indices.tolist() == [0, 2, 4]
     assert "2 of 5" in planned.warnings[0].detail
 
 
 def test_the_split_is_stratified_seeded_and_leaves_each_class_a_row():
     table = read(with_target(["a"] * 80 + ["b"] * 19 + ["c"]))
     splits = [
-        plan(table, training={"seed": seed, "members": 1}).validation_rows
+        plan(table, training={"seed": seed, "members": 1}).rows.validation
         for seed in [0, *range(20)]
     ]
     assert splits[0].indices.tolist() == splits[1].indices.tolist() != splits[2].indices.tolist()
@@ -183,15 +184,17 @@ def test_split_by_keeps_groups_whole_and_validates_on_the_latest_dates():
     rows = [pet | {"owner": f"o{at % 10}", "day": str(days[at])} for at, pet in enumerate(pets())]
     by_owner = plan(rows, target="kind", training={"split_by": "owner"})
     held, kept = (
-        set(own.indices % 10) for own in (by_owner.validation_rows, by_owner.training_rows)
+        set(own.indices % 10) for own in (by_owner.rows.validation, by_owner.rows.training)
     )
     assert (len(held), held & kept) == (2, set())
     assert "owner" not in by_owner.spec.features
     by_day = plan(rows, target="kind", training={"split_by": "day"})
-    assert sorted(days[by_day.validation_rows.indices]) == sorted(days)[-24:]
+    assert sorted(days[by_day.rows.validation.indices]) == sorted(days)[-24:]
 
 
 def test_balanced_weights_make_the_classes_weigh_the_same():
     training = {"class_weight": "balanced", "validation": 0}
     planned = plan(with_target([0] * 30 + [1] * 10), training=training)
-    assert planned.class_weights == pytest.approx([2 / 3, 2])
+    assert class_weights(
+        planned.spec.training, planned.objective, planned.rows.training
+    ) == pytest.approx([2 / 3, 2])

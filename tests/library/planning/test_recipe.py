@@ -3,9 +3,18 @@
 import numpy as np
 import pytest
 
-from epochal.inference.answers import predict_file, predict_rows
-from epochal.tables import ReadOptions
-from tests.tabular import LIMITS, codes, dense, evaluated, npz, pets, plan, refused, trained
+from epochal.pipeline import predict_rows
+from tests.tabular import (
+    codes,
+    dense,
+    evaluated,
+    npz,
+    pets,
+    plan,
+    predict_file,
+    refused,
+    trained,
+)
 
 ONE = {"members": 1}
 
@@ -62,7 +71,7 @@ def test_a_files_empty_rows_are_skipped_aloud_and_its_missing_values_answered():
         (b"x,z\n1,1\nNA,\n2,1\n,\n", [1, None, 2], []),
         (b'x\n1\n""\n\n2\n""\n', [1, None, 2, None], []),
     ]:
-        answer = predict_file(model, data, None, ReadOptions(), LIMITS)
+        answer = predict_file(model, data)
         assert answer.predictions == pytest.approx(predict_rows(model, inputs).predictions)
         assert codes(answer.warnings) == warnings
 
@@ -120,5 +129,5 @@ def test_lists_of_text_as_a_target_are_refused_with_the_remedy():
 
 def test_a_spreadsheets_day_numbers_are_dates_once_the_job_says_so():
     planned = plan("day,output\n45292,0.5\n45293.5,1.5\n", columns={"day": "datetime"})
-    times = planned.training_rows.columns["day"].values.astype("datetime64[s]")
+    times = planned.rows.training.columns["day"].values.astype("datetime64[s]")
     assert times.astype(str).tolist() == ["2024-01-01T00:00:00", "2024-01-02T12:00:00"]

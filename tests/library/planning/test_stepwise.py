@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from epochal.inference.answers import predict_rows, to_csv
+from epochal.pipeline import predict_rows
 from tests.tabular import codes, evaluated, fitted, plan, read, refused, trained
 
 NETWORK = {"layers": [{"type": "gru", "units": 12, "return_sequence": True}, {"type": "dense"}]}
@@ -52,7 +52,7 @@ def test_varying_targets_need_no_network_and_are_reported_by_row():
     sample = samples[worst["row"] - 1]
     answer = predict_rows(model, [sample["input"]])
     assert (worst["expected"], worst["predicted"]) == (sample["output"], answer.predictions[0])
-    lines = to_csv(model, predict_rows(model, [s["input"] for s in samples[:2]])).splitlines()
+    lines = predict_rows(model, [s["input"] for s in samples[:2]]).to_csv().splitlines()
     assert [line[:3] for line in lines] == [b"row", b"1,1", b"1,2", b"2,1", b"2,2", b"2,3"]
     samples[5]["output"][1] = 7
     with refused("unknown_class", "Row 6", row=6):

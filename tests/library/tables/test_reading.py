@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from epochal.app.http.statuses import status_of
 from epochal.limits import Limits
 from epochal.problems import Problem
 from tests.tabular import codes, npz, read, refused
@@ -336,6 +337,6 @@ def test_damaged_files_are_read_or_refused_and_never_crash(form):
         try:
             outcomes.add(read(whole[:at] + patch + whole[at + generator.randrange(3) :]).rows > 0)
         except Problem as problem:
-            outcomes.add(problem.status)
+            outcomes.add(status_of(problem))
     assert 422 in outcomes
     assert outcomes <= {True, 413, 422}

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from epochal.features.calibration import best_temperature, tempered
-from epochal.inference.answers import predict_rows
 from epochal.model.document import TrainedModel
+from epochal.pipeline import predict_rows
 from tests.tabular import LIMITS, codes, dense, fitted, npz, pets, plan, read, refused
 
 PETS = read(pets())
@@ -12,10 +12,10 @@ THREE = {"target": "kind", "training": {"members": 3, "epochs": 4}}
 
 def test_the_default_is_five_members_with_bins_and_a_job_of_ones_own_is_plain():
     tuned = plan(PETS, target="kind")
-    assert np.sum(tuned.member_masks, axis=0).tolist() == [1] * 120
-    assert {tuple(np.bincount(tuned.training_rows.truths[0][f])) for f in tuned.member_masks} == {
-        (8,) * 3
-    }
+    assert np.sum(tuned.rows.member_masks, axis=0).tolist() == [1] * 120
+    assert {
+        tuple(np.bincount(tuned.rows.training.truths[0][f])) for f in tuned.rows.member_masks
+    } == {(8,) * 3}
     assert (tuned.spec.training.calibrate, tuned.spec.bins) == (True, 6)
     for own in [{"network": dense(4)}, {"training": {"epochs": 5}}]:
         spec = plan(PETS, target="kind", **own).spec

@@ -5,10 +5,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from epochal.inference.answers import predict_file, predict_rows
-from epochal.tables import ReadOptions
+from epochal.pipeline import predict_rows
 from gpu_engine import Diverged
-from tests.tabular import LIMITS, codes, dense, fitted, npz, pets, read, refused, trained
+from tests.tabular import (
+    codes,
+    dense,
+    fitted,
+    npz,
+    pets,
+    predict_file,
+    read,
+    refused,
+    trained,
+)
 
 SHARED = Path(__file__).parents[2].parent / "shared" / "data"
 PETS = read(pets())
@@ -23,7 +32,7 @@ def test_penguins_have_at_most_three_percent_test_error(training):
     )
     test = (SHARED / "penguins.test.csv").read_bytes()
     truth = [row["species"] for row in csv.DictReader(test.decode().splitlines())]
-    answer = predict_file(model, test, None, ReadOptions(), LIMITS)
+    answer = predict_file(model, test)
     assert np.mean(np.array(answer.predictions) != truth) <= 0.03
 
 

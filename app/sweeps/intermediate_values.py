@@ -1,7 +1,7 @@
-"""What trials are pruned by: the lowest loss so far, after each tenth of a network's epochs.
+"""The values that trials are pruned by: the lowest loss after each tenth of a network's epochs.
 
-Tenths, so that a long run is not set against the end of a short one. Of an ensemble, the first
-member is followed.
+They are taken by tenths so that a long run is not set against the end of a short one. Of an
+ensemble, the first member is followed.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,8 @@ from sqlalchemy import Connection
 
 from epochal.app.jobs import curve
 from epochal.app.jobs.store import JobView
-from epochal.app.jobs.transitions import Status
+from epochal.app.status import Status
+from epochal.kinds import kind_of_job
 from epochal.planning.objective import last_activation
 from epochal.spec.job import JobSpec
 
@@ -18,13 +19,13 @@ _PARTS = 10
 _MOST_POINTS = 10_000
 
 
-class Marks(NamedTuple):
+class IntermediateValues(NamedTuple):
     loss_scale: str  # losses can be compared only where this is the same
-    marks: list[float]
+    losses: list[float]
 
 
 def due(job: JobView) -> int:
-    """How many marks the job has passed."""
+    """How many tenths the job has passed."""
     if job.status is Status.SUCCEEDED:
         return _PARTS
     if job.status is not Status.RUNNING or not job.progress.epoch:
@@ -36,20 +37,26 @@ def has_far_to_go(job: JobView) -> bool:
     return job.status is Status.RUNNING and job.progress.epoch < 0.9 * job.progress.epochs
 
 
-def read(connection: Connection, job: JobView) -> Marks | None:
+def read(connection: Connection, job: JobView) -> IntermediateValues | None:
     spec = JobSpec.model_validate(job.spec)
     points = curve.read(connection, job.id, max_points=_MOST_POINTS).points
     if not points:
         return None
     losses = {p.epoch: p.loss if p.val_loss is None else p.val_loss for p in points}
     ends = [max(1, part * _epochs(spec) // _PARTS) for part in range(1, due(job) + 1)]
-    own = spec.training
-    scale = [own.loss, own.label_smoothing, own.class_weight, own.members, spec.preprocess]
-    return Marks(
+    training = spec.training
+    scale = [
+        training.loss,
+        training.label_smoothing,
+        training.class_weight,
+        training.members,
+        spec.preprocess,
+    ]
+    return IntermediateValues(
         repr([*scale, last_activation(spec.network)]),  # which decides how targets are scaled
         [min(loss for epoch, loss in losses.items() if epoch <= end) for end in ends],
     )
 
 
 def _epochs(spec: JobSpec) -> int:
-    return spec.brainjs.iterations if spec.brainjs else spec.training.epochs
+    return kind_of_job(spec).epochs(spec)

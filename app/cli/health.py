@@ -1,4 +1,4 @@
-"""`python -m epochal.app.health.worker` succeeds if a worker on this machine counts as alive."""
+"""`epochal worker-health`, which a container runtime runs to check on its worker."""
 
 import socket
 import sys
@@ -9,8 +9,10 @@ from epochal.app.database.connection import Database, Now
 from epochal.app.database.schema import workers
 from epochal.app.settings import Settings
 
-if __name__ == "__main__":
+
+def require_live_worker(settings: Settings) -> None:
     host = socket.gethostname()
     alive = select(workers.c.id).where(workers.c.host == host, workers.c.expires_at > Now())
-    with Database(Settings().database).read() as connection:
-        sys.exit(0 if connection.scalar(alive) else f"No worker on {host} has reported lately.")
+    with Database(settings.database).read() as connection:
+        if not connection.scalar(alive):
+            sys.exit(f"No worker on {host} has reported lately.")

@@ -1,1 +1,0 @@
-"""Probes for load balancers and container runtimes."""

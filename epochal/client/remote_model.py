@@ -1,0 +1,76 @@
+"""A model that a service keeps."""
+
+import json
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import httpx
+
+from epochal.client.connection import path_of
+from epochal.client.files import sending
+from epochal.interface import Data, ExportFormat, Json, Model
+
+if TYPE_CHECKING:
+    from epochal.client.client import Client
+
+ARROW = "application/vnd.apache.arrow.stream"
+
+
+class RemoteModel(Model):
+    def __init__(self, client: "Client", reference: str, summary: Json | None = None) -> None:
+        self._client = client
+        self.reference = reference
+        self._summary = summary
+
+    @property
+    def summary(self) -> Json:
+        """A name may come to serve another version, so it is asked for each time."""
+        return self._summary or self._client.call("GET", path_of("models", self.reference))
+
+    @property
+    def id(self) -> str:
+        return str(self.summary["id"])
+
+    def predict(self, data: Data, **reading: Any) -> Any:
+        import pyarrow as pa
+
+        from epochal.frames import frame_like
+
+        with self.answering(data, ARROW, **reading) as response:
+            answer = pa.ipc.open_stream(response.read()).read_all()
+        self._client.warn(json.loads(answer.schema.metadata[b"warnings"]))
+        return frame_like(data, answer)
+
+    @contextmanager
+    def answering(self, data: Data, media_type: str, **reading: Any) -> Iterator[httpx.Response]:
+        """The service's answer in this form, to be read as it arrives."""
+        # The service ignores columns that the model does not need. Asking which those are would
+        # take a key that may do more than predict.
+        with sending(data, None, self._client.shows_progress) as body:
+            body.request["headers"]["Accept"] = media_type
+            query = {"model": self.reference, "filename": body.filename, **reading}
+            with self._client.stream("POST", "/predict", query, **body.request) as response:
+                yield response
+
+    def evaluate(self, data: Data = None, **reading: Any) -> Json:
+        """Without data, it is scored on the rows that its job held out. The data is not kept."""
+        client, path = self._client, path_of("models", self.id, "evaluate")
+        if data is None:
+            return client.call("POST", path, json={"held_out": True})
+        dataset_id = client.upload(data, index=self.column_names, **reading)["id"]
+        try:
+            evaluation = client.call("POST", path, json={"dataset": dataset_id})
+        finally:
+            client.delete(dataset_id)
+        client.warn(evaluation["warnings"])
+        return evaluation
+
+    def export(self, format: ExportFormat = "json") -> bytes:
+        with self.exporting(format) as response:
+            return response.read()
+
+    def exporting(self, format: str) -> AbstractContextManager[httpx.Response]:
+        """The export, to be read as it arrives."""
+        path = path_of("models", self.reference, "export")
+        return self._client.stream("GET", path, {"format": format})

@@ -1,0 +1,56 @@
+"""Running a model on columns, in blocks of bounded size."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from epochal.features import steps
+from epochal.features.schema import Columns, count_rows
+from epochal.inference.answers import RowAnswer
+from epochal.limits import Limits
+from epochal.model.document import TrainedModel
+from epochal.problems import Notice, Problem
+from epochal.tables.columns import Array
+
+_ANSWERED_NUMBER_BYTES = 32  # as a float, and then as text
+_BLOCKS_AT_ONCE = 2  # one is encoded while the other is in the network
+
+
+@np.errstate(all="ignore")  # what overflows is refused by name
+def answer_bound(
+    model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
+) -> RowAnswer:
+    """Answer for columns that were bound to the model's."""
+    file = model.file
+    lengths = steps.lengths_of(columns[file.per_step]) if file.per_step else None
+    decoded = _predict_in_blocks(model, columns, lengths, limits)
+    warnings += file.preprocessing.check(columns)
+    for values in decoded:
+        if np.count_nonzero(np.isfinite(values)) < values.size:
+            entry = int(np.isfinite(values).all(axis=1).argmin())
+            row = 1 + (entry if lengths is None else steps.row_of(entry, lengths))
+            detail = f"Row {row} has numbers so large that the network's answer overflows."
+            raise Problem("out_of_range", detail, row=row)
+    return RowAnswer(file.task, file.targets, decoded, warnings, lengths)
+
+
+def _predict_in_blocks(
+    model: TrainedModel, columns: Columns, lengths: Array | None, limits: Limits
+) -> list[Array]:
+    preprocessing = model.file.preprocessing
+    rows = count_rows(columns, preprocessing.columns[0].name)
+    entries = rows if lengths is None else int(lengths.sum())
+    outputs = sum(target.outputs for target in model.file.targets)
+    limits.check_unpacked(_ANSWERED_NUMBER_BYTES * entries * outputs, "The answer")
+    first, *others = blocks = preprocessing.blocks(columns, np.arange(rows))
+    limits.check_unpacked(len(first) * preprocessing.row_bytes(columns), "Once encoded, the data")
+    if not others:
+        return model.predict(preprocessing.encode(columns))
+
+    @np.errstate(all="ignore")
+    def predict(block: Array) -> list[Array]:
+        return model.predict(preprocessing.encode_rows(columns, block))
+
+    with ThreadPoolExecutor(_BLOCKS_AT_ONCE) as pool:
+        parts = list(pool.map(predict, blocks))
+    return [np.concatenate(blocks_of_target) for blocks_of_target in zip(*parts, strict=True)]

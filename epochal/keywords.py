@@ -1,0 +1,47 @@
+"""The keywords of `fit`, sorted into the job, the reading options, and what the job refers to."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+from pydantic_core import from_json
+
+from epochal.frames import to_json
+from epochal.interface import Data, Json
+from epochal.tables import ReadOptions
+
+
+@dataclass(frozen=True)
+class JobRequest:
+    job: Json  # plain JSON, yet to be validated
+    reading: Json
+    validation: Data | None
+    base: Any  # `from_model`
+
+    @classmethod
+    def of(cls, keywords: Json) -> Self:
+        job = dict(keywords)
+        reading = {name: job.pop(name) for name in keywords if name in ReadOptions.model_fields}
+        base, training, validation = job.pop("from_model", None), job.get("training"), None
+        if isinstance(training, dict) and not isinstance(training.get("validation"), Real | None):
+            job["training"] = dict(training)
+            validation = job["training"].pop("validation")
+        return cls(from_json(to_json(job)), reading, validation, base)
+
+    def with_ids(self, dataset: str | None, validation: str | None, base: str | None) -> Json:
+        """The body of POST /jobs. An id is used only if the job refers to such a thing."""
+        job: Json = self.job | {"dataset": dataset}
+        if self.validation is not None:
+            job["training"] = job["training"] | {"validation": validation}
+        return job if self.base is None else job | {"from_model": base}
+
+    @property
+    def named_columns(self) -> list[str]:
+        """The columns that the job's fields ask for by name."""
+        job = self.job
+        fields = [job.get(name) for name in ("target", "features", "ignore", "columns")]
+        for parent, name in ("forecast", "time"), ("forecast", "series"), ("training", "split_by"):
+            if isinstance(job.get(parent), dict):
+                fields.append(job[parent].get(name))
+        listed = (field if isinstance(field, list | dict) else [field] for field in fields)
+        return [name for names in listed for name in names if isinstance(name, str)]

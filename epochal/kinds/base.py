@@ -1,0 +1,84 @@
+"""What differs between the kinds of job. All other code asks a `Kind`, and tests for none."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from epochal.evaluation.report import Evaluation
+from epochal.features.schema import Columns
+from epochal.inference.answers import Answer
+from epochal.limits import Limits
+from epochal.model.document import ModelFile, TrainedModel
+from epochal.model.tensors import TensorSpec
+from epochal.planning.job_rows import JobRows
+from epochal.planning.plan import Inputs, Plan
+from epochal.problems import Notice
+from epochal.spec.job import JobSpec
+from epochal.tables.columns import Array
+from epochal.tables.inference import Hints
+from epochal.training import folds
+from epochal.training.ensemble import Trainer
+from epochal.training.fitting import Fitted, fit
+
+
+class Kind(ABC):
+    answers_each_row = True
+    """Whether a row's answer depends on that row alone. If not, the model reads whole series."""
+
+    imputes = True
+    """Whether a missing input is filled in, rather than refused."""
+
+    @abstractmethod
+    def plan(self, inputs: Inputs, test: Array | None = None) -> Plan:
+        """Choose every default. `test` marks the rows that a fold sets aside."""
+
+    @abstractmethod
+    def rows(self, plan: Plan, inputs: Inputs) -> JobRows:
+        """Read the job's data as its plan says. Nothing is decided or fitted here."""
+
+    @abstractmethod
+    def answer(
+        self, model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
+    ) -> Answer:
+        """Answer for columns that were bound to the model's input schema."""
+
+    @abstractmethod
+    def evaluate(
+        self, model: TrainedModel, columns: Columns, hints: Hints, limits: Limits, explain: bool
+    ) -> Evaluation:
+        """Score the model on columns that hold its targets too."""
+
+    @abstractmethod
+    def evaluate_held_out(self, model: TrainedModel, plan: Plan, inputs: Inputs) -> Evaluation:
+        """Score the model on the rows that its plan held out."""
+
+    @abstractmethod
+    def output_tensors(self, file: ModelFile) -> list[TensorSpec]:
+        """What an answer's `to_tensors` gives."""
+
+    def diagnose(self, plan: Plan, rows: JobRows) -> list[Notice]:
+        """Signs in the rows that the model, or its metrics, will mislead."""
+        return []
+
+    def train(
+        self, plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer
+    ) -> Fitted:
+        return fit(plan, rows, base, trainer)
+
+    def score_fold(self, model: TrainedModel, rows: JobRows) -> dict[str, Any]:
+        return folds.score_fold(model, rows)
+
+    def summarize_folds(self, scores: list[dict[str, Any]]) -> dict[str, Any]:
+        """If the summary names a `best_fold`, the job's model is that fold's."""
+        return folds.summarize_folds(scores)
+
+    def names_likely_output(self, file: ModelFile) -> bool:
+        """Whether answers have `likely`, the key or place of each row's largest output."""
+        return False
+
+    def epochs(self, spec: JobSpec) -> int:
+        """How many each member trains for at most."""
+        return spec.training.epochs
+
+    def curve_periods(self, spec: JobSpec) -> dict[str, int]:
+        """Further lists beside a curve's points, each with the epochs between its entries."""
+        return {}

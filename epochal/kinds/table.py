@@ -1,0 +1,99 @@
+"""The usual job: each row of a table has its own target."""
+
+from epochal.evaluation.held_out import HeldOut
+from epochal.evaluation.report import Evaluation, evaluate_held_out, evaluate_rows
+from epochal.features.preprocessing import Preprocessing
+from epochal.features.schema import Columns
+from epochal.inference.answers import RowAnswer
+from epochal.inference.predicting import answer_bound
+from epochal.kinds.base import Kind
+from epochal.limits import Limits
+from epochal.model.document import ModelFile, TrainedModel
+from epochal.model.tensors import TensorSpec, target_tensors
+from epochal.planning.continuation import inherit
+from epochal.planning.diagnostics import diagnose_rows
+from epochal.planning.job_rows import JobRows
+from epochal.planning.objective import Objective, choose_objective
+from epochal.planning.plan import Inputs, Plan
+from epochal.planning.planner import plan_rows
+from epochal.planning.rows import Rows, bind_with_targets
+from epochal.planning.selection import Selection, hints_of, select, with_class_numbers
+from epochal.planning.stepwise import with_sequences
+from epochal.problems import Notice
+from epochal.spec.job import JobSpec
+from epochal.tables import Table
+from epochal.tables.columns import Array
+from epochal.tables.inference import Hints
+
+
+class TableKind(Kind):
+    def plan(self, inputs: Inputs, test: Array | None = None) -> Plan:
+        spec, table, _, base = inputs
+        warnings: list[Notice] = []
+        if base is None:
+            selection = self._select(spec, table, warnings)
+            objective = choose_objective(spec, selection, warnings)
+        else:
+            spec, selection, objective = inherit(spec, table, base)
+        rows = self._with_targets(selection.columns, selection.features, objective, warnings)
+        return plan_rows(inputs._replace(spec=spec), selection, objective, rows, warnings, test)
+
+    def rows(self, plan: Plan, inputs: Inputs) -> JobRows:
+        columns, hints = inputs.table.columns, hints_of(inputs.table)
+        rows = self._bind(plan.preprocessing, plan.objective, columns, hints, [])
+        return JobRows.of(plan, rows, inputs.validation)
+
+    def diagnose(self, plan: Plan, rows: JobRows) -> list[Notice]:
+        features = [column.name for column in plan.preprocessing.columns]
+        has_masks = rows.member_masks is not None
+        return diagnose_rows(plan.objective, features, rows.training, rows.validation, has_masks)
+
+    def answer(
+        self, model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
+    ) -> RowAnswer:
+        return answer_bound(model, columns, warnings, limits)
+
+    def evaluate(
+        self, model: TrainedModel, columns: Columns, hints: Hints, limits: Limits, explain: bool
+    ) -> Evaluation:
+        warnings: list[Notice] = []
+        rows = self._bind(model.file.preprocessing, Objective.of(model), columns, hints, warnings)
+        # All rows are answered, so that an error or a warning names the row as the user counts it.
+        answer = self.answer(model, rows.columns, warnings, limits)
+        return self._evaluate_rows(model, rows, answer, explain)
+
+    def evaluate_held_out(self, model: TrainedModel, plan: Plan, inputs: Inputs) -> Evaluation:
+        held_out = HeldOut.of(model, self.rows(plan, inputs))
+        return evaluate_held_out(held_out, self._threshold(model.file))
+
+    def output_tensors(self, file: ModelFile) -> list[TensorSpec]:
+        return [tensor for target in file.targets for tensor in target_tensors(file, target)]
+
+    def _select(self, spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
+        selection = with_class_numbers(select(spec, table, warnings), spec)
+        return with_sequences(selection, spec.network)
+
+    def _bind(
+        self,
+        preprocessing: Preprocessing,
+        objective: Objective,
+        columns: Columns,
+        hints: Hints,
+        warnings: list[Notice],
+    ) -> Rows:
+        bound = bind_with_targets(preprocessing, objective, columns, hints)
+        features = [column.name for column in preprocessing.columns]
+        return self._with_targets(bound, features, objective, warnings)
+
+    def _with_targets(
+        self, columns: Columns, features: list[str], objective: Objective, warnings: list[Notice]
+    ) -> Rows:
+        return Rows.with_targets(columns, objective, warnings)
+
+    def _evaluate_rows(
+        self, model: TrainedModel, rows: Rows, answer: RowAnswer, explain: bool
+    ) -> Evaluation:
+        return evaluate_rows(model, rows, answer, self._threshold(model.file), explain)
+
+    def _threshold(self, file: ModelFile) -> float | None:
+        return 0.5 if file.task == "classification" else None

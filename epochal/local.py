@@ -1,0 +1,164 @@
+"""Training and predicting in this process, with no service."""
+
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from epochal import pipeline
+from epochal.formats.reading import read_model
+from epochal.formats.writing import WRITERS
+from epochal.frames import Source, frame_like
+from epochal.interface import Data, ExportFormat, Json, Model, warn
+from epochal.keywords import JobRequest
+from epochal.limits import ENV_PREFIX, Limits
+from epochal.model.document import TrainedModel
+from epochal.planning.plan import Inputs, Plan
+from epochal.planning.selection import hints_of
+from epochal.problems import Problem
+from epochal.progress import TrainingBar, describe_epoch, is_watched
+from epochal.spec.job import JobSpec
+from epochal.spec.validation import validate
+from epochal.tables import ReadOptions, Table
+from epochal.tables.reading import typed_table
+from epochal.training.ensemble import Trainer
+from epochal.training.failures import TRAINING_FAILURES, explain_failure
+from epochal.training.fitting import Fitted
+from gpu_engine import Placement, Predictor, Progress, select_backend
+
+# A spec refers to its data by id. Here nothing has one.
+_DATA, _VALIDATION, _BASE = "data", "validation data", "base model"
+
+
+class _Limits(BaseSettings, Limits):
+    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True)
+
+
+class LocalModel(Model):
+    def __init__(self, trained: TrainedModel) -> None:
+        self._trained = trained
+
+    @cached_property
+    def summary(self) -> Json:
+        return self._trained.describe().model_dump(mode="json")
+
+    def predict(self, data: Data, **reading: Any) -> Any:
+        options, limits = validate(ReadOptions, reading), _Limits()
+        cells = Source.of(data, None).cells(options, limits, to_predict=True)
+        answer = pipeline.predict_cells(self._compiled, cells, options, limits)
+        warn(notice.model_dump() for notice in answer.warnings)
+        return frame_like(data, answer.to_arrow())
+
+    def evaluate(self, data: Data, **reading: Any) -> Json:
+        options, limits = validate(ReadOptions, reading), _Limits()
+        table = _read(data, self.column_names, options, limits)
+        result = pipeline.evaluate(self._compiled, table.columns, hints_of(table), limits).to_dict()
+        warn(result["warnings"])
+        return result
+
+    def export(self, format: ExportFormat = "json") -> bytes:
+        if format not in WRITERS:
+            detail = (
+                f"There is no format {format!r}. There are: {', '.join(get_args(ExportFormat))}."
+            )
+            raise Problem("invalid_request", detail, field="format")
+        return WRITERS[format].write(self._trained, "model")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model's JSON, which later releases can open."""
+        return _from_json, (self.export(),)
+
+    @cached_property
+    def _compiled(self) -> TrainedModel:
+        """As the service compiles it, so that the answers are the same to the last bit."""
+        predictor = Predictor(self._trained.members, select_backend("cpu", threads=1))
+        return replace(self._trained, compiled=predictor.predict)
+
+
+def fit(data: Data, *, progress: bool | None = None, **fields: Any) -> LocalModel:
+    """Train a model in this process.
+
+    The keywords are the fields of a job, such as `target`, and options for reading a file, such as
+    `decimal`. `from_model` is a model or its path, and `training["validation"]` may be data.
+    `progress` shows or hides the bar, which by default a terminal or a notebook gets.
+    """
+    limits = _Limits()
+    inputs = _inputs(data, fields, limits)
+    plan = pipeline.plan_job(inputs, limits)
+    with closing(TrainingBar(is_watched() if progress is None else progress)) as bar:
+        try:
+            fitted = _train(plan, inputs, bar)
+        except TRAINING_FAILURES as error:
+            raise explain_failure(error) from error
+    model = LocalModel(fitted.model)
+    warn(model.warnings)
+    return model
+
+
+def load(path: str | PathLike[str]) -> LocalModel:
+    """Open a model that Epochal or brain.js wrote as JSON."""
+    return _from_json(Path(path).read_bytes())
+
+
+def _from_json(document: bytes) -> LocalModel:
+    return LocalModel(read_model(document, _Limits()))
+
+
+def _read(data: Data, named: list[str], options: ReadOptions, limits: Limits) -> Table:
+    return typed_table(Source.of(data, named).cells(options, limits), options)
+
+
+def _inputs(data: Data, fields: Json, limits: Limits) -> Inputs:
+    request = JobRequest.of(fields)
+    if field := next((name for name in ("dataset", "promote") if request.job.get(name)), None):
+        detail = f"`{field}` is for a service. Use `epochal.Client(url).fit`, or leave it out."
+        raise Problem("conflicting_fields", detail, field=field)
+    job = request.with_ids(_DATA, _VALIDATION, _BASE)
+    spec, options = validate(JobSpec, job), validate(ReadOptions, request.reading)
+    base = request.base
+    if base is not None and not isinstance(base, Model):
+        base = load(base)
+    named = request.named_columns + (base.column_names if base else [])
+    validation = request.validation
+    return Inputs(
+        spec,
+        _read(data, named, options, limits),
+        None if validation is None else _read(validation, named, options, limits),
+        None if base is None else read_model(base.export(), limits),
+    )
+
+
+def _train(plan: Plan, inputs: Inputs, bar: TrainingBar) -> Fitted:
+    folds, fallbacks = plan.spec.folds or 0, {}
+
+    def on_placement(placement: Placement) -> None:
+        if placement.warning:
+            fallbacks[placement.warning] = {"code": "gpu_fallback", "detail": placement.warning}
+
+    backend = select_backend(plan.spec.device, on_placement=on_placement)
+
+    def trainer(run: int) -> Trainer:
+        def show(progress: Progress) -> None:
+            if progress.points:
+                last = progress.points[-1]
+                status = describe_epoch(
+                    progress.epoch, progress.epochs, last.loss, last.val_loss, progress.eta_s
+                )
+                fold = f"fold {run + 1}/{folds}  " if run < folds else ""
+                bar.update((run + progress.epoch / progress.epochs) / (folds + 1), fold + status)
+
+        return Trainer(backend, show)
+
+    scores = []
+    for fold in range(1, folds + 1):
+        fold_plan = pipeline.plan_fold(plan, inputs, fold)
+        scores.append(
+            {"fold": fold} | pipeline.train_fold(fold_plan, inputs, trainer(fold - 1)).metrics
+        )
+    fitted = pipeline.train_job(plan, inputs, trainer(folds), scores)
+    warn(fallbacks.values())
+    return fitted

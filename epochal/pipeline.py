@@ -1,0 +1,126 @@
+"""The way from a table to an answer: plan, train, predict, evaluate.
+
+The service and `epochal.fit` both call these functions, and so give the same model.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from epochal.evaluation.held_out import no_held_out_rows
+from epochal.evaluation.report import Evaluation
+from epochal.features.schema import Columns, bind
+from epochal.inference.answers import Answer, RowAnswer
+from epochal.inference.rows import RowReader
+from epochal.kinds import kind_of_job, kind_of_model, kind_of_request
+from epochal.limits import Limits
+from epochal.model.document import TrainedModel
+from epochal.planning.diagnostics import steep_schedule
+from epochal.planning.plan import Inputs, Plan
+from epochal.planning.planner import check_limits
+from epochal.planning.recovery import recover_plan
+from epochal.problems import Notice
+from epochal.tables import ReadOptions
+from epochal.tables.inference import Hints
+from epochal.tables.layout import no_rows
+from epochal.tables.reading import Cells
+from epochal.training.ensemble import Trainer
+from epochal.training.fitting import Fitted
+
+_DEFAULT_LIMITS, ROW_HINTS = Limits(), Hints()
+
+
+def plan_job(inputs: Inputs, limits: Limits | None) -> Plan:
+    """Choose every default, and refuse whatever can be known to fail.
+
+    A job that was accepted earlier is planned without `limits`.
+    """
+    kind = kind_of_request(inputs)
+    plan = kind.plan(inputs)
+    rows = kind.rows(plan, inputs)
+    if limits is not None:
+        check_limits(plan, rows.training, limits)
+    found = steep_schedule(plan.spec.training, len(rows.training)) + kind.diagnose(plan, rows)
+    return replace(plan, warnings=plan.warnings + found)
+
+
+def plan_fold(plan: Plan, inputs: Inputs, fold: int) -> Plan:
+    """The job's plan, with its preprocessing fitted again without the rows that the fold tests."""
+    assert plan.split.folds is not None
+    return kind_of_job(plan.spec).plan(inputs._replace(spec=plan.spec), plan.split.folds == fold)
+
+
+def train_fold(fold_plan: Plan, inputs: Inputs, trainer: Trainer) -> Fitted:
+    """Its metrics are those on its test rows."""
+    kind = kind_of_job(fold_plan.spec)
+    rows = kind.rows(fold_plan, inputs)
+    fitted = kind.train(fold_plan, rows, inputs.base, trainer)
+    return fitted.with_metrics(kind.score_fold(fitted.model, rows))
+
+
+def train_job(
+    plan: Plan, inputs: Inputs, trainer: Trainer, folds: list[dict[str, Any]] | None = None
+) -> Fitted:
+    """`folds` has the metrics of each of the job's folds, with its number as `fold`."""
+    kind, warnings = kind_of_job(plan.spec), inputs.table.summary.warnings + plan.warnings
+    summary = kind.summarize_folds(folds) if folds else {}
+    if best_fold := summary.get("best_fold"):
+        plan = plan_fold(plan, inputs, best_fold)
+    fitted = kind.train(plan, kind.rows(plan, inputs), inputs.base, trainer)
+    if folds:
+        fitted = fitted.with_metrics(fitted.metrics | {"folds": summary})
+    return replace(fitted, model=fitted.model.with_fields(warnings=warnings + fitted.warnings))
+
+
+def predict_rows(
+    model: TrainedModel, rows: list[Any], limits: Limits = _DEFAULT_LIMITS, hints: Hints = ROW_HINTS
+) -> Answer:
+    """Answer for rows as JSON has them."""
+    file = model.file
+    if not rows and kind_of_model(file).answers_each_row:
+        empty = [np.empty((0, len(target.names))) for target in file.targets]
+        return RowAnswer(file.task, file.targets, empty, [])
+    return predict_bound(model, RowReader(file.input_schema).read(rows, hints, limits), [], limits)
+
+
+def predict_cells(
+    model: TrainedModel, cells: Cells, options: ReadOptions, limits: Limits
+) -> Answer:
+    """Answer for what was read of a file or a frame."""
+    hints = Hints(options, delimiter=cells.reading.delimiter)
+    if cells.rows:
+        return predict_rows(model, cells.rows, limits, hints)
+    if not cells.columns:
+        raise no_rows()
+    bound = bind(model.file.input_schema, {column.name: column for column in cells.columns}, hints)
+    return predict_bound(model, bound, list(cells.warnings), limits)
+
+
+def predict_bound(
+    model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
+) -> Answer:
+    """Answer for columns that were bound to the model's input schema."""
+    return kind_of_model(model.file).answer(model, columns, warnings, limits)
+
+
+def evaluate(
+    model: TrainedModel, columns: Columns, hints: Hints, limits: Limits, *, explain: bool = True
+) -> Evaluation:
+    """`explain` adds the features' importance, which takes most of the time."""
+    return kind_of_model(model.file).evaluate(model, columns, hints, limits, explain)
+
+
+def score_held_out(model: TrainedModel, inputs: Inputs, plan: Plan | None) -> Evaluation:
+    """Score the rows that the model's job held out. An old job may have no stored `plan`."""
+    kind = kind_of_model(model.file)
+    if plan is not None:
+        return kind.evaluate_held_out(model, plan, inputs)
+    evaluation = kind.evaluate_held_out(model, recover_plan(inputs, model), inputs)
+    # On any other rows, the model would not score what its job reported.
+    name = "rmse" if model.file.task == "regression" else "log_loss"
+    found, reported = evaluation.metrics[name] or 0, model.file.metrics[name] or 0
+    if not math.isclose(found, reported, rel_tol=1e-3, abs_tol=1e-6):
+        raise no_held_out_rows("an earlier release trained it, and its rows cannot be found again")
+    return evaluation

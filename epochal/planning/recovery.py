@@ -1,0 +1,28 @@
+"""The plan of a job that finished before plans were stored, which is database schema 0003.
+
+Those jobs kept only their spec and model. The frozen samples of that schema hold this module to
+the rows that they held out.
+"""
+
+from epochal.model.document import TrainedModel
+from epochal.planning.objective import Objective
+from epochal.planning.plan import Inputs, Plan
+from epochal.planning.rows import Rows, bind_with_targets
+from epochal.planning.selection import hints_of, retyped_columns
+from epochal.planning.split import Split, Splitter
+
+
+def recover_plan(inputs: Inputs, model: TrainedModel) -> Plan:
+    spec, table, file = inputs.spec, inputs.table, model.file
+    objective, training = Objective.of(model), file.training
+    if file.forecaster:  # its split is not one of rows
+        return Plan(spec, [], [], objective, file.preprocessing, Split(), file.forecaster)
+    columns = bind_with_targets(file.preprocessing, objective, table.columns, hints_of(table))
+    split_by = None
+    if training.split_by is not None:
+        split_by = (table.columns | retyped_columns(spec, table) | columns)[training.split_by]
+    share = 0 if isinstance(training.validation, str) else training.validation or 0
+    splitter = Splitter(training, objective, share, split_by, training.members)
+    split = splitter.split(Rows.with_targets(columns, objective, []))
+    spec = spec.model_copy(update={"network": model.network.network, "training": training})
+    return Plan(spec, [], [], objective, file.preprocessing, split)

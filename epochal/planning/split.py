@@ -1,0 +1,141 @@
+"""Which of a job's rows train, which validate, and which each fold tests."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from epochal.features import splitting
+from epochal.planning.objective import Objective
+from epochal.planning.rows import Rows
+from epochal.problems import Problem
+from epochal.spec.job import TrainingSpec
+from epochal.tables.columns import Array, Column, Scalars
+from epochal.tables.levels import LevelIndex, find_levels
+from epochal.tables.spelling import quote
+
+# So many rows' worth of folds are tried when a job is accepted. Only tiny tables can fail.
+_ROWS_TO_TRY = 1_000
+
+
+@dataclass(frozen=True)
+class Split:
+    """Each array ends in an axis of the table's rows. Rows that none of them sets aside train."""
+
+    validation: Array | None = None
+    member_masks: Array | None = None  # in its place: the rows that each member holds out
+    folds: Array | None = None  # the fold that tests each row, from 1
+    test: Array | None = None  # in a fold's plan, where nothing was fitted to these rows
+
+    def training_rows(self, rows: Rows) -> Rows:
+        for mask in (self.validation, self.test):
+            rows = rows if mask is None else rows.where(~mask[rows.indices])
+        return rows
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """`share` of the rows validate, for each of `members` networks."""
+
+    training: TrainingSpec
+    objective: Objective
+    share: float
+    split_by: Column | None
+    members: int
+
+    def split(self, rows: Rows, folds: int | None = None, test: Array | None = None) -> Split:
+        """With `test`, a mask of the table, those rows are set aside first."""
+        if test is not None:
+            return replace(self._validation(rows.where(~test[rows.indices])), test=test)
+        if folds is None:
+            return self._validation(rows)
+        fold_of_row = self._folds(rows, folds)
+        self._try_largest_folds(rows, fold_of_row)
+        return replace(self._validation(rows), folds=rows.over_table(fold_of_row))
+
+    @property
+    def _seed(self) -> int:
+        training = self.training
+        return training.seed if training.split_seed is None else training.split_seed
+
+    def _validation(self, rows: Rows) -> Split:
+        if not self.share:
+            return Split()
+        if self.members > 1 and self.split_by is None and self.training.split_seed is None:
+            return Split(member_masks=rows.over_table(self._member_masks(rows)))
+        return Split(validation=rows.over_table(self._held_out(rows)))
+
+    def _try_largest_folds(self, rows: Rows, fold_of_row: Array) -> None:
+        """Refuse now what a fold would find later. The largest leave the fewest rows to split."""
+        largest_first = np.argsort(-np.bincount(fold_of_row)[1:], kind="stable") + 1
+        for fold in largest_first[: max(2, _ROWS_TO_TRY // len(rows))]:
+            try:
+                self._validation(rows.where(fold_of_row != fold))
+            except Problem as problem:
+                problem.detail = f"Without the rows that fold {fold} tests: {problem.detail}"
+                raise
+
+    def _strata(self, rows: Rows) -> tuple[Array, bool]:
+        """What to spread held-out rows evenly over, and whether those are classes."""
+        if (classes := rows.classes(self.objective)) is not None:
+            return classes, True
+        return rows.truths[0][:, 0] if rows.lengths is None else rows.lengths, False
+
+    def _member_masks(self, rows: Rows) -> Array:
+        strata, are_classes = self._strata(rows)
+        masks = splitting.member_masks(strata, self.share, self._seed, are_classes, self.members)
+        if any(held.all() or not held.any() for held in masks):
+            detail = (
+                f"There are too few rows ({len(rows)}) for each of {self.members} members to hold "
+                f"out a share of {self.share}. Set `training.members` to 1."
+            )
+            raise Problem("cannot_split", detail, field="training.validation")
+        return np.array(masks)
+
+    def _held_out(self, rows: Rows) -> Array:
+        if self.split_by is None:
+            strata, are_classes = self._strata(rows)
+            held = splitting.stratified(strata, self.share, self._seed, are_classes)
+            field, cause = "training.validation", f"There are too few rows ({len(rows)})"
+        else:
+            column = _splitting_column(self.split_by, rows)
+            field, cause = "training.split_by", f"{quote(column.name)} has only one value"
+            if column.type == "datetime":
+                held = splitting.by_time(column.numbers(), self.share)
+            else:
+                held = splitting.by_group(_groups(column), self.share, self._seed)
+        if not held.any():
+            detail = f"{cause}, so none can be held out. Set `training.validation` to 0."
+            raise Problem("cannot_split", detail, field=field)
+        return held
+
+    def _folds(self, rows: Rows, count: int) -> Array:
+        strata, are_classes = self._strata(rows)
+        if self.split_by is None:
+            units, folds = "rows", splitting.folds(strata, self._seed, count)
+        else:
+            column = _splitting_column(self.split_by, rows)
+            if column.type == "datetime":
+                detail = (
+                    f"{quote(column.name)} holds dates, and a fold would train on later rows than "
+                    "it tests. Leave `folds` out, or split by a column of groups."
+                )
+                raise Problem("cannot_split", detail, field="folds", column=column.name)
+            classes = strata if are_classes else np.zeros(len(rows))
+            units = f"groups in {quote(column.name)}"
+            folds = splitting.folds_by_group(_groups(column), classes, self._seed, count)
+        if (filled := folds.max() + 1) < count:
+            detail = f"There are too few {units} ({filled}) for {count} folds."
+            raise Problem("cannot_split", detail, field="folds")
+        return (folds + 1).astype(np.uint8)
+
+
+def _splitting_column(split_by: Column, rows: Rows) -> Scalars:
+    if not isinstance(split_by, Scalars):
+        detail = f"`split_by` needs groups or dates, and {quote(split_by.name)} holds neither."
+        raise Problem("cannot_split", detail, field="training.split_by", column=split_by.name)
+    return split_by.take(rows.indices)
+
+
+def _groups(column: Scalars) -> Array:
+    levels = find_levels(column)
+    return LevelIndex(sorted(levels.labels), levels.match_case).look_up(column)
