@@ -48,5 +48,5 @@ def describe_epoch(
 
 def _bar(shown: bool, **options: Any) -> "tqdm[NoReturn]":
     columns, lines = shutil.get_terminal_size()  # tqdm shows nothing where a terminal gives no size
-    size = {"ncols": columns - 1, "nrows": lines}
+    size: dict[str, Any] = {"ncols": columns - 1, "nrows": lines}
     return tqdm(disable=not shown, delay=_DELAY_SECONDS, leave=False, **size | options)
