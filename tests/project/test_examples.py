@@ -123,6 +123,17 @@ def test_the_example_with_tritons_client_predicts(service):
     assert b"Gentoo" in subprocess.check_output([sys.executable, "-c", script])
 
 
+def test_the_python_pages_examples_run(service, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    script = "".join(blocks(DOCS / "python.md", "python"))
+    script = script.replace("127.0.0.1:8000", service.base_url.netloc.decode())
+
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+
+    assert float(printed.split()[0]) > 0.9
+    assert {"Adelie", "succeeded", "unknown_field"} <= set(printed.split())
+
+
 def test_the_error_shown_is_the_one_given(service):
     shown = json_examples(DOCS / "api.md")[0]
 
