@@ -43,7 +43,9 @@ class CpuMachine:
     ) -> None:
         self.programs = programs
         self.seed = seed
-        self.plan, self.thread_counts, self.library = build(programs, backend.target, backend.threads)
+        self.plan, self.thread_counts, self.library = build(
+            programs, backend.target, backend.threads
+        )
         self.arena = _aligned_zeros(self.plan.arena.size)
         threads, size = max(self.thread_counts.values()), self.plan.arena.size
         has_copies = threads > 1 and threads * size <= MOST_COPIED_FLOATS
