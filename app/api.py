@@ -69,7 +69,7 @@ def create_app(
         responses=openapi.PROBLEM_RESPONSES,
         generate_unique_id_function=lambda route: route.name,
         lifespan=lifespan,
-        # Figures go to /metrics. Looking for OpenTelemetry would cost every prediction.
+        # Metrics go to /metrics. Looking for OpenTelemetry would cost every prediction.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.services = Services(settings, database, queue, cache, stopping)

@@ -19,15 +19,17 @@ def check_json(data: bytes, limits: Limits) -> None:
         if b"\\" in piece:
             piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
         escape = b"\\" if piece.endswith(b"\\") else b""
-        marks = np.frombuffer(piece.translate(None, _NOT_STRUCTURE), np.uint8)
-        if not len(marks):
+        punctuation = np.frombuffer(piece.translate(None, _NOT_STRUCTURE), np.uint8)
+        if not len(punctuation):
             continue
-        quoted = np.logical_xor.accumulate(marks == ord('"')) ^ in_string
-        in_string, marks = bool(quoted[-1]), marks[~quoted]
-        opens = (marks == ord("[")) | (marks == ord("{"))
-        closes = (marks == ord("]")) | (marks == ord("}"))
+        quoted = np.logical_xor.accumulate(punctuation == ord('"')) ^ in_string
+        in_string, punctuation = bool(quoted[-1]), punctuation[~quoted]
+        opens = (punctuation == ord("[")) | (punctuation == ord("{"))
+        closes = (punctuation == ord("]")) | (punctuation == ord("}"))
         steps = opens.view(np.int8) - closes.view(np.int8)
         limits.check_json_depth(depth + int(steps.cumsum(dtype=np.int32).max(initial=0)))
         depth += int(steps.sum())
-        size += VALUE_BYTES * int((marks == ord(",")).sum()) + CONTAINER_BYTES * int(opens.sum())
+        size += VALUE_BYTES * int((punctuation == ord(",")).sum()) + CONTAINER_BYTES * int(
+            opens.sum()
+        )
         limits.check_unpacked(size, "Once parsed, the JSON so far")

@@ -26,7 +26,7 @@ class Limits(BaseModel):
         self._check("max_json_depth", depth, f"The JSON is nested at least {depth:,} levels deep")
 
     def check_unpacked(self, size: int, what: str) -> None:
-        if size > self.max_unpacked_bytes:  # every prediction asks, so the words come later
+        if size > self.max_unpacked_bytes:  # a hot path: build the message only on failure
             finding = f"{what} needs {size:,} bytes in memory"
             raise TooLarge("limit_exceeded", self._describe("max_unpacked_bytes", finding))
 

@@ -143,7 +143,7 @@ class Runner:
         try:
             return result.result()
         finally:
-            del result  # an error would refer to itself through it, and keep the job's memory
+            del result  # breaks a reference cycle that would keep the job's memory
 
     def _train(self, reporter: Reporter, checkpointer: Checkpointer) -> Trained | Fitted:
         job, loaded, plan = reporter.retry_on_outage(lambda: self._load(reporter))

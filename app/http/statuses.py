@@ -35,5 +35,5 @@ def status_of(problem: Problem) -> HTTPStatus:
     if isinstance(problem, TooLarge):
         return HTTPStatus.REQUEST_ENTITY_TOO_LARGE
     if problem.field is not None and problem.code.endswith("_not_found"):
-        return HTTPStatus.UNPROCESSABLE_ENTITY  # a fault of that field, and not a missing page
+        return HTTPStatus.UNPROCESSABLE_ENTITY  # an invalid field, not a missing resource
     return _STATUS_OF_CODE.get(problem.code, HTTPStatus.UNPROCESSABLE_ENTITY)

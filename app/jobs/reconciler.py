@@ -32,7 +32,10 @@ class LeaseWatch:
         self._overdue_since: dict[str, float] = {}
 
     def expire_overdue(self) -> None:
-        earlier, self._overdue_since = self._overdue_since, {}  # an outage begins the grace anew
+        earlier, self._overdue_since = (
+            self._overdue_since,
+            {},
+        )  # an outage restarts the grace period
         with self._database.read() as connection:
             if not transitions.has_expired_leases(connection):
                 return

@@ -20,7 +20,7 @@ from epochal.spec.job import Contest, JobSpec
 from epochal.tables import Table
 from epochal.tables.matching import require_columns
 
-# What decides, in order, and the sign that makes a larger figure the better one.
+# The metrics that decide, in order, each with the sign that makes a larger score better.
 _CRITERIA = {"classification": {"accuracy": 1, "log_loss": -1}, "regression": {"rmse": -1}}
 _NEEDED = ("target", "feature", "time", "series")
 _TOO_LATE = "That one began to serve too late to be scored."
@@ -29,7 +29,7 @@ _TOO_LATE = "That one began to serve too late to be scored."
 @dataclass(frozen=True)
 class Verdict:
     promote: bool
-    reason: str = ""  # told if the model does not serve
+    reason: str = ""  # given as a warning if the model does not serve
     rival_id: str | None = None  # the serving model that was beaten
 
 

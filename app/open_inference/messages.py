@@ -27,7 +27,7 @@ class TensorParameters(BaseModel):
     binary_data_size: NonNegativeInt | None = Field(None, description="Its bytes after the JSON")
 
 
-class Tensor(BaseModel, extra="forbid"):
+class TensorMessage(BaseModel, extra="forbid"):
     name: str
     datatype: Datatype
     shape: list[Annotated[int, Field(ge=0, strict=True)]] = Field(min_length=1, max_length=8)
@@ -51,7 +51,7 @@ class RequestParameters(BaseModel):
 class InferenceRequest(BaseModel, extra="forbid"):
     id: str | None = None
     model_name: str | None = Field(None, description="Ignored: the URL names the model")
-    inputs: list[Tensor] = Field(description="One for each of the model's columns")
+    inputs: list[TensorMessage] = Field(description="One for each of the model's columns")
     outputs: list[WantedOutput] | None = Field(None, description="Left out: all")
     parameters: RequestParameters | None = None
 
@@ -66,7 +66,7 @@ class InferenceResponse(BaseModel):
     model_name: str
     model_version: str | None = Field(None, description="If the URL names one")
     parameters: ResponseParameters
-    outputs: list[Tensor]
+    outputs: list[TensorMessage]
 
 
 class ServerMetadata(BaseModel):

@@ -29,7 +29,9 @@ def reply(
     answer = predict_tensors(pace.model, tensors, pace.limits, pace.most_effort)
     parameters = {"model_id": model_id}
     if answer.warnings:
-        parameters["warnings"] = "\n".join(f"{own.code}: {own.detail}" for own in answer.warnings)
+        parameters["warnings"] = "\n".join(
+            f"{notice.code}: {notice.detail}" for notice in answer.warnings
+        )
     fields: dict[str, object] = {
         "id": new_id("request") if question.id is None else question.id,
         "model_name": name,

@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 
 from epochal.app.http.requests import parse_json
-from epochal.app.open_inference.messages import InferenceRequest, Tensor
+from epochal.app.open_inference.messages import InferenceRequest, TensorMessage
 from epochal.model.tensors import Outputs
 from epochal.problems import Problem
 from epochal.tables.columns import Array
@@ -57,14 +57,14 @@ def read(body: bytes, json_length: int) -> tuple[InferenceRequest, dict[str, Arr
             raise _invalid(tensor, f"has {len(flat):,} elements, and the shape {tensor.shape}")
         try:
             arrays[tensor.name] = flat.reshape(tensor.shape)
-        except ValueError:  # no rows, of an absurd size each
+        except ValueError:  # zero rows, but other axes too large for NumPy
             raise _invalid(tensor, f"has the shape {tensor.shape}") from None
     if rest:
         raise Problem("invalid_tensor", f"{len(rest):,} bytes of the body belong to no input.")
     return request, arrays
 
 
-def _from_json(tensor: Tensor) -> Array:
+def _from_json(tensor: TensorMessage) -> Array:
     elements, dtype = tensor.data or [], _dtype(tensor.datatype)
     for size in tensor.shape[1:]:
         if all(type(element) is list and len(element) == size for element in elements):
@@ -80,7 +80,7 @@ def _from_json(tensor: Tensor) -> Array:
         raise _invalid(tensor, f"holds a number that is not {tensor.datatype}") from None
 
 
-def _from_bytes(tensor: Tensor, data: memoryview) -> Array:
+def _from_bytes(tensor: TensorMessage, data: memoryview) -> Array:
     try:
         if tensor.datatype == "BYTES":
             return np.array(list(_strings(data)), object)
@@ -103,7 +103,7 @@ def _strings(data: memoryview) -> Iterator[str]:
         yield str(data[start:end], "utf-8")
 
 
-def _invalid(tensor: Tensor, cause: str) -> Problem:
+def _invalid(tensor: TensorMessage, cause: str) -> Problem:
     return Problem("invalid_tensor", f"The input {quote(tensor.name)} {cause}.", column=tensor.name)
 
 
@@ -134,8 +134,8 @@ def _wanted(request: InferenceRequest, names: list[str]) -> dict[str, bool]:
         if output.name not in names:
             detail = f"The model has no output {quote(output.name)}. {nearest(output.name, names)}"
             raise Problem("invalid_request", detail.strip(), field="outputs")
-        own = output.parameters.binary_data if output.parameters else None
-        wanted[output.name] = default if own is None else own
+        as_binary = output.parameters.binary_data if output.parameters else None
+        wanted[output.name] = default if as_binary is None else as_binary
     return wanted or dict.fromkeys(names, default)
 
 

@@ -88,7 +88,7 @@ class ModelCache:
         return Served(model_id, model, len(data), self._settings, self._weigh_again)
 
     def _weight(self, served: Served) -> int:
-        # A model larger than the whole cache has it alone, and is not loaded for each request.
+        # An oversized model evicts all others, rather than being loaded for each request.
         return min(max(served.bytes_held, _LEAST_BYTES), self._settings.model_cache_bytes)
 
     def _weigh_again(self, model_id: str) -> None:

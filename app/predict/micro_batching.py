@@ -31,7 +31,7 @@ class MicroBatcher:
             raise WouldBlock
         group, question = self._groups.setdefault(served, []), _Question(rows)
         group.append(question)
-        await asyncio.sleep(0)  # one turn of the loop, in which those that have arrived join
+        await asyncio.sleep(0)  # yield once, so that waiting requests join the batch
         if self._groups.get(served) is group:
             del self._groups[served]
             if len(group) > 1:

@@ -73,7 +73,7 @@ def _score_held_out(services: Services, model_id: str, model: TrainedModel) -> E
             raise no_held_out_rows("it was imported, or its job was deleted")
         try:
             spec = JobSpec.model_validate(jobs.get(connection, job_id).spec)
-            # Its rows are all that is needed, so the model that it went on from may be gone.
+            # Only the job's rows are needed, so its `from_model` may have been deleted.
             spec = spec.model_copy(update={"from_model": None})
             loaded = inputs.load(connection, spec, services.settings)
         except Problem as problem:

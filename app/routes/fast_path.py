@@ -52,7 +52,7 @@ class FastPath:
                 headers, reply = self._infer(scope, body, infer[1], infer[2])
             else:
                 headers, reply = await self._predict(scope, body)
-        except Exception as error:  # the route meets a request's own fault again, and reports it
+        except Exception as error:  # the route runs the request again, and reports any error
             if not isinstance(error, Problem | WouldBlock):
                 FAST_PATH_FAULTS.inc()
                 log.exception("the fast path failed, so the route answers")

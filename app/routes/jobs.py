@@ -90,7 +90,7 @@ async def wait_for_end(
         left = await services.read(seconds_left, id)
         if left is None or services.stopping.is_set or await request.is_disconnected():
             break
-        # Each look takes a core from the workers for a moment, so look often only near the end.
+        # Each poll takes CPU time from the workers, so poll often only near the end.
         await asyncio.sleep(min(allowed, SLOW_POLL_SECONDS if left > 0.5 else QUICK_POLL_SECONDS))
 
 
@@ -129,7 +129,7 @@ async def follow_job(
     while not services.stopping.is_set:
         try:
             job = await services.read(store.get, job_id)
-        except Problem:  # cancelled and deleted since the last look
+        except Problem:  # cancelled and deleted since the last poll
             return
         # Read after the job, so that a job that has ended has all its points.
         news = await services.read(

@@ -16,7 +16,7 @@ async def get_metrics(services: Context) -> PlainTextResponse:
     """Jobs, the queue, workers, requests and predictions, in Prometheus's text format."""
     try:
         stored = generate_latest(await services.read(state.read))
-    except OUTAGES:  # the figures on requests matter most just then
+    except OUTAGES:  # the request metrics matter most during an outage
         stored = b""
     DATABASE_UP.set(bool(stored))
     return PlainTextResponse(stored + generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -94,7 +94,7 @@ async def infer(name: str, request: Request, services: Context) -> Response:
 async def infer_with_version(
     name: str, version: str, request: Request, services: Context
 ) -> Response:
-    """The same, from one version."""
+    """Infer with one version of the model."""
     return await _infer(services, request, name, version)
 
 

@@ -48,7 +48,7 @@ def plan_sweep(request: SweepRequest, plan: Plan) -> tuple[SweepSpec, list[Notic
     job = _common_job(request, plan.spec)
     space = {path: _checked(path, request.space, job) for path in request.space}
     counts = [positions(dimension) for dimension in space.values()]
-    size = math.prod(request.trials if own is None else len(own) for own in counts)
+    size = math.prod(request.trials if grid is None else len(grid) for grid in counts)
     warnings = list(plan.warnings)
     decided = {
         "job": job,
@@ -128,9 +128,9 @@ def _checked(path: str, space: dict[str, Dimension], job: dict[str, Any]) -> Dim
         return [choice for at, choice in enumerate(dimension) if choice not in dimension[:at]]
     ends = [int(end) if end.is_integer() else end for end in (dimension.low, dimension.high)]
     is_whole = {type(_as_read(path, end, job, contexts)) for end in ends} == {int}
-    own = dict(dimension) | {"type": "int" if is_whole else dimension.type or "float"}
+    range_fields = dict(dimension) | {"type": "int" if is_whole else dimension.type or "float"}
     try:
-        typed = validate(Range, own)
+        typed = validate(Range, range_fields)
     except Problem as problem:
         raise Problem(problem.code, f"{path}: {problem.detail}", field=f"space.{path}") from None
     return [ends[0]] if typed.low == typed.high else typed

@@ -29,7 +29,7 @@ def propose(spec: SweepSpec, trials: Sequence[Trial]) -> Point:
         constant_liar=True,  # keeps away from the trials in flight
     )
     study = optuna.create_study(direction=spec.direction, sampler=sampler)
-    distributions = {path: _distribution(own) for path, own in spec.space.items()}
+    distributions = {path: _distribution(dimension) for path, dimension in spec.space.items()}
     for trial in trials:
         # One that failed counts as pruned, and so as bad: Optuna learns nothing from failures.
         ended = TrialState.PRUNED if trial.score is None else TrialState.COMPLETE
@@ -50,8 +50,8 @@ def propose(spec: SweepSpec, trials: Sequence[Trial]) -> Point:
 def _distribution(dimension: Dimension) -> BaseDistribution:
     if isinstance(dimension, list):
         return CategoricalDistribution(range(len(dimension)))
-    if own := positions(dimension):
-        return IntDistribution(own[0], own[-1], log=dimension.log)
+    if grid := positions(dimension):
+        return IntDistribution(grid[0], grid[-1], log=dimension.log)
     return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
 
 
@@ -59,9 +59,9 @@ def _next_in_grid(spec: SweepSpec, point: Point) -> Point:
     """Count on as an odometer does, which passes every point before it meets one again."""
     point = dict(point)
     for path, dimension in spec.space.items():
-        if own := positions(dimension):
-            point[path] = point[path] + 1 if point[path] < own[-1] else own[0]
-            if point[path] != own[0]:
+        if grid := positions(dimension):
+            point[path] = point[path] + 1 if point[path] < grid[-1] else grid[0]
+            if point[path] != grid[0]:
                 break
     return point
 
@@ -69,7 +69,9 @@ def _next_in_grid(spec: SweepSpec, point: Point) -> Point:
 def is_hopeless(losses: Sequence[float], finished: Sequence[Sequence[float]]) -> bool:
     """Each sequence is a trial's lowest loss after each equal part of its epochs."""
     study = optuna.create_study()
-    for own in finished:
-        study.add_trial(create_trial(value=own[-1], intermediate_values=dict(enumerate(own, 1))))
+    for curve in finished:
+        study.add_trial(
+            create_trial(value=curve[-1], intermediate_values=dict(enumerate(curve, 1)))
+        )
     running = create_trial(state=TrialState.RUNNING, intermediate_values=dict(enumerate(losses, 1)))
     return _PRUNER.prune(study, running)

@@ -21,7 +21,8 @@ FIXED = (
 Metric = Literal["log_loss", "accuracy", "balanced_accuracy", "auc", "rmse", "mae", "r2", "error"]
 MAXIMIZED = ("accuracy", "balanced_accuracy", "auc", "r2")
 
-Bound = Annotated[float, Strict(), Field(ge=-1e15, le=1e15)]  # whole numbers are exact so far
+# A float holds every whole number in this range exactly.
+Bound = Annotated[float, Strict(), Field(ge=-1e15, le=1e15)]
 # For each swept field, where a trial lies: an index into its choices or steps, or else its value.
 Point = dict[str, float]
 
@@ -113,7 +114,7 @@ def trial_of(job: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:
 
 
 def fixed_in(job: dict[str, Any]) -> dict[str, Any]:
-    return {path: own for path in FIXED if (own := value_at(job, path)) is not None}
+    return {path: value for path in FIXED if (value := value_at(job, path)) is not None}
 
 
 def with_params(job: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:

@@ -112,9 +112,9 @@ def unfinished(connection: Connection) -> dict[str, SweepSpec]:
 
 
 def trials_of(connection: Connection, sweep_id: str) -> list[Trial]:
-    own = [trials.c[field.name] for field in fields(Trial) if field.name in trials.c]
+    columns = [trials.c[field.name] for field in fields(Trial) if field.name in trials.c]
     query = (
-        select(*own, job_store.SHOWN_STATUS.label("job_status"))
+        select(*columns, job_store.SHOWN_STATUS.label("job_status"))
         .select_from(trials.outerjoin(jobs, jobs.c.id == trials.c.job_id))
         .where(trials.c.sweep_id == sweep_id)
         .order_by(trials.c.number)
@@ -147,10 +147,10 @@ def update_trial(connection: Connection, sweep_id: str, number: int, **columns: 
 def settle(connection: Connection, sweep_id: str, metric: Metric, trial: Trial) -> None:
     """Copy the result of the trial's job, which has ended."""
     job = connection.execute(select(jobs).where(jobs.c.id == trial.job_id)).one()
-    figures = job.metrics or {}
-    figures = figures["folds"]["mean"] if "folds" in figures else figures
+    scores = job.metrics or {}
+    scores = scores["folds"]["mean"] if "folds" in scores else scores
     result = {"outcome": job.status, "model_id": job.model_id, "error": job.error}
-    update_trial(connection, sweep_id, trial.number, score=figures.get(metric), **result)
+    update_trial(connection, sweep_id, trial.number, score=scores.get(metric), **result)
 
 
 def stop(connection: Connection, sweep_id: str, problem: Problem | None = None) -> None:

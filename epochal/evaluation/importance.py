@@ -29,11 +29,11 @@ def importances(model: TrainedModel, rows: Rows, predict: Predictor) -> list[Imp
     names = model.file.feature_names
     if len(names) > MOST_COLUMNS or model.file.per_step:
         return None
-    weights = sum(own.size for own in model.network.parameters.values()) * len(model.members)
+    weights = sum(tensor.size for tensor in model.network.parameters.values()) * len(model.members)
     count = int(np.clip(_WORK / (len(names) * max(1, weights)), _FEWEST_ROWS, _MOST_ROWS))
     generator = np.random.default_rng(0)
     rows = rows.where(np.sort(generator.permutation(len(rows))[:count]))
-    # Few rows are shuffled several times over, so that no figure hangs on one shuffle.
+    # Few rows are shuffled several times over, so that no score depends on one shuffle.
     room = _MOST_BYTES_TO_REPEAT // model.file.preprocessing.encoded_bytes(rows.columns)
     repeats = np.tile(np.arange(len(rows)), max(1, min(room, min(count, 500) // len(rows))))
     truths, shuffled = [truth[repeats] for truth in rows.truths], generator.permutation(repeats)
@@ -43,7 +43,8 @@ def importances(model: TrainedModel, rows: Rows, predict: Predictor) -> list[Imp
     def loss(changed: dict[str, Column]) -> float:
         decoded = predict(model.file.preprocessing.encode(columns | changed), indices)
         losses: list[Array] = [
-            metrics.row_losses(*own) for own in zip(truths, decoded, strict=True)
+            metrics.row_losses(truth, predicted)
+            for truth, predicted in zip(truths, decoded, strict=True)
         ]
         return float(np.mean(losses))
 

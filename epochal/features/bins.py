@@ -30,7 +30,7 @@ class Bins(Definition):
     def _fits(self) -> Self:
         if len(self.gain) != len(self.edges):
             raise ValueError("each column needs one gain")
-        if any(low >= high for own in self.edges for low, high in pairwise(own)):
+        if any(low >= high for column_edges in self.edges for low, high in pairwise(column_edges)):
             raise ValueError("a column's edges must rise")
         return self
 
@@ -41,7 +41,7 @@ class Bins(Definition):
             return None
         edges = [_edges(column, binning.most) for column in columns]
         # So that a column weighs the same however many bins it has.
-        gain = [binning.gain / max(1, len(own) - 1) ** 0.5 for own in edges]
+        gain = [binning.gain / max(1, len(column_edges) - 1) ** 0.5 for column_edges in edges]
         return cls(edges=edges, gain=gain) if any(edges) else None
 
     def check_width(self, width: int) -> None:
@@ -50,14 +50,14 @@ class Bins(Definition):
 
     @cached_property
     def width(self) -> int:
-        return sum(len(own[1:]) for own in self.edges)
+        return sum(len(column_edges[1:]) for column_edges in self.edges)
 
     @cached_property
     def _arrays(self) -> tuple[Array, Array, Array, Array]:
         bins = [
             (at, low, high - low, self.gain[at])
-            for at, own in enumerate(self.edges)
-            for low, high in pairwise(own)
+            for at, column_edges in enumerate(self.edges)
+            for low, high in pairwise(column_edges)
         ]
         column, low, size, gain = np.array(bins).T
         return column.astype(np.intp), low, size, gain

@@ -19,11 +19,13 @@ def best_temperature(truth: Array, probabilities: Array, weights: Array | None) 
     every = slice(None, None, 1 + probabilities.size // _MOST_NUMBERS)
     truth, probabilities = truth[every], probabilities[every]
     # As Platt (1999) has it, n rows that are all right show a chance of (n + 1) / (n + 2), not 1.
-    doubt = 1 / (len(truth) + 2)
+    smoothing = 1 / (len(truth) + 2)
 
     def loss(temperature: float) -> float:
         logs = np.log(np.maximum(tempered(probabilities, temperature), 1e-30))
-        losses = (1 - doubt) * logs[np.arange(len(truth)), truth] + doubt * logs.mean(axis=1)
+        losses = (1 - smoothing) * logs[np.arange(len(truth)), truth] + smoothing * logs.mean(
+            axis=1
+        )
         return -float(
             np.average(losses, weights=None if weights is None else weights[every] + 1e-9)
         )

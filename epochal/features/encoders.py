@@ -24,7 +24,7 @@ from epochal.tables.spelling import quote
 from epochal.tables.summary import moment
 from gpu_engine import Definition
 
-OWN_SLOTS = 128  # the commonest levels have an input each; all the rest share as many again
+OWN_SLOTS = 128  # the commonest levels get an input each; the rest share as many more
 MAX_STEPS = 32  # of a sequence that is flattened
 _DAY = 86_400.0
 _YEAR = 365.2425 * _DAY
@@ -59,7 +59,7 @@ class Numbers(Definition):
         return cls(
             columns=[column.name for column in columns],
             scaling=fitted if scale else scaling.unchanged(fitted.fill),
-            flagged=[at for at, own in enumerate(values) if scale and np.isnan(own).any()],
+            flagged=[at for at, numbers in enumerate(values) if scale and np.isnan(numbers).any()],
             bins=Bins.fit(values, bins),
             ranges=Ranges.fit(values) if scale else None,
         )

@@ -8,10 +8,10 @@ import numpy as np
 from epochal.features.targets import Classes, Target, Task, is_one_hot
 from epochal.tables.columns import Array
 
-Figures = dict[str, float | None]
+Scores = dict[str, float | None]
 
 
-def classification(truth: Array, probabilities: Array) -> Figures:
+def classification(truth: Array, probabilities: Array) -> Scores:
     """`auc` and `balanced_accuracy` are means over the classes that occur in `truth`."""
     right = probabilities.argmax(axis=1) == truth
     counts = np.bincount(truth)
@@ -41,7 +41,7 @@ def _auc(positive: Array, scores: Array) -> float | None:
     return float(np.mean(below) / len(negatives))
 
 
-def regression(truth: Array, predicted: Array) -> Figures:
+def regression(truth: Array, predicted: Array) -> Scores:
     """Over all rows and outputs, in the target's units."""
     errors = predicted - truth
     squared = float(np.square(errors).mean())
@@ -53,21 +53,21 @@ def regression(truth: Array, predicted: Array) -> Figures:
     }
 
 
-def _mean(figures: list[float | None]) -> float | None:
-    known = [figure for figure in figures if figure is not None]
+def _mean(scores: list[float | None]) -> float | None:
+    known = [score for score in scores if score is not None]
     return sum(known) / len(known) if known else None
 
 
-def _mean_figures(all_figures: list[Figures]) -> Figures:
-    return {name: _mean([figures[name] for figures in all_figures]) for name in all_figures[0]}
+def _mean_scores(all_scores: list[Scores]) -> Scores:
+    return {name: _mean([scores[name] for scores in all_scores]) for name in all_scores[0]}
 
 
-def _score(task: Task, truth: Array, predicted: Array, exclusive: bool) -> Figures:
+def _score(task: Task, truth: Array, predicted: Array, exclusive: bool) -> Scores:
     if task == "regression":
         return regression(truth, predicted)
     if exclusive:
         return classification(truth if truth.ndim == 1 else truth.argmax(axis=1), predicted)
-    return _mean_figures(  # each output is its own yes or no
+    return _mean_scores(  # each output is its own yes or no
         [
             classification((yes > 0.5).astype(np.intp), np.stack([1 - chance, chance], axis=1))
             for yes, chance in zip(truth.T, predicted.T, strict=True)
@@ -82,8 +82,8 @@ def report(
     truths: list[Array],
     decoded: list[Array],
 ) -> dict[str, Any]:
-    """Score each target. With several, the top figures are their means, and `targets` has each."""
-    figures, guesses = [], []
+    """Score each target. With several, `targets` has each, and the top level has their means."""
+    scores, guesses = [], []
     for target, seen, truth, predicted in zip(targets, trained_on, truths, decoded, strict=True):
         if isinstance(target, Classes):
             guess = np.bincount(seen, minlength=len(target.classes)) / len(seen)
@@ -91,23 +91,23 @@ def report(
         else:
             guess = seen.mean(axis=0, dtype=np.float64)
             exclusive = task == "classification" and is_one_hot(seen > 0.5)
-        figures.append(_score(task, truth, predicted, exclusive))
+        scores.append(_score(task, truth, predicted, exclusive))
         guesses.append(_score(task, truth, np.broadcast_to(guess, predicted.shape), exclusive))
-    result: dict[str, Any] = {**_mean_figures(figures), "baseline": _mean_figures(guesses)}
+    result: dict[str, Any] = {**_mean_scores(scores), "baseline": _mean_scores(guesses)}
     if len(targets) > 1:
         result["targets"] = {
-            target.column.name: {**own, "baseline": guess}
-            for target, own, guess in zip(targets, figures, guesses, strict=True)
+            target.column.name: {**target_scores, "baseline": guess}
+            for target, target_scores, guess in zip(targets, scores, guesses, strict=True)
         }
     return result
 
 
-def json_safe(figures: dict[str, Any]) -> dict[str, Any]:
-    """The figures, with null for any that is not finite."""
+def json_safe(scores: dict[str, Any]) -> dict[str, Any]:
+    """The scores, with null for any that is not finite."""
 
-    def safe(figure: Any) -> Any:
-        if isinstance(figure, dict):
-            return json_safe(figure)
-        return figure if figure is None or math.isfinite(figure) else None
+    def safe(score: Any) -> Any:
+        if isinstance(score, dict):
+            return json_safe(score)
+        return score if score is None or math.isfinite(score) else None
 
-    return {name: safe(figure) for name, figure in figures.items()}
+    return {name: safe(score) for name, score in scores.items()}

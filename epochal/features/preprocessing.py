@@ -65,7 +65,7 @@ class Input(Definition):
         return cls(name=name, encoders=[_as_indices(each) for each in encoders], indices=True)
 
     def in_shape(self) -> Self:
-        """The same, but not flattened if it is a single array with a shape to keep."""
+        """This input, unflattened if it is a single array with a shape to keep."""
         has_shape = self.tensor is not None and self.tensor.shape != self.shape
         return self.model_copy(update={"shaped": has_shape})
 
@@ -162,7 +162,9 @@ class Preprocessing(Definition):
         return [warning for encoder in encoders for warning in encoder.check(columns)]
 
     def encode_rows(self, columns: Columns, rows: Array) -> Examples:
-        return self.encode({own.name: columns[own.name].take(rows) for own in self.columns})
+        return self.encode(
+            {column.name: columns[column.name].take(rows) for column in self.columns}
+        )
 
     def blocks(self, columns: Columns, rows: Array) -> list[Array]:
         """The rows in runs to encode in turn, since encoded rows take many times their room."""
@@ -173,9 +175,9 @@ class Preprocessing(Definition):
         """Encode columns that were bound to `self.columns`."""
         inputs, lengths = {}, {}
         for each in self.inputs:
-            inputs[each.name], own = each.encode(columns)
-            if own is not None:
-                lengths[each.name] = own
+            inputs[each.name], input_lengths = each.encode(columns)
+            if input_lengths is not None:
+                lengths[each.name] = input_lengths
         return Examples(inputs, lengths=lengths)
 
 
@@ -188,7 +190,7 @@ def _as_indices(encoder: Encoder) -> Encoder:
         return Category(
             column=encoder.column, levels=encoder.levels, slots=None, match_case=encoder.match_case
         )
-    if isinstance(encoder, Numbers | Tensor):  # a mean would be no index, so a gap is 0
+    if isinstance(encoder, Numbers | Tensor):  # a mean is not a valid index, so missing is 0
         return encoder.model_copy(update={"scaling": unchanged([0.0])})
     return encoder
 

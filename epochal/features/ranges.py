@@ -21,7 +21,7 @@ class Ranges(Definition):
 
     @classmethod
     def fit(cls, columns: list[Array]) -> Self:
-        ends = [(np.fmin.reduce(own), np.fmax.reduce(own)) for own in columns]
+        ends = [(np.fmin.reduce(values), np.fmax.reduce(values)) for values in columns]
         low, high = np.nan_to_num(np.array(ends, np.float64)).T.tolist()
         return cls(low=low, high=high)
 
@@ -40,8 +40,8 @@ class Ranges(Definition):
         names, (low, high) = list(columns), self.bounds
         far = [
             at
-            for at, own in enumerate(columns.values())
-            if np.fmin.reduce(own) < low[at] or np.fmax.reduce(own) > high[at]
+            for at, values in enumerate(columns.values())
+            if np.fmin.reduce(values) < low[at] or np.fmax.reduce(values) > high[at]
         ][:_MOST_NAMED]
         if not far:
             return []

@@ -41,8 +41,8 @@ def member_masks(
     ranks = np.lexsort((noise[:rows], strata)).argsort()
     dealt = ranks + (noise[rows:][ranks // count] * count).astype(np.intp)
     within = (ranks // count + 0.5) * GOLDEN % 1
-    marks = [(dealt - member) % count + within < share * count for member in range(count)]
-    return [_sparing_each(strata, own) for own in marks] if keep_each else marks
+    masks = [(dealt - member) % count + within < share * count for member in range(count)]
+    return [_sparing_each(strata, mask) for mask in masks] if keep_each else masks
 
 
 def folds(strata: Array, seed: int, count: int) -> Array:

@@ -28,12 +28,13 @@ def misfits(target: Arrays, sequence: Column) -> Array:
 
 
 def unroll(target: Column, sequence: Column) -> Column:
-    """A row without a target gets a gap for each of its steps."""
+    """One target for each step. A row without a target gets a missing value for each."""
     name, lengths = target.name, lengths_of(sequence)
     if not isinstance(target, Arrays):
         detail = f"Column {quote(name)} needs a list, with an entry for each step."
         raise Problem("wrong_column_type", detail, column=name)
-    for row in misfits(target, sequence)[:1].tolist():
+    if len(wrong_rows := misfits(target, sequence)):
+        row = int(wrong_rows[0])
         detail = (
             f"Row {row + 1}: {quote(name)} has {lengths_of(target)[row]} steps, and "
             f"{quote(sequence.name)} has {lengths[row]}. Each step needs one target."

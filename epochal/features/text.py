@@ -43,7 +43,7 @@ class Text(Definition):
         sample = column.take(thin_out(rows, 100))
         hashes, counts = np.unique(_ngrams(sample)[1], return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[: (vocabulary or 8 * SLOTS) - 1]
-        if len(rows) >= _FEWEST_ROWS_TO_PRUNE:  # one that a single row has only memorises that row
+        if len(rows) >= _FEWEST_ROWS_TO_PRUNE:  # a hash seen in one row only memorises that row
             commonest = commonest[counts[commonest] > 1]
         known = np.sort(hashes[commonest]).tolist() or [0]
         slots = None if vocabulary else min(len(known), SLOTS)

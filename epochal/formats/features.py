@@ -35,9 +35,13 @@ def decode(targets: list[Target], outputs: Value) -> list[Value]:
     """For each target its probabilities or values, along the last axis."""
     decoded, start = [], 0
     for target in targets:
-        own = outputs if len(targets) == 1 else fn.narrow(outputs, -1, start, target.outputs)
+        target_outputs = (
+            outputs if len(targets) == 1 else fn.narrow(outputs, -1, start, target.outputs)
+        )
         decoded.append(
-            _probabilities(target, own) if isinstance(target, Classes) else _values(target, own)
+            _probabilities(target, target_outputs)
+            if isinstance(target, Classes)
+            else _values(target, target_outputs)
         )
         start += target.outputs
     return decoded

@@ -41,7 +41,7 @@ class Graphs:
             raise CannotExport(target, "it makes windows of a series")
         output, context = _for_any_length(model.network, target)
         leading = output.shape[: 2 if file.per_step else 1]
-        prediction = fn.reshape(output, (*leading, sum(own.outputs for own in file.targets)))
+        prediction = fn.reshape(output, (*leading, sum(target.outputs for target in file.targets)))
         mean = Input(prediction.shape, (), "mean")
         decoded = features.decode(file.targets, mean)
         return cls(features.encode(file.preprocessing), prediction, context, mean, decoded)

@@ -16,7 +16,7 @@ _ANSWERED_NUMBER_BYTES = 32  # as a float, and then as text
 _BLOCKS_AT_ONCE = 2  # one is encoded while the other is in the network
 
 
-@np.errstate(all="ignore")  # what overflows is refused by name
+@np.errstate(all="ignore")  # an overflow is reported as a Problem instead
 def answer_bound(
     model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
 ) -> RowAnswer:

@@ -53,23 +53,23 @@ def steep_schedule(training: Training, rows: int) -> list[Notice]:
     return [Notice(code="schedule_too_steep", detail=detail)]
 
 
-def diagnose_metrics(figures: dict[str, Any], baseline_name: str) -> list[Notice]:
-    name = "rmse" if "rmse" in figures else "log_loss"
-    baseline = figures.get("baseline", {})
-    own, guess = figures.get(name), baseline.get(name)
-    if own is None or guess is None:
+def diagnose_metrics(scores: dict[str, Any], baseline_name: str) -> list[Notice]:
+    name = "rmse" if "rmse" in scores else "log_loss"
+    baseline = scores.get("baseline", {})
+    model_error, guess = scores.get(name), baseline.get(name)
+    if model_error is None or guess is None:
         return []
     # The best epoch was chosen on these rows, so a small lead on few of them is luck.
-    leads = own < guess * max(0.5, 0.99 - 2 / figures["validation_rows"])
+    leads = model_error < guess * max(0.5, 0.99 - 2 / scores["validation_rows"])
     if name == "log_loss":
         # A class that training lacks makes the guess's log loss huge, and so easy to beat.
-        leads = leads and (guess < _HUGE_LOG_LOSS or figures["accuracy"] > baseline["accuracy"])
-        leads = leads or figures["balanced_accuracy"] > 0.1 + baseline["balanced_accuracy"]
+        leads = leads and (guess < _HUGE_LOG_LOSS or scores["accuracy"] > baseline["accuracy"])
+        leads = leads or scores["balanced_accuracy"] > 0.1 + baseline["balanced_accuracy"]
     if leads:
         return []
     detail = (
-        f"On the validation rows the model ({name} {own:.4g}) is no better than {baseline_name} "
-        f"({guess:.4g}). Check the target and the columns, or add rows or epochs."
+        f"On the validation rows the model ({name} {model_error:.4g}) is no better than "
+        f"{baseline_name} ({guess:.4g}). Check the target and the columns, or add rows or epochs."
     )
     return [Notice(code="no_better_than_guess", detail=detail)]
 
@@ -119,7 +119,7 @@ def _unexplained(truth: Array) -> float:
         steps = np.square(np.diff(truth.astype(np.float64), axis=0)).sum(axis=1).mean()
         return float(steps / spread) if spread else 1
     counts = np.bincount(truth)
-    if len(truth) - counts.max() < 2 * _FEWEST_IN_A_CLASS:  # so few may be neighbours by chance
+    if len(truth) - counts.max() < 2 * _FEWEST_IN_A_CLASS:  # this few may be neighbours by chance
         return 1
     changes = np.count_nonzero(np.diff(truth)) - (np.count_nonzero(counts) - 1)
     return float(changes / (len(truth) - np.square(counts).sum() / len(truth)))
@@ -134,7 +134,9 @@ def _duplicates(features: list[str], rows: Rows, validation: Rows | None) -> lis
     def share(arrange: Callable[[Array], Array]) -> float:
         joined = np.zeros(sum(map(len, sets)), np.int64)
         for name in features:
-            hashes = np.concatenate([_hashes(own.columns[name])[own.indices] for own in sets])
+            hashes = np.concatenate(
+                [_hashes(subset.columns[name])[subset.indices] for subset in sets]
+            )
             joined = _mixed(joined + arrange(hashes))
         seen, held = pl.Series(joined[: len(rows)]), pl.Series(joined[len(rows) :])
         recurs = held.is_in(seen.implode()) if validation else seen.is_duplicated()

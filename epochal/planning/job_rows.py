@@ -21,7 +21,7 @@ class JobRows:
 
     training: Rows
     validation: Rows | None = None
-    member_masks: Array | None = None  # in its place: [member, training row], True if held out
+    member_masks: Array | None = None  # or else [member, training row], True if held out
     test: Rows | None = None
 
     @classmethod

@@ -222,7 +222,7 @@ def _classification(spec: JobSpec, columns: list[Column], selection: Selection) 
     shares = [
         column.values[~column.gaps()] for column in columns if not isinstance(column, Scalars)
     ]
-    shares = [own.reshape(len(own), -1) for own in shares]
+    shares = [target_shares.reshape(len(target_shares), -1) for target_shares in shares]
     units, activation = last_units(spec.network), last_activation(spec.network)
     outputs = sum(target.outputs for target in targets)
     is_one_choice = len(targets) == 1 and all(map(is_one_hot, shares))
@@ -244,11 +244,13 @@ def _classification(spec: JobSpec, columns: list[Column], selection: Selection) 
 def _check_loss(loss: Loss, targets: list[Target], shares: list[Array]) -> None:
     if loss == "cross_entropy" and len(targets) > 1:
         raise _unfit_loss(loss, "picks one class, and there are several targets. Leave it out")
-    for own in shares:
-        if np.nanmin(own) < 0 or np.nanmax(own) > 1:
+    for target_shares in shares:
+        if np.nanmin(target_shares) < 0 or np.nanmax(target_shares) > 1:
             cause = "needs labels or shares from 0 to 1, and the target has other numbers"
             raise _unfit_loss(loss, f"in classification {cause}")
-        if loss == "cross_entropy" and (own.shape[1] < 2 or (abs(own.sum(1) - 1) > 0.01).any()):
+        if loss == "cross_entropy" and (
+            target_shares.shape[1] < 2 or (abs(target_shares.sum(1) - 1) > 0.01).any()
+        ):
             cause = "needs two or more outputs that sum to 1 in each row"
             raise _unfit_loss(loss, f"{cause}. Use binary_cross_entropy")
 

@@ -1,6 +1,6 @@
 """The network and training options that a job gets where it names none.
 
-docs/quality.md says how the figures here were chosen.
+docs/quality.md says how the constants here were chosen.
 """
 
 import math
@@ -128,7 +128,7 @@ class Recipe:
         if not self._is_classification:
             adamw = {"type": "adamw", "learning_rate": 0.002, "beta2": 0.95, "weight_decay": 0.9}
             return options | {"optimizer": adamw}
-        # Calibration takes out the doubt that smoothing puts in, but only for labels.
+        # Calibration undoes the underconfidence of label smoothing, but only for labels.
         is_labels = isinstance(self.objective.targets[0], Classes)
         is_few = self.objective.outputs <= _MOST_SMOOTHED_CLASSES
         if self.objective.loss == "cross_entropy" and is_labels and is_few:
@@ -144,7 +144,7 @@ class Recipe:
             "batch_size": self._batch_size,
             "epochs": max(epochs, self._epochs_for_fewest_steps),
         }
-        if "optimizer" in given:  # whoever chose one expects nothing to be added to it
+        if "optimizer" in given:  # add nothing to what the user chose
             return defaults
         is_ours = self.spec.network is None
         if is_ours and not any(map(self._branch, self._features)) and not self._sets_a_penalty:

@@ -27,7 +27,7 @@ class Rows:
     columns: Columns
     all_truths: list[Array]  # for each target: an entry for each row of the table, or each step
     all_lengths: Array | None  # if the targets are for each step
-    indices: Array  # rising
+    indices: Array  # in ascending order
 
     @classmethod
     def with_targets(cls, columns: Columns, objective: Objective, warnings: list[Notice]) -> Self:
@@ -36,7 +36,7 @@ class Rows:
         try:
             truths = [target.truth(columns) for target in targets]
         except Problem as problem:
-            if lengths is not None and problem.row:  # it has counted steps
+            if lengths is not None and problem.row:  # `problem.row` counts steps, not rows
                 row = steps.row_of(problem.row - 1, lengths) + 1
                 problem.detail = problem.detail.replace(f"Row {problem.row}", f"Row {row}", 1)
                 problem.row = row

@@ -13,7 +13,7 @@ from epochal.tables.columns import Array, Column, Scalars
 from epochal.tables.levels import LevelIndex, find_levels
 from epochal.tables.spelling import quote
 
-# So many rows' worth of folds are tried when a job is accepted. Only tiny tables can fail.
+# On submission, folds are checked up to this many rows in all. Only tiny tables can fail.
 _ROWS_TO_TRY = 1_000
 
 
@@ -22,7 +22,7 @@ class Split:
     """Each array ends in an axis of the table's rows. Rows that none of them sets aside train."""
 
     validation: Array | None = None
-    member_masks: Array | None = None  # in its place: the rows that each member holds out
+    member_masks: Array | None = None  # or else the rows that each member holds out
     folds: Array | None = None  # the fold that tests each row, from 1
     test: Array | None = None  # in a fold's plan, where nothing was fitted to these rows
 

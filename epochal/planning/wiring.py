@@ -35,7 +35,7 @@ def fit_preprocessing(
 
     def arrange(inputs: list[Input]) -> Preprocessing:
         forms = [{form.shape: form for form in (each.in_shape(), each)} for each in inputs]
-        mixed = islice(product(*(own.values() for own in forms)), _MOST_ARRANGEMENTS)
+        mixed = islice(product(*(by_shape.values() for by_shape in forms)), _MOST_ARRANGEMENTS)
         refusals: list[Problem] = []
         for chosen in [*mixed, inputs]:
             candidate = Preprocessing(columns=schema, inputs=list(chosen))
@@ -96,7 +96,8 @@ def check_indices(
         indices = each.encode(columns)[0]
         size = summary.vocabularies.get(each.name, math.inf)
         wrong = (indices < 0) | (indices >= size) | (indices % 1 > 0)
-        for place in np.argwhere(wrong)[:1]:
+        if wrong.any():
+            place = np.argwhere(wrong)[0]
             raise Problem(
                 "unfit_network",
                 f"An embedding of vocabulary {size} takes whole numbers from 0 to {size - 1}. "
@@ -141,9 +142,9 @@ def _fitting_shapes(preprocessing: Preprocessing, objective: Objective) -> list[
             raise Problem("unfit_network", detail, field="network.inputs")
         return [(sequence.tensor.shape[0], objective.outputs)]
     first, *others = objective.targets
-    own = None if others else first.column.shape
-    if own and len(own) > 1:  # an image may come with its one channel
-        return [(objective.outputs,), own, (*own, 1)]
+    target_shape = None if others else first.column.shape
+    if target_shape and len(target_shape) > 1:  # an image may come with its one channel
+        return [(objective.outputs,), target_shape, (*target_shape, 1)]
     return [(objective.outputs,)]
 
 

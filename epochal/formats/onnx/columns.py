@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from epochal.features.encoders import Category
-from epochal.formats.onnx.nodes import FLOAT, INT64, ML_DOMAIN, Nodes, Tensor
+from epochal.formats.onnx.nodes import FLOAT, INT64, ML_DOMAIN, Nodes, OnnxValue
 from epochal.formats.values import Level
 from epochal.tables.levels import UNSEEN, LevelIndex
 from epochal.tables.spelling import MISSING_VALUES, PADDING, TRUTH, label_key
@@ -12,11 +12,11 @@ from gpu_engine.graph.values import TIME_AXIS, Extents
 _MOST_LEVELS_PADDED = 1000
 
 
-def joined_columns(nodes: Nodes, columns: list[Tensor]) -> Tensor:
+def joined_columns(nodes: Nodes, columns: list[OnnxValue]) -> OnnxValue:
     return nodes.add("Concat", *columns, axis=-1) if len(columns) > 1 else columns[0]
 
 
-def level_numbers(nodes: Nodes, labels: Tensor, value: Level) -> Tensor:
+def level_numbers(nodes: Nodes, labels: OnnxValue, value: Level) -> OnnxValue:
     encoder = value.encoder
     index = LevelIndex(encoder.levels, encoder.match_case)
     found = {
@@ -46,13 +46,13 @@ def _spellings(encoder: Category) -> Iterator[str]:
             yield from (form.format(spelling) for form in forms)
 
 
-def times(nodes: Nodes, sequences: Tensor) -> Tensor:
+def times(nodes: Nodes, sequences: OnnxValue) -> OnnxValue:
     steps = nodes.add("Shape", sequences, type=INT64, start=TIME_AXIS, end=TIME_AXIS + 1)
     counted = nodes.add("Range", nodes.constant(0), nodes.add("Squeeze", steps), nodes.constant(1))
     return nodes.cast(counted, sequences.type)
 
 
-def real_steps(nodes: Nodes, sequences: Tensor, shape: Extents) -> Tensor:
+def real_steps(nodes: Nodes, sequences: OnnxValue, shape: Extents) -> OnnxValue:
     """For each row, its steps up to the last that holds a number, and at least one."""
     one = nodes.constant(1, sequences.type)
     counts = nodes.reshape(

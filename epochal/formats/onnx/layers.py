@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from epochal.formats.onnx.nodes import ABSENT, FLOAT, INT32, Tensor
+from epochal.formats.onnx.nodes import ABSENT, FLOAT, INT32, OnnxValue
 from epochal.formats.onnx.primitives import Translation
 from gpu_engine import Gru, Lstm, Rnn
 from gpu_engine.definition.activations import Activation, name_of
@@ -33,7 +33,7 @@ _DIRECTIONS = {"forward": "forward", "backward": "reverse", "both": "bidirection
 _CHANNELS_FIRST, _CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 
 
-def whole_layer(context: LoweringContext, graph: Translation, value: Value) -> Tensor | None:
+def whole_layer(context: LoweringContext, graph: Translation, value: Value) -> OnnxValue | None:
     if value in context.recurrences:
         return _recurrent(graph, context.recurrences[value], context.lengths)
     if value in context.poolings:
@@ -43,7 +43,7 @@ def whole_layer(context: LoweringContext, graph: Translation, value: Value) -> T
     return _affine(graph, *context.biased.get(value, (value,)))
 
 
-def _activation(graph: Translation, activated: Activated) -> Tensor | None:
+def _activation(graph: Translation, activated: Activated) -> OnnxValue | None:
     chosen, nodes = activated.activation, graph.nodes
     if (op := _ACTIVATIONS.get(name_of(chosen))) is None:
         return None
@@ -56,7 +56,7 @@ def _activation(graph: Translation, activated: Activated) -> Tensor | None:
     return nodes.transpose(result, axes) if axes else result
 
 
-def _affine(graph: Translation, product: Value, *bias: Value) -> Tensor | None:
+def _affine(graph: Translation, product: Value, *bias: Value) -> OnnxValue | None:
     if not isinstance(product, MatMul):
         return None
     nodes, (x, weight) = graph.nodes, product.operands
@@ -79,7 +79,7 @@ def _affine(graph: Translation, product: Value, *bias: Value) -> Tensor | None:
     return nodes.transpose(nodes.add("Conv", *inputs, strides=x.stride, pads=pads), _CHANNELS_LAST)
 
 
-def _pooling(graph: Translation, pooling: Pooling) -> Tensor:
+def _pooling(graph: Translation, pooling: Pooling) -> OnnxValue:
     nodes, shape = graph.nodes, pooling.x.shape
     image = graph.reshaped(graph.tensor(pooling.x), shape, (*shape, 1)[:4])
     pooled = nodes.add(
@@ -94,7 +94,7 @@ def _pooling(graph: Translation, pooling: Pooling) -> Tensor:
 
 def _recurrent(
     graph: Translation, recurrence: Recurrence, lengths: Mapping[Value, Value]
-) -> Tensor | None:
+) -> OnnxValue | None:
     nodes, layer, x = graph.nodes, recurrence.layer, recurrence.x
     attributes: dict[str, Any] = {}
     activations: tuple[Activation, ...]
@@ -108,22 +108,27 @@ def _recurrent(
             gates, activations = [0], (layer.activation,)
         case _:
             return None
-    if any(name_of(own) not in _IN_CELLS for own in activations):
+    if any(name_of(activation) not in _IN_CELLS for activation in activations):
         return None
     directions, units = len(recurrence.parameters), layer.units
     order = np.arange(len(gates) * units).reshape(-1, units)[gates].ravel()
 
     def stacked(name: str) -> Array:
         """[directions, gates x units, ...], with the gates in ONNX's order."""
-        given = (graph.known(own[name]) if name in own else None for own in recurrence.parameters)
-        return np.stack([np.zeros(len(order)) if own is None else own.T[order] for own in given])
+        given = (
+            graph.known(weights[name]) if name in weights else None
+            for weights in recurrence.parameters
+        )
+        return np.stack(
+            [np.zeros(len(order)) if array is None else array.T[order] for array in given]
+        )
 
     biases = np.concatenate([stacked("bias"), stacked("recurrent_bias")], axis=1)
     inputs = [
         nodes.transpose(graph.tensor(x), (1, 0, 2)),
         *(
-            nodes.constant(own, FLOAT)
-            for own in (stacked("weight"), stacked("recurrent_weight"), biases)
+            nodes.constant(array, FLOAT)
+            for array in (stacked("weight"), stacked("recurrent_weight"), biases)
         ),
         graph.tensor(lengths[x], INT32) if x in lengths else ABSENT,
     ]
@@ -133,11 +138,14 @@ def _recurrent(
     attributes |= {
         "hidden_size": units,
         "direction": _DIRECTIONS[layer.direction],
-        "activations": [_ACTIVATIONS[name_of(own)] for own in activations] * directions,
+        "activations": [_ACTIVATIONS[name_of(activation)] for activation in activations]
+        * directions,
     }
     every, last = nodes.add_several(layer.type.upper(), inputs, 2, attributes)
     if layer.return_sequence:  # [steps, directions, rows, units]
         return nodes.reshape(
-            nodes.transpose(Tensor(every, FLOAT), (2, 0, 1, 3)), [0, 0, directions * units]
+            nodes.transpose(OnnxValue(every, FLOAT), (2, 0, 1, 3)), [0, 0, directions * units]
         )
-    return nodes.reshape(nodes.transpose(Tensor(last, FLOAT), (1, 0, 2)), [0, directions * units])
+    return nodes.reshape(
+        nodes.transpose(OnnxValue(last, FLOAT), (1, 0, 2)), [0, directions * units]
+    )

@@ -17,7 +17,7 @@ from epochal.formats.onnx.nodes import (
     ONNX,
     STRING,
     Nodes,
-    Tensor,
+    OnnxValue,
 )
 from epochal.formats.onnx.primitives import Translation
 from epochal.formats.values import CannotExport
@@ -42,7 +42,7 @@ def write(model: TrainedModel, model_id: str) -> bytes:
     while any(spec.name.startswith(prefix) for spec in inputs):
         prefix += "_"
     nodes = Nodes(prefix)
-    columns = {spec.name: Tensor(spec.name, _TYPES[spec.datatype]) for spec in inputs}
+    columns = {spec.name: OnnxValue(spec.name, _TYPES[spec.datatype]) for spec in inputs}
 
     mean = nodes.cast(_mean_output(nodes, columns, graphs, model), DOUBLE)
     decoding = Translation(nodes, DOUBLE, columns, {graphs.mean: mean})
@@ -75,36 +75,38 @@ def _check(model: TrainedModel) -> None:
             raise CannotExport(ONNX, f"{cause}. Export the model as `javascript`")
         if not column.name:
             raise CannotExport(ONNX, "a tensor needs a name, and a column has none")
-    size = sum(own.nbytes for member in model.members for own in member.parameters.values())
+    size = sum(weights.nbytes for member in model.members for weights in member.parameters.values())
     if size > 0.9 * checker.MAXIMUM_PROTOBUF:
         raise CannotExport(ONNX, "its weights do not fit into a file of 2 GB")
 
 
 def _mean_output(
-    nodes: Nodes, columns: dict[str, Tensor], graphs: Graphs, model: TrainedModel
-) -> Tensor:
+    nodes: Nodes, columns: dict[str, OnnxValue], graphs: Graphs, model: TrainedModel
+) -> OnnxValue:
     needed = leaves([graphs.prediction], Input)
     encoded = Translation(nodes, DOUBLE, columns).translate([graphs.feeds[x.name] for x in needed])
     context, outputs = graphs.context, []
-    # Runtimes approximate a sigmoid to within 1e-7, which is all of a small probability.
+    # Runtimes' Sigmoid has an absolute error of 1e-7, which swamps a small probability.
     last = context.activated.get(graphs.prediction)
     if last and name_of(last.activation) == "sigmoid":
         del context.activated[graphs.prediction]
-    # The engine pools before it adds the bias, so it has no need of all that ONNX pools.
-    results = [*(own.x for own in context.poolings.values()), graphs.prediction]
+    # The engine pools before it adds the bias, so its graph may lack ONNX's pooling inputs.
+    results = [*(pooling.x for pooling in context.poolings.values()), graphs.prediction]
     for member in model.members:
-        fed: dict[Value, Tensor] = dict(zip(needed, encoded, strict=True))
-        shortcut = partial(whole_layer, context)
-        network = Translation(nodes, FLOAT, columns, fed, member.parameters, shortcut)
+        fed: dict[Value, OnnxValue] = dict(zip(needed, encoded, strict=True))
+        native_operator = partial(whole_layer, context)
+        network = Translation(nodes, FLOAT, columns, fed, member.parameters, native_operator)
         outputs.append(network.translate(results)[-1])
     return nodes.add("Mean", *outputs) if len(outputs) > 1 else outputs[0]
 
 
-def _answers(nodes: Nodes, file: ModelFile, target: Target, decoded: Tensor) -> list[Tensor]:
+def _answers(nodes: Nodes, file: ModelFile, target: Target, decoded: OnnxValue) -> list[OnnxValue]:
     prediction, *_ = target_tensors(file, target)
     if isinstance(target, Classes):
-        own_type = _TYPES[prediction.datatype]
-        labels = nodes.constant(target.names if own_type == STRING else target.classes, own_type)
+        label_type = _TYPES[prediction.datatype]
+        labels = nodes.constant(
+            target.names if label_type == STRING else target.classes, label_type
+        )
         likeliest = nodes.add("ArgMax", decoded, type=INT64, axis=-1)
         return [nodes.add("Gather", labels, likeliest), decoded]
     if len(target.column.shape or ()) < 2:
@@ -114,7 +116,7 @@ def _answers(nodes: Nodes, file: ModelFile, target: Target, decoded: Tensor) -> 
 
 def _described(spec: TensorSpec, steps: str) -> ValueInfoProto:
     shape = ["rows", *(steps if extent == ANY else extent for extent in spec.shape[1:])]
-    return Tensor(spec.name, _TYPES[spec.datatype]).described(shape)
+    return OnnxValue(spec.name, _TYPES[spec.datatype]).described(shape)
 
 
 def _labels(file: ModelFile) -> dict[str, list[str]]:
@@ -123,4 +125,4 @@ def _labels(file: ModelFile) -> dict[str, list[str]]:
     for target in file.targets:
         names = target.names if isinstance(target, Classes) else target.keys
         labels[target_tensors(file, target)[-1].name] = names or []
-    return {name: own for name, own in labels.items() if own}
+    return {name: axis_labels for name, axis_labels in labels.items() if axis_labels}

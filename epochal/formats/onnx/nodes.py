@@ -16,7 +16,7 @@ FLOAT, DOUBLE, BOOL = TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.BOOL
 INT32, INT64, STRING = TensorProto.INT32, TensorProto.INT64, TensorProto.STRING
 
 
-class Tensor(NamedTuple):
+class OnnxValue(NamedTuple):
     name: str
     type: int
 
@@ -24,7 +24,7 @@ class Tensor(NamedTuple):
         return helper.make_tensor_value_info(self.name, self.type, shape)
 
 
-ABSENT = Tensor("", FLOAT)  # an optional input that is left out
+ABSENT = OnnxValue("", FLOAT)  # an optional input that is left out
 
 
 @dataclass
@@ -43,18 +43,20 @@ class Nodes:
     def new_name(self, kind: str) -> str:
         return f"{self.prefix}{kind.lower()}_{next(self._serials)}"
 
-    def constant(self, values: Any, type: int = INT64) -> Tensor:
+    def constant(self, values: Any, type: int = INT64) -> OnnxValue:
         array = np.asarray(values, helper.tensor_dtype_to_np_dtype(type))
         key = (type, array.shape, array.tobytes())
         name, _ = self._constants.setdefault(key, (self.new_name("constant"), array))
-        return Tensor(name, type)
+        return OnnxValue(name, type)
 
-    def add(self, op: str, *inputs: Tensor, type: int | None = None, **attributes: Any) -> Tensor:
+    def add(
+        self, op: str, *inputs: OnnxValue, type: int | None = None, **attributes: Any
+    ) -> OnnxValue:
         """A node with one output, by default of its first input's type."""
-        return Tensor(self.add_several(op, inputs, 1, attributes)[0], type or inputs[0].type)
+        return OnnxValue(self.add_several(op, inputs, 1, attributes)[0], type or inputs[0].type)
 
     def add_several(
-        self, op: str, inputs: Sequence[Tensor], count: int, attributes: dict[str, Any]
+        self, op: str, inputs: Sequence[OnnxValue], count: int, attributes: dict[str, Any]
     ) -> list[str]:
         node = helper.make_node(op, [x.name for x in inputs], [], **attributes)
         key = (node.SerializeToString(), count)
@@ -64,33 +66,33 @@ class Nodes:
             self._makers |= dict.fromkeys(node.output, node)
         return list(self._made[key].output)
 
-    def cast(self, x: Tensor, type: int) -> Tensor:
+    def cast(self, x: OnnxValue, type: int) -> OnnxValue:
         return x if x.type == type else self.add("Cast", x, type=type, to=type)
 
-    def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+    def reshape(self, x: OnnxValue, shape: Sequence[int]) -> OnnxValue:
         """A 0 keeps the extent, and -1 stands for the rest."""
         return self.add("Reshape", x, self.constant(shape))
 
-    def transpose(self, x: Tensor, axes: Sequence[int]) -> Tensor:
+    def transpose(self, x: OnnxValue, axes: Sequence[int]) -> OnnxValue:
         x, earlier = self.untransposed(x)
         combined = [earlier[axis] for axis in axes] if earlier else list(axes)
         return x if combined == sorted(combined) else self.add("Transpose", x, perm=combined)
 
-    def untransposed(self, x: Tensor) -> tuple[Tensor, list[int]]:
+    def untransposed(self, x: OnnxValue) -> tuple[OnnxValue, list[int]]:
         """What a transposition was made from and its axes, or else `x` and no axes."""
         maker = self._makers.get(x.name)
         if maker is None or maker.op_type != "Transpose":
             return x, []
-        return Tensor(maker.input[0], x.type), list(maker.attribute[0].ints)
+        return OnnxValue(maker.input[0], x.type), list(maker.attribute[0].ints)
 
-    def named(self, x: Tensor, name: str) -> Tensor:
+    def named(self, x: OnnxValue, name: str) -> OnnxValue:
         """Rename a node's output, to make it one of the graph's."""
         for node in self._made.values():
             for names in (node.input, node.output):
-                names[:] = [name if own == x.name else own for own in names]
-        return Tensor(name, x.type)
+                names[:] = [name if current == x.name else current for current in names]
+        return OnnxValue(name, x.type)
 
-    def needed_for(self, outputs: Iterable[Tensor]) -> list[NodeProto]:
+    def needed_for(self, outputs: Iterable[OnnxValue]) -> list[NodeProto]:
         needed, kept = {x.name for x in outputs}, []
         for node in reversed(self._made.values()):
             if not needed.isdisjoint(node.output):

@@ -9,7 +9,7 @@ from onnx import helper
 
 from epochal.formats.graphs import Loop, in_order, one_step
 from epochal.formats.onnx.columns import joined_columns, level_numbers, real_steps, times
-from epochal.formats.onnx.nodes import BOOL, DOUBLE, FLOAT, INT64, ONNX, Nodes, Tensor
+from epochal.formats.onnx.nodes import BOOL, DOUBLE, FLOAT, INT64, ONNX, Nodes, OnnxValue
 from epochal.formats.values import (
     STEPS,
     CannotExport,
@@ -54,21 +54,23 @@ class Translation:
 
     nodes: Nodes
     precision: int
-    columns: Mapping[str, Tensor]
-    tensors: dict[Value, Tensor] = field(default_factory=dict)
+    columns: Mapping[str, OnnxValue]
+    tensors: dict[Value, OnnxValue] = field(default_factory=dict)
     parameters: Mapping[str, Array] = field(default_factory=dict)
-    shortcut: Callable[["Translation", Value], Tensor | None] = lambda translation, value: None
+    native_operator: Callable[["Translation", Value], OnnxValue | None] = (
+        lambda translation, value: None
+    )
     """ONNX's own operator for a value. The nodes of its primitives are then left unread."""
 
-    def translate(self, results: list[Value]) -> list[Tensor]:
+    def translate(self, results: list[Value]) -> list[OnnxValue]:
         for item in in_order(results):
             if isinstance(item, Loop):
                 self._scan(item)
             for value in item.results if isinstance(item, Loop) else [item]:
                 if self.known(value) is not None:
                     continue
-                own = self.shortcut(self, value) or self.tensors.get(value)
-                self.tensors[value] = own or self._primitive(value)
+                translated = self.native_operator(self, value) or self.tensors.get(value)
+                self.tensors[value] = translated or self._primitive(value)
         return [self.tensor(value) for value in results]
 
     def known(self, value: Value) -> Array | None:
@@ -84,7 +86,7 @@ class Translation:
                 return numbers.reshape(value.shape)
         return None
 
-    def tensor(self, value: Value, type: int | None = None) -> Tensor:
+    def tensor(self, value: Value, type: int | None = None) -> OnnxValue:
         """The value in this type, or by default as numbers."""
         type = type or self._number_type(value)
         if (numbers := self.known(value)) is not None:
@@ -93,12 +95,14 @@ class Translation:
 
     def _number_type(self, *values: Value) -> int:
         types = {self.tensors[value].type for value in values if value in self.tensors}
-        return next((own for own in (DOUBLE, FLOAT) if own in types), self.precision)
+        return next(
+            (candidate for candidate in (DOUBLE, FLOAT) if candidate in types), self.precision
+        )
 
-    def _alike(self, *values: Value) -> list[Tensor]:
+    def _alike(self, *values: Value) -> list[OnnxValue]:
         return [self.tensor(value, self._number_type(*values)) for value in values]
 
-    def _primitive(self, value: Value) -> Tensor:
+    def _primitive(self, value: Value) -> OnnxValue:
         nodes = self.nodes
         match value:
             case Cells():
@@ -145,7 +149,7 @@ class Translation:
                 return nodes.reshape(times(nodes, x), [max(n, -1) for n in value.shape])
         raise _unknown(value)
 
-    def _element_wise(self, name: str, *operands: Value) -> Tensor:
+    def _element_wise(self, name: str, *operands: Value) -> OnnxValue:
         nodes, (first, *others) = self.nodes, operands
         match name:
             case "copy":
@@ -163,7 +167,7 @@ class Translation:
                 return nodes.add("Relu", self.tensor(first))
         return nodes.add(_RENAMED.get(name, name.title()), *self._alike(*operands))
 
-    def reshaped(self, x: Tensor, old: Extents, new: Extents) -> Tensor:
+    def reshaped(self, x: OnnxValue, old: Extents, new: Extents) -> OnnxValue:
         if old == new:
             return x
         kept = len(list(itertools.takewhile(lambda p: p[0] == p[1], zip(old, new, strict=False))))
@@ -171,7 +175,7 @@ class Translation:
             raise CannotExport(ONNX, "a layer moves the time axis of a sequence")
         return self.nodes.reshape(x, [0] * kept + list(new[kept:]))
 
-    def _matmul(self, value: MatMul) -> Tensor:
+    def _matmul(self, value: MatMul) -> OnnxValue:
         left, right = (operand.shape for operand in value.operands)
         free, inner = left[: -value.depth], element_count(right[: value.depth])
         width = element_count(right[value.depth :])
@@ -179,7 +183,7 @@ class Translation:
         a, b = self.reshaped(a, left, (*free, inner)), self.reshaped(b, right, (inner, width))
         return self.reshaped(self.nodes.add("MatMul", a, b), (*free, width), value.shape)
 
-    def _broadcast(self, x: Tensor, shape: Extents) -> Tensor:
+    def _broadcast(self, x: OnnxValue, shape: Extents) -> OnnxValue:
         nodes = self.nodes
         extents = nodes.constant([extent for extent in shape if extent != ROWS])
         if ROWS in shape:
@@ -187,7 +191,7 @@ class Translation:
             extents = nodes.add("Concat", rows, extents, axis=0)
         return nodes.add("Expand", x, extents)
 
-    def _slice(self, x: Tensor, value: Slice) -> Tensor:
+    def _slice(self, x: OnnxValue, value: Slice) -> OnnxValue:
         axes = [at for at, n in enumerate(value.shape) if n != value.operands[0].shape[at]]
         starts = [value.starts[at] for at in axes]
         ends = [value.starts[at] + value.shape[at] or _END for at in axes]
@@ -197,7 +201,7 @@ class Translation:
             else x
         )
 
-    def _patches(self, image: Tensor, value: Window) -> Tensor:
+    def _patches(self, image: OnnxValue, value: Window) -> OnnxValue:
         nodes = self.nodes
         for axis in (2, 1):
             corners = np.arange(value.shape[axis])[:, None] * value.stride[axis - 1]
@@ -205,7 +209,7 @@ class Translation:
             image = nodes.add("Gather", image, places, axis=axis)
         return nodes.transpose(image, (0, 1, 3, 2, 4, 5))
 
-    def _assemble(self, value: Assemble) -> Tensor:
+    def _assemble(self, value: Assemble) -> OnnxValue:
         nodes, pieces = self.nodes, self._alike(*value.operands)
         if len(pieces) == 1:
             (before,), inner = value.starts, value.operands[0].shape
@@ -223,7 +227,7 @@ class Translation:
         outer = [self._broadcast(self.tensor(x.operands[0]), one_step(x)) for x in delays]
         outer += [self.tensors[x] for x in loop.sequences]
         body = replace(self, nodes=nodes.body(), tensors=dict(self.tensors))
-        inputs = [Tensor(nodes.new_name("step"), x.type) for x in outer]
+        inputs = [OnnxValue(nodes.new_name("step"), x.type) for x in outer]
         # ONNX takes the time axis out of a step, and the engine leaves it in.
         time = nodes.constant([TIME_AXIS])
         steps = [body.nodes.add("Unsqueeze", x, time) for x in inputs[len(delays) :]]
@@ -245,7 +249,7 @@ class Translation:
         }
         names = nodes.add_several("Scan", outer, len(outputs), attributes)
         for value, name in zip(loop.results, names[len(delays) :], strict=True):
-            self.tensors[value] = Tensor(name, self.precision)
+            self.tensors[value] = OnnxValue(name, self.precision)
 
 
 def _negated(value: Value) -> Value | None:
