@@ -21,7 +21,7 @@ from epochal.interface import Data
 from epochal.limits import Limits
 from epochal.tables import ReadOptions
 from epochal.tables.arrow import CATEGORICAL, read_arrow
-from epochal.tables.layout import no_rows
+from epochal.tables.header import no_rows
 from epochal.tables.options import Reading
 from epochal.tables.reading import Cells, read_cells
 
@@ -45,7 +45,8 @@ class Source:
         if _is_pandas(data):
             return cls(_from_pandas(data, named), "frame")
         if isinstance(data, pl.DataFrame | pl.LazyFrame):
-            return cls(data.lazy().collect().to_arrow(), "frame")
+            wide = pl.col(pl.Int128, pl.UInt128).cast(pl.String)  # which Arrow has no type for
+            return cls(data.lazy().with_columns(wide).collect().to_arrow(), "frame")
         if isinstance(data, pa.Table):
             return cls(data, "frame")
         raise TypeError(
@@ -84,7 +85,7 @@ def to_json(value: object) -> bytes:
     try:
         return orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS)
     except orjson.JSONEncodeError as error:
-        raise TypeError(f"This cannot be sent as JSON: {error.__cause__ or error}") from None
+        raise TypeError(f"This has no form as JSON: {error.__cause__ or error}") from None
 
 
 def _plain(value: Any) -> Any:
@@ -94,12 +95,16 @@ def _plain(value: Any) -> Any:
         return None if np.isnat(value) else str(value)
     if isinstance(value, timedelta):
         return value.total_seconds()
+    if isinstance(value, set | frozenset | range):
+        return sorted(value)
     if isinstance(value, Decimal):
         return float(value)
+    if isinstance(value, complex):
+        return str(value)
     for method in ("isoformat", "tolist"):  # a Timestamp; an array, a number of NumPy's, an Index
         if hasattr(value, method):
             return getattr(value, method)()
-    raise TypeError(f"a {type(value).__name__} is not a value that a table can hold")
+    return str(value)  # an enum's member or a path is a label, and its column may go unused
 
 
 def is_frame(data: Data) -> bool:

@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 from epochal.frames import to_json
 from epochal.interface import Data, Json
+from epochal.problems import Problem
 from epochal.tables import ReadOptions
 
 
@@ -26,7 +27,11 @@ class JobRequest:
         if isinstance(training, dict) and not isinstance(training.get("validation"), Real | None):
             job["training"] = dict(training)
             validation = job["training"].pop("validation")
-        return cls(from_json(to_json(job)), reading, validation, base)
+        _refuse_nan(job)
+        job = from_json(to_json(job))
+        for name in job.keys() & {"target", "features", "ignore"}:
+            job[name] = _as_names(job[name])
+        return cls(job, reading, validation, base)
 
     def with_ids(self, dataset: str | None, validation: str | None, base: str | None) -> Json:
         """The body of POST /jobs. An id is used only if the job refers to such a thing."""
@@ -45,3 +50,19 @@ class JobRequest:
                 fields.append(job[parent].get(name))
         listed = (field if isinstance(field, list | dict) else [field] for field in fields)
         return [name for names in listed for name in names if isinstance(name, str)]
+
+
+def _as_names(columns: Any) -> Any:
+    """A frame's columns may be numbered, and are then known by their numbers as text."""
+    if isinstance(columns, list):
+        return list(map(_as_names, columns))
+    return str(columns) if type(columns) is int else columns
+
+
+def _refuse_nan(fields: Json, parent: str = "") -> None:
+    """JSON would make it null, and so the field's default."""
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            _refuse_nan(value, f"{parent}{name}.")
+        elif isinstance(value, Real) and value != value:
+            raise Problem("invalid_request", f"{parent}{name}: NaN is no value.", f"{parent}{name}")

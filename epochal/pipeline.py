@@ -23,8 +23,8 @@ from epochal.planning.planner import check_limits
 from epochal.planning.recovery import recover_plan
 from epochal.problems import Notice
 from epochal.tables import ReadOptions
+from epochal.tables.header import no_rows
 from epochal.tables.inference import Hints
-from epochal.tables.layout import no_rows
 from epochal.tables.reading import Cells
 from epochal.training.ensemble import Trainer
 from epochal.training.fitting import Fitted
@@ -82,7 +82,9 @@ def predict_rows(
     if not rows and kind_of_model(file).answers_each_row:
         empty = [np.empty((0, len(target.names))) for target in file.targets]
         return RowAnswer(file.task, file.targets, empty, [])
-    return predict_bound(model, RowReader(file.input_schema).read(rows, hints, limits), [], limits)
+    warnings: list[Notice] = []
+    columns = RowReader(file.input_schema).read(rows, hints, limits, warnings)
+    return predict_bound(model, columns, warnings, limits)
 
 
 def predict_cells(
@@ -94,8 +96,9 @@ def predict_cells(
         return predict_rows(model, cells.rows, limits, hints)
     if not cells.columns:
         raise no_rows()
-    bound = bind(model.file.input_schema, {column.name: column for column in cells.columns}, hints)
-    return predict_bound(model, bound, list(cells.warnings), limits)
+    columns, warnings = {column.name: column for column in cells.columns}, list(cells.warnings)
+    bound = bind(model.file.input_schema, columns, hints, warnings)
+    return predict_bound(model, bound, warnings, limits)
 
 
 def predict_bound(

@@ -18,6 +18,8 @@ from epochal.frames import Source, is_frame
 from epochal.interface import Json
 from epochal.problems import Problem
 from epochal.tables.columns import Array
+from epochal.tables.levels import LevelIndex
+from epochal.tables.values import as_text
 
 # ruff: noqa: N803 (scikit-learn calls the features X)
 
@@ -57,7 +59,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
-    def _fit(self, X: Any, targets: list[Array], task: str) -> Self:
+    def _fit(self, X: Any, y: Any, targets: list[Array], task: str) -> Self:
         table = self._table(X, reset=True)
         check_consistent_length(table, *targets)
         job = {name: value for name, value in self.get_params().items() if value is not None}
@@ -70,9 +72,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             job.setdefault(
                 "features", [n for n in table.column_names if n not in job.get("ignore", ())]
             )
-        names = _target_names(len(targets), table.column_names)
+        names = _target_names(getattr(y, "name", None), len(targets), table.column_names)
         for name, values in zip(names, targets, strict=True):
             table = table.append_column(name, [values])
+            if values.dtype.kind == "U":
+                job["columns"] = job.get("columns", {}) | {name: "category"}
         with _as_value_error():
             self.model_ = local.fit(table, target=names, task=task, progress=False, **job)
         return self
@@ -106,16 +110,25 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """After `fit`, `model_` is the `epochal.Model`. Its classes are places in `classes_`."""
+    """After `fit`, `model_` is the `epochal.Model`."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        y = column_or_1d(_check_target(self, y, dtype=None), warn=True)
-        check_classification_targets(y)
-        self.classes_, places = np.unique(y, return_inverse=True)
-        return self._fit(X, [places], "classification")
+        labels = column_or_1d(_check_target(self, y, dtype=None), warn=True)
+        check_classification_targets(labels)
+        self.classes_ = np.unique(labels)
+        self._fit(X, y, [np.array(labels.tolist())], "classification")
+        learnt = self.model_.summary["classes"]
+        index = LevelIndex(list(map(as_text, learnt)), match_case=True)
+        self._order = [index.find(as_text(label)) for label in self.classes_.tolist()]
+        if sorted(self._order) != list(range(len(learnt))):
+            raise ValueError(
+                "Some labels are empty, or differ only in case or spacing. Rename them."
+            )
+        return self
 
     def predict_proba(self, X: Any) -> Array:
-        return np.array(self._answer(X).drop("prediction").to_numpy(), order="C")
+        probabilities = self._answer(X).drop("prediction").to_numpy()
+        return np.array(probabilities[:, self._order], order="C")
 
     def predict(self, X: Any) -> Array:
         places = self.predict_proba(X).argmax(axis=1)
@@ -132,9 +145,9 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
-        y = _check_target(self, y, dtype=np.float64)
-        self._target_shape = y.shape[1:]
-        return self._fit(X, list(y.reshape(len(y), -1).T), "regression")
+        values = _check_target(self, y, dtype=np.float64)
+        self._target_shape = values.shape[1:]
+        return self._fit(X, y, list(values.reshape(len(values), -1).T), "regression")
 
     def predict(self, X: Any) -> Array:
         return np.array(self._answer(X).to_numpy(), order="C").reshape(-1, *self._target_shape)
@@ -151,11 +164,11 @@ def _check_target(estimator: BaseEstimator, y: Any, dtype: type | None) -> Array
     return checked
 
 
-def _target_names(count: int, features: list[str]) -> list[str]:
-    stem = "y"
-    while any(name.casefold().startswith(stem) for name in features):
-        stem += "_"
-    return [stem] if count == 1 else [f"{stem}{at}" for at in range(count)]
+def _target_names(given: object, count: int, features: list[str]) -> list[str]:
+    """A series' own name, or else y, or y0, y1 and so on. No feature may have it."""
+    stem = given if given and isinstance(given, str) else "y"
+    names = [stem] if count == 1 else [f"{stem}{at}" for at in range(count)]
+    return _target_names(f"{stem}_", count, features) if set(names) & set(features) else names
 
 
 @contextmanager

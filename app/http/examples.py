@@ -220,6 +220,9 @@ ANSWERS: dict[str, dict[str, Any]] = {
     "upload_dataset": {JSON: _DATASET},
     "list_datasets": {JSON: _page(_DATASET)},
     "get_dataset": {JSON: _DATASET},
+    "list_dataset_rows": {
+        JSON: _page({"row": 2, "values": {"species": "Adelie", "bill_length_mm": 39.1}})
+    },
     "submit_job": {JSON: _QUEUED_JOB},
     "list_jobs": {JSON: _page(_JOB)},
     "get_job": {JSON: _JOB},

@@ -11,7 +11,7 @@ from epochal.limits import Limits
 from epochal.model.document import ModelFile, TrainedModel
 from epochal.model.tensors import keys_of
 from epochal.pipeline import ROW_HINTS, predict_bound, predict_rows
-from epochal.problems import Problem
+from epochal.problems import Notice, Problem
 from epochal.tables.columns import Array, Arrays, Column, Keyed, Scalars
 from epochal.tables.matching import require_columns
 from epochal.tables.spelling import quote
@@ -39,7 +39,8 @@ def predict_tensors(
     if effort(each for each in schema if _needs_reading(each, given[each.name])) > most_effort:
         raise WouldBlock
     columns = {each.name: _column(model.file, each, given[each.name], limits) for each in schema}
-    return predict_bound(model, bind(schema, columns, ROW_HINTS), [], limits)
+    warnings: list[Notice] = []
+    return predict_bound(model, bind(schema, columns, ROW_HINTS, warnings), warnings, limits)
 
 
 def _needs_reading(wanted: ColumnSchema, array: Array) -> bool:

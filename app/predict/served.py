@@ -12,6 +12,7 @@ from epochal.kinds import kind_of_model
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
 from epochal.pipeline import ROW_HINTS
+from epochal.problems import Notice
 from epochal.tables.columns import Array
 from gpu_engine import Examples, Predictor, WouldBlock, select_backend
 
@@ -57,20 +58,21 @@ class Served:
     def bytes_held(self) -> int:
         return self._file_bytes + self._predictor.bytes_held
 
-    def answer_nowait(self, rows: list[Any], labels_only: bool = False) -> Answer:
+    def answer_nowait(self, rows: list[Any]) -> Answer:
         """As `predict_rows`, at the hurried pace."""
         model, limits, most_effort = self.hurried
         if not rows or not self._kind.answers_each_row:
             raise WouldBlock
-        columns = self._reader.read(rows, ROW_HINTS, limits, most_effort, labels_only)
-        return self._kind.answer(model, columns, [], limits)
+        warnings: list[Notice] = []
+        columns = self._reader.read(rows, ROW_HINTS, limits, warnings, most_effort)
+        return self._kind.answer(model, columns, warnings, limits)
 
     def answer_together(self, rows: list[Any]) -> Answer:
         """For several requests' rows. Raises `WouldBlock` unless each gets what it would alone.
 
-        One cell may settle how another's number or date is written, and a warning counts rows.
+        A row's answer never depends on the others, but a warning counts rows.
         """
-        answer = self.answer_nowait(rows, labels_only=True)
+        answer = self.answer_nowait(rows)
         if answer.warnings:
             raise WouldBlock
         return answer

@@ -1,7 +1,7 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from epochal.app.database import blobs
 from epochal.app.database.pages import Page, PageRequest
@@ -13,12 +13,30 @@ from epochal.app.http.requests import FileParameters, Upload, read_upload
 from epochal.app.ids import new_id
 from epochal.app.readers.pool import read_to_store
 from epochal.problems import Problem
+from epochal.tables.listing import list_rows
 
 router = APIRouter(tags=["datasets"])
+
+MOST_VALUES_A_PAGE = 1_000_000
 
 
 class UploadParameters(FileParameters):
     name: str | None = Field(None, max_length=255, description="Default: the file's name")
+
+
+class RowsRequest(BaseModel):
+    limit: int = Field(100, ge=1, le=1000, description="The most rows to return")
+    after: int = Field(0, ge=0, lt=2**31, description="`next` of the page before")
+
+
+class DatasetRow(BaseModel):
+    row: int = Field(description="Its place in the file, from 1, as a spreadsheet numbers it")
+    values: dict[str, Any]
+
+
+class RowPage(BaseModel):
+    items: list[DatasetRow]
+    next: int | None = Field(description="Send it as `after` for the next page; null on the last")
 
 
 @router.post("/datasets", status_code=201, openapi_extra=request_body(FILE_CONTENT))
@@ -49,11 +67,31 @@ async def get_dataset(id: str, services: Context) -> DatasetView:
     return await services.read(store.get, id)
 
 
+@router.get("/datasets/{id}/rows")
+async def list_dataset_rows(
+    id: str, page: Annotated[RowsRequest, Query()], services: Context
+) -> RowPage:
+    """The dataset's rows as they were read, each with its place in the file."""
+    return await services.compute(_read_rows, services, id, page)
+
+
 @router.delete("/datasets/{id}", status_code=204)
 def delete_dataset(id: str, services: Context) -> None:
     """Delete a dataset, unless a queued or running job needs it (409). Its models stay."""
     with services.database.write() as connection:
         store.remove(connection, id)
+
+
+def _read_rows(services: Services, dataset_id: str, page: RowsRequest) -> RowPage:
+    with services.database.read() as connection:
+        table = store.load(connection, dataset_id)
+    sizes = (
+        column.values.size if column.values is not None else table.rows
+        for column in table.columns.values()
+    )
+    limit = max(1, min(page.limit, MOST_VALUES_A_PAGE * table.rows // sum(sizes)))
+    rows, has_more = list_rows(table, page.after, limit)
+    return RowPage.model_validate({"items": rows, "next": rows[-1]["row"] if has_more else None})
 
 
 def _store_upload(services: Services, upload: Upload, parameters: UploadParameters) -> DatasetView:

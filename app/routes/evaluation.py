@@ -23,8 +23,8 @@ from epochal.pipeline import evaluate, score_held_out
 from epochal.planning.selection import hints_of
 from epochal.problems import Problem
 from epochal.spec.job import JobSpec, check_one_source
+from epochal.tables.header import no_rows
 from epochal.tables.inference import Hints
-from epochal.tables.layout import no_rows
 
 router = APIRouter(tags=["models"])
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
 
@@ -23,9 +24,8 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 SILENCE_SECONDS = 60  # after which a connection counts as lost
-_DATASET_ID = re.compile("dataset_[0-9a-f]{22}")
+_ID = re.compile("(dataset|job|model|sweep)_[0-9a-f]{22}")
 _UNFINISHED = ("queued", "running")
-_COLLECTIONS = {"dataset": "datasets", "job": "jobs", "sweep": "sweeps"}
 
 
 class Client(Connection):
@@ -49,7 +49,14 @@ class Client(Connection):
 
     def fit(self, data: Data = None, *, progress: bool | None = None, **fields: Any) -> RemoteModel:
         """As `epochal.fit`, on the service. `dataset`, an id, may stand in for the data."""
-        job = self.wait(self.submit(data, **fields), progress)
+        job = self.submit(data, **fields)
+        try:
+            job = self.wait(job, progress)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(
+                f"{job['id']} goes on. The client can `wait` for it, or `cancel` it."
+            )
+            raise
         if job["status"] == "cancelled":
             raise Problem("job_cancelled", f"{job['id']} was cancelled.")
         if job["status"] == "failed":
@@ -66,13 +73,16 @@ class Client(Connection):
 
     def sweep(self, data: Data = None, *, job: Json, **options: Any) -> Json:
         """Queue a sweep. `job` has the keywords of `fit`, and the options include `space`."""
+        from epochal.frames import to_json
+
+        options = json.loads(to_json(options))
         with self._uploaded(data, job) as request:
             return self.post_once("/sweeps", {"job": request, **options})
 
     def wait(self, job: Json | str, progress: bool | None = None) -> Json:
-        """Follow a job, and its warnings, until it has ended. Return it as it then is."""
+        """Follow a job or a sweep, and its warnings. Return it once it has ended."""
         job = self.job(job) if isinstance(job, str) else job
-        path, warned = path_of("jobs", job["id"]), []
+        path, warned = _path_of_id(job["id"], "jobs"), []
         shown = self.shows_progress if progress is None else progress
 
         def get(path: str, **query: object) -> Json:
@@ -89,8 +99,14 @@ class Client(Connection):
                 if job["status"] not in _UNFINISHED:
                     return job
                 if shown or self._wants_status():
-                    status = _describe(job, get(f"{path}/curve", max_points=2)["points"])
-                    bar.update(job["progress"]["epoch"] / max(1, job["progress"]["epochs"]), status)
+                    done = job["progress"]
+                    if "trials" in done:
+                        share = done["ended"] / done["trials"]
+                        status = f"{done['ended']} of {done['trials']} trials done"
+                    else:
+                        share = done["epoch"] / max(1, done["epochs"])
+                        status = _describe(job, get(f"{path}/curve", max_points=2)["points"])
+                    bar.update(share, status)
                     if not shown:
                         self._report_status(status)
                 job = get(path, wait=POLL_SECONDS)
@@ -124,16 +140,15 @@ class Client(Connection):
         summary = self.call("PUT", path_of("models", name, "serving"), json={"version": version})
         return RemoteModel(self, summary["id"], summary)
 
-    def job(self, job_id: str) -> Json:
-        return self.call("GET", path_of("jobs", job_id))
+    def job(self, job_or_sweep_id: str) -> Json:
+        return self.call("GET", _path_of_id(job_or_sweep_id, "jobs"))
 
     def cancel(self, job_or_sweep_id: str) -> Json:
-        collection = "sweeps" if job_or_sweep_id.startswith("sweep_") else "jobs"
-        return self.call("POST", path_of(collection, job_or_sweep_id, "cancel"))
+        return self.call("POST", _path_of_id(job_or_sweep_id, "jobs") + "/cancel")
 
     def delete(self, id: str) -> None:
         """Delete a dataset, a job, a sweep or a model by its id."""
-        self.call("DELETE", path_of(_COLLECTIONS.get(id.partition("_")[0], "models"), id))
+        self.call("DELETE", _path_of_id(id, "models"))
 
     def datasets(self, limit: int = 100) -> list[Json]:
         return list(self.newest("/datasets", limit)["items"])
@@ -176,6 +191,8 @@ class Client(Connection):
             )
         with ExitStack() as stored:
             base, index = request.base, request.named_columns
+            if isinstance(base, str):  # a model's name has no slash, and seldom this ending
+                base = Path(base) if "/" in base or base.endswith(".json") else self.model(base)
             if isinstance(base, RemoteModel):
                 index += base.column_names
                 base = base.reference
@@ -190,7 +207,7 @@ class Client(Connection):
 
             dataset_id = request.job.get("dataset") if data is None else upload(data)
             validation = request.validation
-            is_id = isinstance(validation, str) and _DATASET_ID.fullmatch(validation)
+            is_id = isinstance(validation, str) and _ID.fullmatch(validation)
             if validation is not None and not is_id:
                 validation = upload(validation)
             yield request.with_ids(dataset_id, validation, base)
@@ -204,6 +221,11 @@ class Client(Connection):
 
     def _report_status(self, status: str) -> None:
         log.info(status)
+
+
+def _path_of_id(id: str, usual_collection: str) -> str:
+    is_id = _ID.fullmatch(id)  # a model may be named job_titles
+    return path_of(f"{is_id[1]}s" if is_id else usual_collection, id)
 
 
 def _describe(job: Json, points: list[Json]) -> str:

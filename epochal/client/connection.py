@@ -127,6 +127,8 @@ class Connection:
         refusal.body = body
         if refusal.code == "unauthorized":
             refusal.detail = f"The service at {self.address} needs its key in EPOCHAL_API_KEY."
+            if "authorization" in response.request.headers:
+                refusal.detail = f"The service at {self.address} does not accept this API key."
         return refusal
 
 

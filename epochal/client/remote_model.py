@@ -28,6 +28,9 @@ class RemoteModel(Model):
         """A name may come to serve another version, so it is asked for each time."""
         return self._summary or self._client.call("GET", path_of("models", self.reference))
 
+    def __repr__(self) -> str:
+        return f"<epochal.Model {self.reference!r} at {self._client.address}>"
+
     @property
     def id(self) -> str:
         return str(self.summary["id"])

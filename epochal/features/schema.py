@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from pydantic import PositiveInt
 
-from epochal.problems import Problem
+from epochal.problems import Notice, Problem
 from epochal.tables.columns import NO_KEY, Array, Arrays, Column, ColumnType, Keyed, Scalars
-from epochal.tables.inference import Hints, read_together, retype
+from epochal.tables.inference import Hints
 from epochal.tables.matching import require_columns
 from epochal.tables.options import PLAIN, Notation
 from epochal.tables.plain import read_plain
+from epochal.tables.retyping import conform
 from epochal.tables.spelling import quote
 from gpu_engine import Definition
 
@@ -25,14 +25,31 @@ class ColumnSchema(Definition):
     shape: tuple[PositiveInt | None, ...] | None = None
     notation: Notation = PLAIN
 
+    @property
+    def takes_bare_numbers(self) -> bool:
+        """Whether a cell such as 1.234 or -999 is surely that number."""
+        notation = self.notation
+        is_plain = notation.decimal != "," and not notation.missing
+        return self.type == "number" and is_plain
+
     @classmethod
     def of(cls, column: Column) -> "ColumnSchema":
         return cls(
             name=column.name,
             type=column.type,
             shape=column.shape if isinstance(column, Arrays) else None,
-            notation=column.notation if isinstance(column, Scalars) else PLAIN,
+            notation=_notation(column) if isinstance(column, Scalars) else PLAIN,
         )
+
+
+def _notation(column: Scalars) -> Notation:
+    def are_binary(numbers: Array) -> bool:
+        return bool(((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all())
+
+    is_number = column.type == "number"
+    if is_number and are_binary(column.numbers()[:20]) and are_binary(column.numbers()):
+        return column.notation.but(binary=True)
+    return column.notation
 
 
 class Block(Columns):
@@ -64,23 +81,29 @@ def side_by_side(columns: Columns, names: list[str]) -> Array:
     return np.array([scalars(columns, name).numbers() for name in names]).T
 
 
-def bind(schema: Sequence[ColumnSchema], columns: Columns, hints: Hints) -> dict[str, Column]:
+def bind(
+    schema: Sequence[ColumnSchema],
+    columns: Columns,
+    hints: Hints,
+    warnings: list[Notice] | None = None,
+) -> dict[str, Column]:
     """Return the model's columns, each read as the model's type, under the model's names."""
     names = require_columns([wanted.name for wanted in schema], columns)
-    found = [(columns[names[wanted.name]], wanted) for wanted in schema]
-    numbers = [column for column, wanted in found if wanted.type == "number"]
-    plain = read_plain(numbers, hints.options.decimal)  # together, which spares a wide table
-    readers = [partial(_conform, plain.get(given.name, given), wanted) for given, wanted in found]
-    bound = read_together(readers, hints)
-    return {wanted.name: column for wanted, column in zip(schema, bound, strict=True)}
+    bare = [columns[names[wanted.name]] for wanted in schema if wanted.takes_bare_numbers]
+    plain = read_plain(bare, hints.options.decimal)  # together, which spares a wide table
+    found = [] if warnings is None else warnings
+    return {
+        wanted.name: _conform(plain.get(name, columns[name]), wanted, hints, found)
+        for wanted, name in ((wanted, names[wanted.name]) for wanted in schema)
+    }
 
 
-def _conform(column: Column, wanted: ColumnSchema, hints: Hints) -> Column:
+def _conform(column: Column, wanted: ColumnSchema, hints: Hints, warnings: list[Notice]) -> Column:
     if wanted.type in ("array", "keyed") and _is_all_null(column):
         column = _gaps(wanted, len(column))
     if wanted.type == "number":
         column = unwrapped(column)
-    column = retype(column, wanted.type, hints, wanted.notation)
+    column = conform(column, wanted.type, wanted.notation, hints, warnings)
     if isinstance(column, Arrays) and column.shape != wanted.shape:
         return _reshaped(column, wanted)
     return column

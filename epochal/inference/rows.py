@@ -8,7 +8,7 @@ from typing import Any
 
 from epochal.features.schema import Block, Columns, ColumnSchema, bind
 from epochal.limits import Limits
-from epochal.problems import Problem
+from epochal.problems import Notice, Problem
 from epochal.tables.columns import Array, Arrays, Column
 from epochal.tables.inference import Hints
 from epochal.tables.matching import find_name, require_columns
@@ -27,9 +27,9 @@ class RowReader:
     def __init__(self, schema: list[ColumnSchema]) -> None:
         self._schema = schema
         self._names = [column.name for column in schema]
-        numbers = [column.name for column in schema if column.type == "number"]
+        numbers = [c.name for c in schema if c.type == "number" and not c.notation.missing]
         self._places = {name: at for at, name in enumerate(numbers)}
-        self._others = [column for column in schema if column.type != "number"]
+        self._others = [column for column in schema if column.name not in self._places]
         self._numbers_of: Callable[[Any], Any] | None = None
         if len(numbers) > 1:
             self._numbers_of = itemgetter(*numbers)
@@ -41,14 +41,14 @@ class RowReader:
         rows: list[Any],
         hints: Hints,
         limits: Limits,
+        warnings: list[Notice],
         most_effort: float = math.inf,
-        labels_only: bool = False,
     ) -> Columns:
-        """Raises `WouldBlock` if what is not plain numbers costs too much, or is not as allowed."""
+        """Raises `WouldBlock` if what is not plain numbers costs too much."""
         if len(self._schema) == 1:
             (only,) = self._schema
             rows = [{only.name: row} if _is_bare(row, only) else row for row in rows]
-        numbers = self._plain_numbers(rows)
+        numbers = None if hints.options.missing else self._plain_numbers(rows)
         columns: dict[str, Column] = {}
         unread = []
         for wanted in self._schema if numbers is None else self._others:
@@ -57,11 +57,9 @@ class RowReader:
             else:
                 columns[wanted.name] = vectors
         if unread:
-            if effort(unread) > most_effort or (
-                labels_only and not all(map(_holds_labels, unread))
-            ):
+            if effort(unread) > most_effort:
                 raise WouldBlock
-            columns |= bind(unread, _columns(rows, unread, self._names, limits), hints)
+            columns |= bind(unread, _columns(rows, unread, self._names, limits), hints, warnings)
         return columns if numbers is None else Block(self._places, numbers, columns)
 
     def _plain_numbers(self, rows: list[Any]) -> Array | None:

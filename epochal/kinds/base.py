@@ -1,4 +1,4 @@
-"""What differs between the kinds of job. All other code asks a `Kind`, and tests for none."""
+"""What differs between the kinds of job. Other code asks a `Kind`, and need not know which."""
 
 from abc import ABC, abstractmethod
 from typing import Any

@@ -20,7 +20,7 @@ def recover_plan(inputs: Inputs, model: TrainedModel) -> Plan:
     columns = bind_with_targets(file.preprocessing, objective, table.columns, hints_of(table))
     split_by = None
     if training.split_by is not None:
-        split_by = (table.columns | retyped_columns(spec, table) | columns)[training.split_by]
+        split_by = (table.columns | retyped_columns(spec, table, []) | columns)[training.split_by]
     share = 0 if isinstance(training.validation, str) else training.validation or 0
     splitter = Splitter(training, objective, share, split_by, training.members)
     split = splitter.split(Rows.with_targets(columns, objective, []))

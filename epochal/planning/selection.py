@@ -12,9 +12,10 @@ from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec
 from epochal.tables import ColumnSummary, ColumnType, Table
 from epochal.tables.columns import Column, Scalars
-from epochal.tables.inference import Hints, retype
+from epochal.tables.inference import Hints
 from epochal.tables.matching import find_name
 from epochal.tables.options import ReadOptions
+from epochal.tables.retyping import declare
 from epochal.tables.spelling import quote, suggest
 from epochal.tables.summary import summarize_column
 from gpu_engine import Loss
@@ -27,6 +28,7 @@ _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]|^(?:row[\W_]?)?(?:index|idx|no\.?|nr\.?|#)$"
     r"|^row[\W_]?(?:names?|number|num)?$|^unnamed: \d+$|^__index_level_\d+__$)|[a-z]I[dD]$"
 )
+_PLACE_NAME = re.compile(r"(?i)post(?:al)?[\W_]?code|(?:^|[\W_])(?:zip|plz)")
 _FEWEST_ROWS_TO_JUDGE = 20
 _WHY_LEFT_OUT = {
     "id": "it looks like an id or a row number. List it in `features` to use it",
@@ -71,11 +73,16 @@ def hints_of(table: Table) -> Hints:
     return hints.learn(table.columns.values())
 
 
-def retyped_columns(spec: JobSpec, table: Table) -> dict[str, Column]:
-    """The columns to which the job's `columns` gives a type."""
+def retyped_columns(spec: JobSpec, table: Table, warnings: list[Notice]) -> dict[str, Column]:
+    """The columns to which the job's `columns` gives a type, and a target that must be numbers."""
     types = {resolve(name, table, "columns"): wanted for name, wanted in spec.columns.items()}
+    if spec.task == "regression" or spec.forecast:
+        strings = {w.column for w in table.summary.warnings if w.code == "digits_as_labels"}
+        targets = resolve_all(spec.target or [], table, "target")
+        for name in strings.intersection(targets):
+            types.setdefault(str(name), "number")
     hints = hints_of(table) if types else Hints()
-    return {name: retype(table.columns[name], types[name], hints, None) for name in types}
+    return {name: declare(table.columns[name], types[name], hints, warnings) for name in types}
 
 
 def select(spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
@@ -92,7 +99,7 @@ def select(spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
     _check_apart("target", targets, "features", set(listed or ()))
     _check_apart("features", listed or [], "ignore", ignored)
 
-    retyped = retyped_columns(spec, table)
+    retyped = retyped_columns(spec, table, warnings)
     columns = table.columns | retyped
     summaries = {summary.name: summary for summary in table.summary.columns}
     summaries |= {name: summarize_column(column, []) for name, column in retyped.items()}
@@ -177,13 +184,20 @@ def _judge(column: Column, summary: ColumnSummary, tidy: bool) -> Use:
     is_long = rows >= _FEWEST_ROWS_TO_JUDGE
     is_named = bool(_ID_NAME.search(column.name))
     if column.type == "category":
-        return "id" if is_named or is_long else "feature"
+        return "id" if is_named or (is_long and not _are_places(column, summary)) else "feature"
     if (column.numbers() % 1 > 0).any():
         return "feature"
     is_counter = summary.min in (0, 1) and summary.max == summary.min + rows - 1
     is_counter = is_counter and bool((np.diff(column.numbers()) == 1).all())
     is_index = column.name == "column_1" and (is_long or is_counter)
     return "id" if is_named or is_index or (tidy and is_long and is_counter) else "feature"
+
+
+def _are_places(column: Scalars, summary: ColumnSummary) -> bool:
+    """Postcodes seldom repeat in a small table, but an id never does."""
+    repeats = (summary.distinct or 0) < len(column) - summary.missing
+    are_digits = column.text is not None and bool(column.text.str.contains(r"^\d{3,6}$").all())
+    return bool(_PLACE_NAME.search(column.name)) or (repeats and are_digits)
 
 
 def _keep_a_lone_counter(uses: dict[str, Use], columns: dict[str, Column]) -> None:

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from epochal.limits import Limits
 from epochal.tables import dates
 from epochal.tables.columns import Column, Scalars
-from epochal.tables.layout import no_rows
+from epochal.tables.header import no_rows
 from epochal.tables.options import Notation
 from epochal.tables.records import columns_of_cells, require_distinct_names
 from epochal.tables.spelling import quote
@@ -62,7 +62,11 @@ def _read(name: str, cells: pa.ChunkedArray, limits: Limits) -> list[Column]:
         return [_from_timestamps(name, cells)]
     if pa.types.is_duration(kind) or pa.types.is_time(kind):
         ticks = cells.cast(pa.int32() if kind.bit_width == 32 else pa.int64()).to_numpy()
-        return [Scalars(name, "number", ticks / _TICKS_A_SECOND[kind.unit])]
+        return [
+            Scalars(
+                name, "number", ticks / _TICKS_A_SECOND[kind.unit], notation=Notation(clock=True)
+            )
+        ]
     series = pl.Series(name, cells)
     if isinstance(series.dtype, pl.List | pl.Array) and series.dtype.inner.is_decimal():
         series = series.cast(pl.List(pl.Float64))
@@ -76,10 +80,16 @@ def _is_string(kind: pa.DataType) -> bool:
 
 
 def _from_timestamps(name: str, cells: pa.ChunkedArray) -> Scalars:
-    instants = pl.Series(cells.cast(pa.timestamp(cells.type.unit)))
-    seconds = instants.dt.epoch("ms").to_numpy() / 1000
-    notation = Notation(date_format=dates.ISO, zone=cells.type.tz)
-    return Scalars(name, "datetime", seconds, instants.cast(pl.String), notation)
+    zone, moments = cells.type.tz, pl.Series(cells.cast(pa.timestamp(cells.type.unit)))
+    seconds = moments.dt.epoch("ms").to_numpy() / 1000
+    offsets = None if zone is None else dates.offsets_of_zone(seconds, zone)
+    if offsets is not None:
+        seconds = seconds + offsets
+    clock = Scalars(name, "datetime", seconds, notation=Notation(date_format=dates.ISO, zone=zone))
+    text = (
+        pl.Series(seconds * 1000, nan_to_null=True).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+    )
+    return dates.with_offsets(replace(clock, text=text.cast(pl.String)), offsets)
 
 
 def _from_series(series: pl.Series, limits: Limits) -> Column:

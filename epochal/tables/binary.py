@@ -5,7 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from tokenize import TokenError
 
@@ -22,7 +22,9 @@ from python_calamine import (
 from epochal.limits import Limits
 from epochal.problems import Notice, Problem
 from epochal.tables.columns import Array, Column, Scalars
-from epochal.tables.layout import TOP_ROWS, Header, find_header, name_columns, no_rows
+from epochal.tables.header import TOP_ROWS, Header, find_header, no_rows, rows_to_look_at
+from epochal.tables.layout import name_columns
+from epochal.tables.options import ReadOptions
 from epochal.tables.spelling import quote, suggest
 from epochal.tables.values import as_text, from_array, from_values
 
@@ -86,9 +88,10 @@ def read_parquet(data: bytes, limits: Limits) -> list[Column]:
 
 
 def read_workbook(
-    data: bytes, wanted: str | None, limits: Limits
+    data: bytes, options: ReadOptions, limits: Limits
 ) -> tuple[list[Column], Header, str, list[Notice]]:
     """Read the sheet named, or else the visible one with the most cells."""
+    wanted = options.sheet
     with _reading("a workbook"):
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         if wanted is not None and wanted not in workbook.sheet_names:
@@ -109,8 +112,13 @@ def read_workbook(
         sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
         limits.check_columns(sheet.width)
         _check_cells(sheet.height * sheet.width, limits)
-        rows = sheet.to_python(empty_as_none=True)
-    header = find_header([list(map(as_text, row)) for row in rows[:TOP_ROWS]])
+        first_row, first_column = sheet.start or (0, 0)
+        rows = [[None] * sheet.width] * first_row + sheet.to_python(empty_as_none=True)
+        digits = _padded_columns(data, sheet.name, first_row, first_column)
+    header = find_header(
+        [list(map(as_text, row)) for row in rows[: first_row + rows_to_look_at(options.header)]],
+        options.header,
+    )
     if not (body := rows[header.first_data_row :]):
         raise no_rows()
     names = name_columns(header.names, len(header.names))
@@ -120,11 +128,32 @@ def read_workbook(
     ]
     # Numbers typed into cells formatted as text are still numbers.
     columns = [replace(c, quoted=False) if isinstance(c, Scalars) else c for c in columns]
+    for at, count in digits.items():
+        cells = [as_text(row[at]).zfill(count) if row[at] is not None else None for row in body]
+        columns[at] = Scalars(names[at], "category", text=pl.Series(cells, dtype=pl.String))
     warnings = []
     if len(sheets) > 1:
         detail = f"Of {len(sheets)} sheets, the largest was read: {quote(sheet.name)}."
         warnings.append(Notice(code="sheet_chosen", detail=detail + " `sheet` names another."))
     return columns, header, sheet.name, warnings
+
+
+def _padded_columns(data: bytes, sheet: str, first_row: int, first_column: int) -> dict[int, int]:
+    """The columns that a format such as 00000 declares to be codes, with their widths."""
+    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if re.search(rb'formatCode="00+"', archive.read("xl/styles.xml")):
+            from openpyxl import load_workbook  # calamine is far quicker, but tells no formats
+
+            with closing(load_workbook(io.BytesIO(data), read_only=True)) as book:
+                rows = book[sheet].iter_rows(first_row + 1, first_row + TOP_ROWS)
+                formats = {
+                    cell.column - 1 - first_column: cell.number_format
+                    for row in rows
+                    for cell in row
+                    if type(cell.value) is int
+                }
+            return {at: len(code) for at, code in formats.items() if re.fullmatch("00+", code)}
+    return {}
 
 
 def _load_sheet(workbook: CalamineWorkbook, name: str, limits: Limits) -> CalamineSheet:

@@ -24,9 +24,9 @@ _FEW_ROWS = 500
 class Scalars:
     """One value a row. The text is kept beside the values, so that retyping loses nothing.
 
-    `values` holds numbers, 0 and 1, or seconds since 1970, with NaN for a gap. `text` holds the
-    cells as written, and is None where they were plain numbers. A stored column of numbers has
-    `load_text` in its place, since the text is larger than the numbers and seldom needed.
+    `values` holds numbers, 0 and 1, or seconds since 1970 by the clock, with NaN for a gap. `text`
+    holds the cells as written, and is None where they were plain numbers. A stored column of
+    numbers has `load_text` in its place, since the text is larger and seldom needed.
     """
 
     name: str
@@ -36,6 +36,10 @@ class Scalars:
     notation: Notation = PLAIN
     quoted: bool = False  # the file has types, and says that these cells are strings
     load_text: Callable[[], pl.Series] | None = None
+    offsets: Array | None = (
+        None  # of clock times: the seconds ahead of UTC, NaN where none is given
+    )
+    widths: Array | None = None  # of numbers that were never held as text: each cell's length
 
     def __len__(self) -> int:
         return len(self.numbers() if self.text is None else self.text)
@@ -45,6 +49,8 @@ class Scalars:
         return self.values
 
     def with_text(self) -> Self:
+        if self.widths is not None:
+            return replace(self, text=_spelled(self.numbers(), self.widths), widths=None)
         return replace(self, text=self.load_text(), load_text=None) if self.load_text else self
 
     def take(self, rows: Array) -> Self:
@@ -52,6 +58,8 @@ class Scalars:
         return replace(
             self,
             load_text=(lambda: load_text().gather(rows)) if load_text else None,
+            offsets=None if self.offsets is None else self.offsets[rows],
+            widths=None if self.widths is None else self.widths[rows],
             values=None if self.values is None else self.values[rows],
             text=None if self.text is None else self.text.gather(rows),
         )
@@ -68,6 +76,16 @@ class Scalars:
         text = self.text.fill_null("")
         labels = text.unique(maintain_order=True)
         return text.cast(pl.Enum(labels)).to_physical().to_numpy(), labels.to_list()
+
+
+def _spelled(numbers: Array, widths: Array) -> pl.Series:
+    """Decimal fractions differ from their shortest spelling only by the zeros at their end."""
+    shortest = pl.lit(pl.Series(numbers, nan_to_null=True)).cast(pl.String)
+    bare, width = shortest.str.strip_suffix(".0"), pl.lit(pl.Series(widths))
+    is_bare = shortest.str.contains("e", literal=True) | (bare.str.len_bytes() >= width)
+    return pl.select(
+        pl.when(is_bare).then(bare).otherwise(shortest.str.pad_end(width, "0"))
+    ).to_series()
 
 
 def _number_label(number: np.number[Any]) -> str:

@@ -1,15 +1,18 @@
-"""Dates and times written as text, read as seconds since 1970 (UTC where a zone is given)."""
+"""Dates and times written as text, read as seconds since 1970 by the clock that they show."""
 
 import re
-from datetime import UTC, datetime
+from dataclasses import replace
+from datetime import UTC, date, datetime
 
 import numpy as np
 import polars as pl
 
 from epochal.problems import Problem
 from epochal.tables.columns import Array, Scalars
+from epochal.tables.numbers import SECONDS_OF_DAY, field_of
+from epochal.tables.options import Notation
 
-ISO = "%Y-%m-%d"
+ISO, QUARTERS = "%Y-%m-%d", "%Y-Q%q"
 _DAY_OR_MONTH_FIRST = [
     pattern.replace("/", mark) + year
     for mark in "/-."
@@ -22,43 +25,47 @@ FORMATS = [
     *_DAY_OR_MONTH_FIRST,
     "%y-%m-%d",
     *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%d %B %y", "%B %d, %Y", "%B %d %Y", "%B %Y"),
+    *("%m/%Y", "%m.%Y", "%m-%Y", "%Y/%m", "%B-%Y", "%B-%y", "%B %y", "%YM%m", QUARTERS),
 ]
+_MONTHS = {each for each in FORMATS if "%d" not in each}
 # Digits alone are a date only where the user says that the column holds dates.
 DIGITS_ONLY = "%Y%m%d"
 _FIRST_SERIAL, _SERIAL_OF_1970, _LAST_SERIAL = 10_000, 25_569, 80_000  # 1927 to 2119
-LOOKS_LIKE_A_DATE = r"^(?:\d{1,4}[-/. ]\w{1,9}|\p{L}{3,9} \d)"
+LOOKS_LIKE_A_DATE = r"^(?:\d{1,4}[-/. ]\w{1,9}|\p{L}{3,9}[ -]\d|Q[1-4]|\d{4}[QM]\d)"
+DOTTED_MONTH = r"^(?:0[1-9]|1[0-2])\.(?:19|20)\d\d$"  # which also reads as a number
 
 # What most programs write. It is read without being taken apart.
 _ISO_SECONDS = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9]$"
-_PLAIN_ISO = re.compile(r"[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::[0-5]\d)?Z?)?", re.ASCII)
+_PLAIN_ISO = re.compile(r"[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::[0-5]\d)?)?", re.ASCII)
+_ZONE_AT_END = (
+    r"(?i)(?::\d\d|[T ]\d{4,6})(?:\.\d+)? ?(?:[AP]M)? ?"
+    r"(?<zone>Z|UTC|GMT|(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)$"
+)
 _FEW_CELLS = 100
+_DAY = 86_400
+_USUAL_FIRST_YEAR = 1970
 _PARTS = (
-    r"(?i)^(?<date>.+?)(?:(?:T|,? +)(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)"
-    r"(?::(?<second>[0-5]\d(?:\.\d+)?))? ?(?<half>[AP]M)?"
-    r" ?(?:Z|UTC|GMT|(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?$"
+    r"(?i)^(?<date>.+?)(?:(?:T|,? +)(?<hours>[01]?\d|2[0-3]):(?<minutes>[0-5]\d)"
+    r"(?::(?<seconds>[0-5]\d(?:\.\d+)?))? ?(?<half>[AP]M)?"
+    r" ?(?:Z|UTC|GMT|[-+]\d\d:?(?:\d\d)?)?)?$"
 )
 
 
-def _field(name: str) -> pl.Expr:
-    return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
-
-
-_HALF = pl.col("half").str.to_uppercase()
-_HOUR = (
-    pl.when(_HALF.is_null())
-    .then(_field("hour"))
-    .otherwise(_field("hour") % 12 + 12 * (_HALF == "PM"))
-)
-_ZONE = (_field("zone_hour") * 60 + _field("zone_minute")) * (
+_ZONE = (field_of("zone_hour") * 60 + field_of("zone_minute")) * (
     pl.when(pl.col("sign") == "-").then(-60).otherwise(60)
 )
-_TIME_OF_DAY = _HOUR * 3600 + _field("minute") * 60 + _field("second") - _ZONE
 
 
 def possible_formats(text: pl.Series) -> list[str]:
     """The formats whose punctuation these cells have."""
     characters = set("".join(text.str.head(40)))
-    return [each for each in FORMATS if characters.issuperset(re.sub("%.", "", each))]
+    marks = {each: "Q" if each == QUARTERS else re.sub("%.", "", each) for each in FORMATS}
+    return [each for each in FORMATS if characters.issuperset(marks[each])]
+
+
+def order_of(date_format: str | None) -> str | None:
+    """For a format such as %d/%m/%Y, in which either could come first: which one does."""
+    return date_format[:2] if date_format in _DAY_OR_MONTH_FIRST else None
 
 
 def read_dates(text: pl.Series, date_format: str) -> pl.Series:
@@ -74,22 +81,114 @@ def read_dates(text: pl.Series, date_format: str) -> pl.Series:
 
 def _read_each(text: pl.Series, date_format: str) -> pl.Series:
     parts = text.str.extract_groups(_PARTS).struct.unnest()
-    date = pl.col("date")
-    readings = [
-        _seconds(date, pattern) + _TIME_OF_DAY for pattern in dict.fromkeys([date_format, ISO])
-    ]
+    patterns = dict.fromkeys([date_format, ISO])
+    readings = [_seconds(pl.col("date"), pattern) + SECONDS_OF_DAY for pattern in patterns]
     if date_format not in FORMATS:  # the user's own pattern may include the time
-        readings.insert(0, _seconds(pl.lit(text), date_format))
+        whole = _seconds(pl.lit(text), date_format)
+        if re.search("%[:#]?z", date_format) and (offsets := offsets_in(text)) is not None:
+            whole += pl.lit(pl.Series(offsets))  # such a pattern gives UTC
+        readings.insert(0, whole)
     return parts.select(pl.coalesce(readings)).to_series()
 
 
 def _seconds(text: pl.Expr, pattern: str) -> pl.Expr:
-    moment = text.str.to_datetime(pattern, time_unit="ms", strict=False, cache=False)
+    if pattern == QUARTERS:
+        return _seconds(_first_month(text), "%Y-%m")
+    # A month begins on its first day.
+    whole, cells = (f"{pattern}|%d", text + "|1") if pattern in _MONTHS else (pattern, text)
+    moment = cells.str.to_datetime(whole, time_unit="ms", strict=False, cache=False)
     # %Y would take the 24 of 1/2/24 for the year 24, and %y the 3 of version 1.2.3 for 2003.
     is_year = moment.dt.year() >= 1000
     if pattern.endswith("%y") or pattern.startswith("%y"):
         is_year = text.str.contains(r"\d\d$" if pattern.endswith("%y") else r"^\d\d")
     return pl.when(is_year).then(moment.dt.epoch("ms") / 1000)
+
+
+def _first_month(quarters: pl.Expr) -> pl.Expr:
+    """2021-Q2 and Q2 2021 as 2021-4."""
+    parts = quarters.str.replace(r"^(Q\d)[-/ ]?(\d{4})$", "$2$1").str.extract_groups(
+        r"^(\d{4})[-/ ]?Q([1-4])$"
+    )
+    month = parts.struct[1].cast(pl.Int32) * 3 - 2
+    return parts.struct[0] + "-" + month.cast(pl.String)
+
+
+def offsets_in(text: pl.Series) -> Array | None:
+    """Each time's seconds ahead of UTC, with NaN where it has no zone. None if none has."""
+    if not text.str.contains(_ZONE_AT_END).any():
+        return None
+    ends = text.str.extract_groups(_ZONE_AT_END).struct.unnest()
+    return ends.select(pl.when(pl.col("zone").is_not_null()).then(_ZONE)).to_series().to_numpy()
+
+
+def choose_first_year(seconds: Array) -> int:
+    """For two-digit years: the hundred years that keep them together, and near the recent past."""
+    years = np.unique(_years(seconds[~np.isnan(seconds)]) % 100)
+    steps = np.diff(years, append=years[0] + 100)
+    first, span = int(years[(steps.argmax() + 1) % len(years)]), 100 - int(steps.max())
+    recent = date.today().year - 20
+    start = min((1900 + first, 2000 + first), key=lambda year: abs(year + span / 2 - recent))
+    return start - int(steps.max()) // 2
+
+
+def in_century(seconds: Array, text: pl.Series, first_year: int | None) -> Array:
+    """Move the dates that have a two-digit year into the hundred years from `first_year`."""
+    is_short = (
+        ~np.isnan(seconds)
+        & ~text.str.contains(r"\d{4}[-/.]|[-/. ]\d{4}( |,|$)").fill_null(True).to_numpy()
+    )
+    first, moved = first_year or _USUAL_FIRST_YEAR, seconds.copy()
+    days, rest = np.divmod(seconds[is_short], _DAY)
+    months = days.astype("datetime64[D]").astype("datetime64[M]")
+    years = _years(seconds[is_short])
+    later = months + 12 * (first + (years - first) % 100 - years)
+    shift = later.astype("datetime64[D]") - months.astype("datetime64[D]")
+    moved[is_short] = (days + shift.astype(np.int64)) * _DAY + rest
+    return moved
+
+
+def _years(seconds: Array) -> Array:
+    return seconds.astype("datetime64[s]").astype("datetime64[Y]").astype(np.int64) + 1970
+
+
+def offsets_of_zone(instants: Array, zone: str) -> Array:
+    """The seconds by which a zone's clocks are ahead of UTC at these instants."""
+    if fixed := re.fullmatch(r"([-+])(\d\d):?(\d\d)", zone):
+        seconds = int(fixed[1] + "1") * (int(fixed[2]) * 3600 + int(fixed[3]) * 60)
+        return np.where(np.isnan(instants), np.nan, seconds)
+    moments = (
+        pl.Series(instants * 1000, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
+    )
+    local = moments.dt.convert_time_zone(zone).dt
+    return (
+        (local.base_utc_offset() + local.dst_offset())
+        .dt.total_seconds()
+        .cast(pl.Float64)
+        .to_numpy()
+    )
+
+
+def with_offsets(column: Scalars, offsets: Array | None) -> Scalars:
+    """The clock times with their offsets, which the notation lists."""
+    known = np.empty(0) if offsets is None else offsets[~np.isnan(offsets)]
+    distinct, counts = np.unique(known.astype(np.int64), return_counts=True)
+    listed = tuple(distinct[np.argsort(-counts, kind="stable")].tolist())
+    return replace(column, offsets=offsets, notation=column.notation.but(offsets=listed))
+
+
+def on_clocks_of(column: Scalars, known: Notation) -> Scalars:
+    """Times with a zone that training did not have, as the clocks of training would show them."""
+    if (offsets := column.offsets) is None or known.offsets == ():
+        return column
+    instants = column.numbers() - np.nan_to_num(offsets)
+    if known.offsets is None:
+        wanted = np.zeros(len(offsets))
+    elif known.zone:
+        wanted = offsets_of_zone(instants, known.zone)
+    else:
+        wanted = np.where(np.isin(offsets, known.offsets), offsets, known.offsets[0])
+    wanted = np.where(np.isnan(offsets), np.nan, wanted)
+    return replace(column, values=instants + np.nan_to_num(wanted), offsets=wanted)
 
 
 def from_few_iso(column: Scalars) -> Array | None:
@@ -100,23 +199,23 @@ def from_few_iso(column: Scalars) -> Array | None:
     if not all(cell is None or _PLAIN_ISO.fullmatch(cell) for cell in cells):
         return None
     try:
-        moments = np.array([cell and cell.removesuffix("Z") for cell in cells], "datetime64[s]")
+        moments = np.array(cells, "datetime64[s]")
     except ValueError:  # no such day or hour
         return None
     return np.where(np.isnat(moments), np.nan, moments.astype(np.int64))
 
 
-def from_serials(column: Scalars) -> Array | None:
-    """Read a spreadsheet's day numbers, if all cells are such. Smaller numbers may be years."""
-    if column.text is not None:
-        cells = column.text.cast(pl.Float64, strict=False)
-        if cells.count() < column.text.count():
-            return None
-    days = column.numbers().astype(np.float64) if column.text is None else cells.to_numpy()
-    if ((days < _FIRST_SERIAL) | (days > _LAST_SERIAL)).any():
-        return None
-    seconds: Array = ((days - _SERIAL_OF_1970) * 86_400).round()
-    return seconds
+def from_numbers(numbers: Array) -> tuple[Array, Array]:
+    """A spreadsheet's day numbers, and Unix time in seconds or milliseconds. Others are NaN.
+
+    Also return the offsets, since Unix time is UTC. Smaller numbers may be years, or 20240131.
+    """
+    size = np.abs(numbers)
+    is_day = (numbers >= _FIRST_SERIAL) & (numbers <= _LAST_SERIAL)
+    is_seconds, is_ms = (numbers >= 1e9) & (numbers < 4e9), (size >= 1e10) & (size < 1e13)
+    readings = [((numbers - _SERIAL_OF_1970) * _DAY).round(), numbers, numbers / 1000]
+    seconds = np.select([is_day, is_seconds, is_ms], readings, np.nan)
+    return seconds, np.where(is_seconds | is_ms, 0, np.nan)
 
 
 def check_format(date_format: str) -> None:

@@ -16,8 +16,10 @@ import polars as pl
 from epochal.limits import Limits
 from epochal.problems import Problem
 from epochal.tables.columns import Array, Column, Scalars
-from epochal.tables.layout import TOP_ROWS, Header, find_header, name_columns
+from epochal.tables.header import TOP_ROWS, Header, find_header, heads_values, rows_to_look_at
+from epochal.tables.layout import name_columns
 from epochal.tables.measurements import LARGE_ROWS, SAMPLE_ROWS, find_measurements
+from epochal.tables.numbers import number_in
 from epochal.tables.options import ReadOptions
 from epochal.tables.plain import POINTED
 from epochal.tables.spelling import PADDING
@@ -25,6 +27,11 @@ from epochal.tables.values import LARGEST, trimmed
 
 _DELIMITERS = "\t;,|"  # of two that fit equally well, the rarer in ordinary text wins
 _SEP_LINE = re.compile(r'"?sep=([\t -~])"?[,;\t]*\n', re.IGNORECASE)
+_SEPARATOR_NAMES: dict[str | None, str] = {"tab": "\t", "\\t": "\t", "space": " "}
+_EDGE_SPACES, _ALIGNING_SPACES = (
+    re.compile(r"(?m)^[ \t]+|[ \t]+$"),
+    re.compile(r'("[^"\n]*")|[ \t]+'),
+)
 _TOP_CHARACTERS, _BLOCK_BYTES = 2**20, 2**18
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
 
@@ -37,14 +44,20 @@ def read_delimited(
     """Return the columns, the header, the delimiter, and which rows are no blank line."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
+    stated = _SEPARATOR_NAMES.get(options.separator, options.separator)
     if declared := _SEP_LINE.match(text):
-        delimiter, text = declared[1], text[declared.end() :]
-    else:
-        delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text, candidate))
-    data, ends, fields, header = _survey(text, delimiter, limits)
-    if len(header.names) == 1 and delimiter == ",":  # a lone column, with commas in its values
-        delimiter = "\t"
-        data, ends, fields, header = _survey(text, delimiter, limits)
+        stated, text = stated or declared[1], "\n" + text[declared.end() :]
+    found = stated or _find_delimiter(text)
+    delimiter = found
+    if found == " ":
+        delimiter, text = (
+            "\t",
+            _ALIGNING_SPACES.sub(lambda run: run[1] or "\t", _EDGE_SPACES.sub("", text)),
+        )
+    data, ends, fields, widths, header = _survey(text, delimiter, options, limits)
+    if len(header.names) == 1 and delimiter == "," and not stated:
+        found = delimiter = "\t"  # a lone column, with commas in its values
+        data, ends, fields, widths, header = _survey(text, delimiter, options, limits)
     start = header.first_data_row
     ends_in_quote = np.frombuffer(data, np.uint8)[ends - 1] == _QUOTE  # as a lone gap is written
 
@@ -55,14 +68,25 @@ def read_delimited(
     widest = delimiter.encode() * (len(names) - 1) + b"\n"  # polars sizes rows by the first
     data = widest + memoryview(data)[ends[start - 1] + 1 if start else 0 :]
     read = partial(_read_cells, data, delimiter, len(names), is_padded)
-    frame = None
+    frame, measurements = None, {}
     if options.decimal != "," and options.date_format is None and len(ends) >= LARGE_ROWS:
-        frame = _with_measurements(read)
+        measurements = {} if options.missing else find_measurements(read({}, SAMPLE_ROWS))
+        frame = _with_measurements(read, measurements) if measurements else None
     frame = read({}) if frame is None else frame
     del data, read  # the columns can have their memory
     _check_widths(fields[start:], frame, header)
-    columns = [_column(name, cells) for name, cells in zip(names[:-1], frame, strict=False)]
-    return columns, header, delimiter, ((fields > 1) | ends_in_quote)[start:]
+    firsts = (np.cumsum(fields) - fields)[start:]
+    columns: list[Column] = []
+    for at, (name, cells) in enumerate(zip(names[:-1], frame, strict=False)):
+        if cells.dtype == pl.String:
+            columns.append(Scalars(name, "text", text=cells))
+        else:
+            notation = POINTED.but(gaps=tuple(filter(None, [measurements[str(at)]])))
+            lengths = widths.take(firsts + at, mode="clip")
+            columns.append(
+                Scalars(name, "number", cells.to_numpy(), notation=notation, widths=lengths)
+            )
+    return columns, header, found, ((fields > 1) | ends_in_quote)[start:]
 
 
 def _read_cells(
@@ -87,10 +111,10 @@ def _read_cells(
     return frame.with_columns(trimmed(pl.col(pl.String))) if is_padded else frame
 
 
-def _with_measurements(read: Callable[..., pl.DataFrame]) -> pl.DataFrame | None:
-    """None if there are none, or if a later cell of one needs a closer look."""
-    if not (measurements := find_measurements(read({}, SAMPLE_ROWS))):
-        return None
+def _with_measurements(
+    read: Callable[..., pl.DataFrame], measurements: dict[str, str]
+) -> pl.DataFrame | None:
+    """None if a later cell of one needs a closer look."""
     try:
         frame = read(measurements)
     except pl.exceptions.ComputeError:
@@ -99,21 +123,46 @@ def _with_measurements(read: Callable[..., pl.DataFrame]) -> pl.DataFrame | None
     return frame if (sizes <= LARGEST).all() else None
 
 
-def _column(name: str, cells: pl.Series) -> Column:
-    if cells.dtype == pl.String:
-        return Scalars(name, "text", text=cells)
-    return Scalars(name, "number", cells.to_numpy(), notation=POINTED)
-
-
-def _survey(text: str, delimiter: str, limits: Limits) -> tuple[bytes, Array, Array, Header]:
-    """Return the text as regular CSV, where its rows end, their numbers of fields, the header."""
+def _survey(
+    text: str, delimiter: str, options: ReadOptions, limits: Limits
+) -> tuple[bytes, Array, Array, Array, Header]:
+    """Return the text as regular CSV, what `_measure_rows` finds in it, and its header."""
     data = (text if text.endswith("\n") else text + "\n").encode(errors="replace")
     if not _has_regular_quotes(data, delimiter):
         data = _requote(text, delimiter)
-    ends, fields = _measure_rows(data, delimiter)
-    limits.check_columns(int(fields[:TOP_ROWS].max()))
-    top = data[: ends[:TOP_ROWS][-1] + 1].decode()
-    return data, ends, fields, find_header(list(csv.reader(io.StringIO(top), delimiter=delimiter)))
+    ends, fields, widths = _measure_rows(data, delimiter)
+    count = rows_to_look_at(options.header)
+    limits.check_columns(int(fields[:count].max()))
+    top = list(csv.reader(io.StringIO(data[: ends[:count][-1] + 1].decode()), delimiter=delimiter))
+    first = next((row for row in top if any(row)), [])
+    if options.header is None and _has_row_names(first, [row for row in top if any(row)][1:]):
+        first.insert(0, "")
+    return data, ends, fields, widths, find_header(top, options.header)
+
+
+def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
+    """R writes each row's name or number before its fields, and no name over them."""
+    if len(header) < 2 or len(rows) < 2 or any(len(row) != len(header) + 1 for row in rows):
+        return False
+    names = [row[0] for row in rows]
+    are_numbers = names == [str(number) for number in range(1, len(rows) + 1)]
+    are_words = len(set(names)) == len(names) and all(number_in(name) is None for name in names)
+    has_values = any(row[-1] for row in rows)
+    return has_values and (are_numbers or are_words) and not heads_values(rows[0], rows[1:])
+
+
+def _find_delimiter(text: str) -> str:
+    best = max(_DELIMITERS, key=lambda candidate: _fit(text, candidate))
+    if _fit(text, best)[0]:
+        return best
+    # Spaces part columns only where they part every row alike, and into several numbers.
+    rows = [row for line in text[:_TOP_CHARACTERS].split("\n")[:TOP_ROWS] if (row := line.split())]
+    widths = {len(row) for row in rows[1:-1]}
+    numbers = min(
+        (sum(number_in(cell) is not None for cell in row) for row in rows[1:-1]), default=0
+    )
+    is_aligned = len(widths) == 1 and 0 <= widths.pop() - len(rows[0]) <= (len(rows[0]) > 1)
+    return " " if is_aligned and numbers > 1 else best
 
 
 def _fit(text: str, delimiter: str) -> tuple[bool, float]:
@@ -160,11 +209,11 @@ def _requote(text: str, delimiter: str) -> bytes:
     return written(rows())
 
 
-def _measure_rows(data: bytes, delimiter: str) -> tuple[Array, Array]:
-    """Return where each row ends, and how many fields it has."""
+def _measure_rows(data: bytes, delimiter: str) -> tuple[Array, Array, Array]:
+    """Return where each row ends, how many fields it has, and each field's unquoted length."""
     octets = np.frombuffer(data, np.uint8)
-    ends, counts = [], []  # `counts`: the fields up to each end
-    fields, is_quoted = 0, False
+    ends, counts, widths = [], [], []  # `counts`: the fields up to each end
+    fields, is_quoted, previous, has_quotes = 0, False, -1, b'"' in data
     for start in range(0, len(octets), _BLOCK_BYTES):
         block = octets[start : start + _BLOCK_BYTES]
         is_border = (block == _NEWLINE) | (block == ord(delimiter))
@@ -177,7 +226,11 @@ def _measure_rows(data: bytes, delimiter: str) -> tuple[Array, Array]:
         ends.append(start + borders[last_fields])
         counts.append(fields + last_fields + 1)
         fields += len(borders)
-    return np.concatenate(ends), np.diff(np.concatenate(counts), prepend=0)
+        widths.append((np.diff(borders, prepend=previous - start) - 1).astype(np.uint8))
+        if has_quotes:
+            widths[-1] -= np.uint8(2) * (octets[start + borders - 1] == _QUOTE)
+        previous = start + borders[-1] if len(borders) else previous
+    return np.concatenate(ends), np.diff(np.concatenate(counts), prepend=0), np.concatenate(widths)
 
 
 def _check_widths(fields: Array, frame: pl.DataFrame, header: Header) -> None:
@@ -195,12 +248,15 @@ def _check_widths(fields: Array, frame: pl.DataFrame, header: Header) -> None:
     is_long = has_values & (fields > width)
     if is_long.sum() <= has_values.sum() / 2:
         ragged |= is_long
+    full = np.flatnonzero(has_values & (fields > 1))
+    if len(full) and len(blanks := np.flatnonzero(~has_values[full[-1] :])):
+        ragged[full[-1] + blanks[0] :] = False  # notes, set apart below the table
     if ragged.any():
         at = int(ragged.argmax())
         row = int(has_values[: at + 1].sum())
         raise Problem(
             "ragged_row",
             f"Row {row} (line {header.first_data_row + at + 1}) has {fields[at]} fields, and the "
-            f"header has {width}. A value that contains the delimiter must be in quotes.",
+            f"header has {width} names. A value that contains the delimiter must be in quotes.",
             row=row,
         )

@@ -1,12 +1,12 @@
 """A column's distinct labels, with the spellings of one label counted as one."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
 from epochal.tables.columns import Array, Scalars
-from epochal.tables.spelling import MISSING_LABELS, MISSING_VALUES, TRUTH, label_key
+from epochal.tables.spelling import MISSING_LABELS, MISSING_VALUES, PAIR_OF, TRUTH, label_key
 
 MISSING, UNSEEN = -1, -2
 
@@ -24,25 +24,33 @@ class Levels:
 def find_levels(column: Scalars) -> Levels:
     codes, labels = column.labels()
     counts = dict(zip(labels, np.bincount(codes, minlength=len(labels)).tolist(), strict=True))
-    gaps = MISSING_VALUES if column.type == "boolean" else MISSING_LABELS
-    present = [label for label in labels if label.casefold() not in gaps]
-    if "NA" in counts and present and all(map(_is_region_code, present)):
-        present.append("NA")  # North America or Namibia
+    gaps = {"", *column.notation.gaps}
+    present = [label for label in labels if label not in gaps]
+    if column.type == "boolean":
+        present = [label for label in present if label_key(label) in TRUTH]
 
     groups = _group(present, column.type == "boolean", match_case=False)
     match_case = column.type != "boolean" and _case_matters(groups)
     if match_case:
         groups = _group(present, truth=False, match_case=True)
+    usual = _usual_spellings(groups, counts) if column.type == "boolean" else set()
     for spellings in groups:
-        spellings.sort(key=lambda label: (-counts[label], label))
+        spellings.sort(key=lambda label: (label not in usual, -counts[label], label))
     totals = {group[0]: sum(counts[label] for label in group) for group in groups}
     ranked = sorted(totals, key=lambda label: (-totals[label], label.casefold()))
     merged = next(((group[0], group[1]) for group in groups if len(group) > 1), None)
     return Levels(ranked, [totals[label] for label in ranked], match_case, merged)
 
 
-def _is_region_code(label: str) -> bool:
-    return len(label) == 2 and label.isalpha() and label.isupper()
+def _usual_spellings(groups: list[list[str]], counts: dict[str, int]) -> set[str]:
+    """Those of the commonest pair of truth words, so that true is not answered beside 0."""
+    pairs = {label: PAIR_OF[label_key(label)] for group in groups for label in group}
+    rows: Counter[tuple[str, str]] = Counter()
+    for label, pair in pairs.items():
+        rows[pair] += counts[label]
+    return {
+        label for label, pair in pairs.items() if pair == max(sorted(rows), key=rows.__getitem__)
+    }
 
 
 def _group(labels: list[str], truth: bool, match_case: bool) -> list[list[str]]:

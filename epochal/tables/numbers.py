@@ -1,5 +1,6 @@
 """Numbers written as text: decimal marks, thousands, signs and units."""
 
+import re
 from dataclasses import dataclass
 
 import polars as pl
@@ -14,6 +15,28 @@ _PARTS = (
     r"(?<digits>[\d.,](?:[\d.,' ]*[\d.,])?(?:[eE][-+]?\d+)?)"
     rf"(?<trailing>-?) ?(?<after>{_UNIT})?(?<close>\)?)$"
 )
+_BARE = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_CLOCK = (
+    r"(?i)^(?<minus>-)?(?:(?<days>\d+) days?,? \+?)?(?<hours>\d{1,4}):(?<minutes>[0-5]\d)"
+    r"(?::(?<seconds>[0-5]\d(?:\.\d+)?))? ?(?<half>[AP]M)?$"
+)
+_ISO_DURATION = (
+    r"^(?<minus>-)?P(?:(?<days>\d+)D)?T(?:(?<hours>\d+)H)?(?:(?<minutes>\d+)M)?"
+    r"(?:(?<seconds>\d+(?:\.\d+)?)S)?(?<half>)$"
+)
+
+
+def field_of(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
+
+
+_HALF = pl.col("half").fill_null("").str.to_uppercase()
+_HOURS = (
+    pl.when(_HALF == "")
+    .then(field_of("hours"))
+    .otherwise(field_of("hours") % 12 + 12 * (_HALF == "PM"))
+)
+SECONDS_OF_DAY = _HOURS * 3600 + field_of("minutes") * 60 + field_of("seconds")
 
 
 @dataclass(frozen=True)
@@ -32,9 +55,22 @@ class NumberReadings:
         point, comma = self.point.count(), self.comma.count()
         return None if point == comma else "." if point > comma else ","
 
+    def either(self) -> pl.Series:
+        """The cells that read the same under both marks, or under only one. Others are null."""
+        point, comma = pl.lit(self.point), pl.lit(self.comma)
+        is_clear = (point == comma).fill_null(True)
+        return pl.select(pl.when(is_clear).then(pl.coalesce(point, comma))).to_series()
+
+    def by_size(self) -> Decimal | None:
+        """Beside whole numbers in the hundreds, 1.376 is in the thousands."""
+        typical, row = self.either().abs().median(), self.first_ambiguous()
+        if row is None or not isinstance(typical, float) or typical < 100:
+            return None
+        return "." if abs(self.point[row]) > abs(self.comma[row]) else ","
+
     def first_ambiguous(self) -> int | None:
         """The first cell that is another number under each mark, as 1,234 is."""
-        differing = self.point.ne_missing(self.comma).arg_true()
+        differing = (self.point != self.comma).arg_true()
         return int(differing[0]) if len(differing) else None
 
 
@@ -43,6 +79,7 @@ def read_numbers(text: pl.Series) -> NumberReadings:
     tidy = text.str.normalize("NFKC").str.replace_many(
         ["\N{MINUS SIGN}", "\N{EN DASH}", "\N{RIGHT SINGLE QUOTATION MARK}"], ["-", "-", "'"]
     )
+    tidy = tidy.str.replace(r"(\d[.,])--?", "${1}00")  # in 450,- the dash is no cents, and no sign
     signs = pl.concat_str("open", "minus", "trailing", "close")
     sign = (
         pl.when(signs.is_in(["", "+"]))
@@ -68,3 +105,29 @@ def _magnitude(mark: str, thousands: str) -> pl.Expr:
     valid = digits.str.contains(rf"^(?:{grouped}|\d*)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?$")
     bare = digits.str.replace_all(gap, "").str.replace(mark, ".", literal=True)
     return pl.when(valid).then(bare.cast(pl.Float64, strict=False))
+
+
+def number_in(cell: str) -> float | None:
+    """One cell, if it is a bare number with either decimal mark."""
+    return float(cell.replace(",", ".")) if _BARE.fullmatch(cell) else None
+
+
+def likeliest_numbers(text: pl.Series) -> pl.Series:
+    """The cells under the decimal mark that reads more of them, whatever their units."""
+    numbers = text.cast(pl.Float64, strict=False)
+    if not text.filter(numbers.is_null()).str.contains(r"\d").any():
+        return numbers
+    readings = read_numbers(text)
+    return readings.under(readings.evidence() or readings.by_size() or ".")
+
+
+def read_seconds(text: pl.Series) -> pl.Series:
+    """Times of day and durations: 14:05, 2:05 PM, 1 day, 2:03:04 and PT5M. Others become null."""
+    is_written = pl.coalesce("days", "hours", "minutes", "seconds").is_not_null()
+    seconds = pl.when(is_written).then(field_of("days") * 86_400 + SECONDS_OF_DAY)
+    signed = seconds * pl.when(pl.col("minus").is_null()).then(1).otherwise(-1)
+    clock, iso = (
+        text.str.extract_groups(pattern).struct.unnest().select(signed).to_series()
+        for pattern in (_CLOCK, _ISO_DURATION)
+    )
+    return clock.fill_null(iso)

@@ -12,10 +12,11 @@ from epochal.json_limits import check_json
 from epochal.limits import Limits
 from epochal.problems import Notice, Problem
 from epochal.tables import binary, dates
-from epochal.tables.columns import Column
+from epochal.tables.columns import Array, Column
 from epochal.tables.delimited import read_delimited
+from epochal.tables.header import no_rows
 from epochal.tables.inference import Hints, guess_types
-from epochal.tables.layout import no_rows, tidy
+from epochal.tables.layout import tidy
 from epochal.tables.options import Reading, ReadOptions
 from epochal.tables.records import columns_of, parse_json
 from epochal.tables.summary import summarize
@@ -24,12 +25,38 @@ from epochal.tables.table import Table
 _ZIP, _PARQUET, _OLD_WORKBOOK = b"PK", b"PAR1", b"\xd0\xcf\x11\xe0"
 PACKED_FORMATS = (_ZIP + b"\3\4", _ZIP + b"\5\6", _PARQUET, _OLD_WORKBOOK)
 _OTHER_FORMATS = {
-    b"\x1f\x8b": "gzip archive",
-    b"\x93NUMPY": ".npy file (save it with numpy.savez)",
-    b"%PDF": "PDF",
-    b"\x89PNG": "picture",
-    b"\xff\xd8\xff": "picture",
+    b"\x1f\x8b": "a gzip archive",
+    b"BZh91AY": "a bzip2 archive",
+    b"\xfd7zXZ": "an xz archive",
+    b"(\xb5/\xfd": "a zstd archive",
+    b"7z\xbc\xaf": "a 7z archive",
+    b"\x93NUMPY": "a .npy file (save it with numpy.savez)",
+    b"%PDF": "a PDF",
+    b"\x89PNG": "a picture",
+    b"\xff\xd8\xff": "a picture",
+    b"SQLite format 3": "an SQLite database",
+    b"ARROW1": "an Arrow or Feather file",
+    b"\x89HDF": "an HDF5 file",
+    b"$FL2": "an SPSS file",
+    b"<stata_dta>": "a Stata file",
+    b"MATLAB 5.0": "a MATLAB file",
+    b"\x80\x04\x95": "a Python pickle",
+    b"\x80\x05\x95": "a Python pickle",
 }
+_OTHER_TEXTS = {
+    r"(?i)\s*(?:%.*\s+)*+@relation\b": "ARFF",
+    r"(?is)\s*<(?:!doctype html|html|head|body|table|meta)\b": "HTML",
+    r"(?s)\s*<(?:\?xml|(\w+)[^<>]*>\s*<)": "XML",
+    r"\s*(?://.*\s+|/\*(?s:.*?)\*/\s*)++[\[{]": "JSON with comments",
+    r"\s*(?:(?:export|const|var|let|module\.exports)\b[\w ]*=? ?)[\[{]": "JavaScript",
+    r"(?i)\s*(?:--.*\s+|/\*.*\s+)*+(?:(?:create|drop) table|insert into)\b": "SQL",
+    r"\s*+\|.*+\n\|? ?:?--[-:| ]*\r?\n": "a Markdown table",
+    r"\s*```": "Markdown",
+    r"\s*(?:---\s+)?- \w+: .*\n +\w+: ": "YAML",
+    r"[-+\d.]+(?: \d+:[-+\d.e]+){2,} *\r?\n": "in LIBSVM's format",
+    r"\{\\rtf": "RTF",
+}
+_LOOKED_AT = 2**14
 _ENCODINGS = {"utf-8", "utf-16le", "utf-16be", "cp1252"}
 _JSON_START = re.compile(r'\s*(?:\{\s*"|\[\s*[\[{\]])')
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
@@ -43,6 +70,7 @@ class Cells:
     reading: Reading
     warnings: list[Notice] = field(default_factory=list)
     rows: list[Any] | None = None  # of a JSON file to predict for, in place of columns
+    places: Array | None = None  # each row's number on its page, if it has one
 
 
 def read_file(data: bytes, filename: str | None, options: ReadOptions, limits: Limits) -> Table:
@@ -61,7 +89,7 @@ def typed_table(cells: Cells, options: ReadOptions) -> Table:
     decimal = options.decimal or hints.learn(columns).decimal
     reading = cells.reading.model_copy(update={"decimal": decimal})
     summary = summarize(columns, reading, cells.warnings + warnings)
-    return Table({column.name: column for column in columns}, summary)
+    return Table({column.name: column for column in columns}, summary, cells.places)
 
 
 def read_cells(
@@ -82,7 +110,7 @@ def read_cells(
         if members and all(member.endswith(".npy") for member in members):
             return Cells(binary.read_npz(data, limits), Reading(format="npz"))
         if not any(member.startswith("xl/") or member == "content.xml" for member in members):
-            raise _unsupported("zip archive")
+            raise _unsupported("a zip archive")
         return _workbook(data, options, limits, to_predict)
     if data.startswith(_OLD_WORKBOOK):
         return _workbook(data, options, limits, to_predict)
@@ -93,34 +121,44 @@ def read_cells(
     text, encoding = _decode(data, options.encoding)
     if not text or text.isspace():
         raise no_rows()
+    for start, kind in _OTHER_TEXTS.items():
+        if options.separator is None and re.match(start, text[:_LOOKED_AT]):
+            raise _unsupported(kind)
+    warnings = []
+    if options.encoding is None and encoding == "cp1252":
+        detail = (
+            "The file is not Unicode, so its encoding is a guess: Windows-1252. If letters look "
+            "wrong, name it, as in `encoding=cp1250`."
+        )
+        warnings.append(Notice(code="encoding_guessed", detail=detail))
     if _JSON_START.match(text) or suffix in _JSON_SUFFIXES:
         check_json(text.encode(errors="replace"), limits)
         rows, kind = parse_json(text)
         reading = Reading(format=kind, encoding=encoding)
         if to_predict:
-            return Cells([], reading, rows=rows)
-        return Cells(columns_of(rows, limits), reading)
+            return Cells([], reading, warnings, rows)
+        return Cells(columns_of(rows, limits), reading, warnings)
     if suffix in (".parquet", ".npz") or "\0" in text[:4]:
         raise Problem("unreadable_file", "The file is damaged, or in another `encoding`.")
     columns, header, delimiter, is_written = read_delimited(text, options, limits)
-    columns, warnings = tidy(columns, header, is_written if to_predict else None)
+    columns, places, about_page = tidy(columns, header, is_written if to_predict else None)
     reading = Reading(
         format="csv", encoding=encoding, delimiter=delimiter, skipped_rows=header.skipped_rows
     )
-    return Cells(columns, reading, warnings)
+    return Cells(columns, reading, warnings + about_page, places=places)
 
 
 def _workbook(data: bytes, options: ReadOptions, limits: Limits, to_predict: bool) -> Cells:
-    columns, header, sheet, about_sheets = binary.read_workbook(data, options.sheet, limits)
-    columns, warnings = tidy(
+    columns, header, sheet, about_sheets = binary.read_workbook(data, options, limits)
+    columns, places, warnings = tidy(
         columns, header, np.ones(len(columns[0]), bool) if to_predict else None
     )
     reading = Reading(format="xlsx", sheet=sheet, skipped_rows=header.skipped_rows)
-    return Cells(columns, reading, about_sheets + warnings)
+    return Cells(columns, reading, about_sheets + warnings, places=places)
 
 
 def _unsupported(kind: str) -> Problem:
-    detail = f"The file is a {kind}. Send CSV, TSV, xlsx, Parquet, JSON, JSON Lines or npz."
+    detail = f"The file is {kind}. Send CSV, TSV, xlsx, Parquet, JSON, JSON Lines or npz."
     return Problem("unsupported_format", detail)
 
 

@@ -6,10 +6,15 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from itertools import islice
 
-TRUTH = {
-    **dict.fromkeys(["true", "t", "yes", "y", "wahr", "ja", "vrai", "oui", "1"], 1.0),
-    **dict.fromkeys(["false", "f", "no", "n", "falsch", "nein", "faux", "non", "0"], 0.0),
-}
+_PAIRS = [
+    *(("false", "true"), ("no", "yes"), ("0", "1"), ("falsch", "wahr")),
+    *(("nein", "ja"), ("faux", "vrai"), ("non", "oui")),
+]
+_INITIALS = {"f": "false", "t": "true", "n": "no", "y": "yes"}
+TRUTH = {word: float(truth) for pair in _PAIRS for truth, word in enumerate(pair)}
+TRUTH |= {initial: TRUTH[word] for initial, word in _INITIALS.items()}
+PAIR_OF = {word: pair for pair in _PAIRS for word in pair}
+PAIR_OF |= {initial: PAIR_OF[word] for initial, word in _INITIALS.items()}
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 MISSING_LABELS = frozenset({"", "na", "n/a", "nan", "null", "<na>", "?", *_SPREADSHEET_ERRORS})
 # "None" or "-" can be a real label, but not among numbers, dates or truth values.
@@ -17,7 +22,14 @@ MISSING_VALUES = MISSING_LABELS | {
     *("none", "nil", "nat", "n.a.", "missing", "\\n"),
     *(".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 }
-MISSING_PATTERN = f"(?i)^(?:{'|'.join(map(re.escape, sorted(MISSING_VALUES)))})$"
+
+
+def any_of(words: Iterable[str]) -> str:
+    """A pattern for cells that are one of these words, in any case."""
+    return f"(?i)^(?:{'|'.join(map(re.escape, sorted(words)))})$"
+
+
+MISSING_PATTERN = any_of(MISSING_VALUES)
 PADDING = " \t\r\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 
 _WHOLE_WITH_POINT = re.compile(r"-?\d+\.0+")
@@ -31,6 +43,15 @@ def label_key(label: str, match_case: bool = False) -> str:
     if _WHOLE_WITH_POINT.fullmatch(key):
         return key.partition(".")[0]
     return key if match_case else key.casefold()
+
+
+def are_truth_words(cells: Iterable[str]) -> bool:
+    """Whether these are whole pairs, such as yes and no. T, F and N are three labels."""
+    words = set(map(str.lower, cells))
+    if not words <= TRUTH.keys() or len({PAIR_OF[word] for word in words & _INITIALS.keys()}) > 1:
+        return False
+    sides = {(PAIR_OF[word], TRUTH[word]) for word in words}
+    return words <= {"true", "false"} or len(sides) == 2 * len({pair for pair, _ in sides})
 
 
 def quote(value: object) -> str:

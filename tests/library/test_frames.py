@@ -76,13 +76,13 @@ def test_an_answer_has_the_frames_library_its_index_and_the_targets_type(fit, la
 
 
 def test_a_forecast_takes_its_times_from_the_index_and_keeps_their_zone(fit):
-    days = pd.date_range("2024-01-01", "2024-03-19", tz="Europe/Berlin", name="day")
+    days = pd.date_range("2024-01-01", "2024-03-29", tz="Europe/Berlin", name="day")
     frame = pd.DataFrame({"sales": np.arange(len(days)) % 7 + 10.0}, days)
 
     answer = fit(frame, target="sales", forecast={"time": "day", "horizon": 4}).predict(frame)
 
     assert str(answer["time"].dt.tz) == "Europe/Berlin"
-    assert list(answer["time"]) == list(pd.date_range("2024-03-20", periods=4, tz="Europe/Berlin"))
+    assert list(answer["time"]) == list(pd.date_range("2024-03-30", periods=4, tz="Europe/Berlin"))
 
 
 def test_an_answer_for_each_step_repeats_the_rows_index(fit):
@@ -117,3 +117,12 @@ def test_what_is_no_table_is_refused_by_name(fit):
         fit(twice[["y"]].head(0), target="y")
     with pytest.raises(epochal.Problem, match="'a'"):
         fit(twice, target="y")
+
+
+def test_numbered_columns_can_be_named_and_an_unused_one_may_hold_anything(fit):
+    frame = pd.DataFrame(np.arange(120).reshape(40, 3) / 7)
+
+    model = fit(frame, target=2, ignore={0}, **QUICK)
+
+    assert list(types_of(model)) == ["1"]
+    assert model.predict(frame.assign(a=object(), b=1j)).equals(model.predict(frame))

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -101,6 +102,8 @@ def test_mistakes_are_the_same_problems_in_both_places_and_leave_nothing_stored(
             fit(PENGUINS, traget="species")
         with refused("unknown_column", "'species'", column="specis"):
             fit(PENGUINS, target="specis", training={"validation": PENGUINS})
+        with refused("invalid_request", "NaN", field="training.epochs"):
+            fit(PENGUINS, target="species", training={"epochs": float("nan")})
     assert client.datasets(limit=1) == before
     for fit in (epochal.fit, client.fit):
         with refused("diverged"):
@@ -122,6 +125,15 @@ def test_a_name_follows_its_serving_version(client):
     assert served.id == second.id
     assert served.predict(low)["prediction"].min() > 5000
     assert second.evaluate()["metrics"]["rmse"] == pytest.approx(second.metrics["rmse"], rel=1e-4)
+
+
+@on_sqlite
+def test_a_sweep_is_waited_for_as_a_job_is(client):
+    space = {"training.epochs": np.arange(1, 3)}
+
+    sweep = client.wait(client.sweep(pets(), job={"target": "food", **QUICK}, space=space))
+
+    assert (sweep["status"], len(sweep["trials"])) == ("succeeded", 2)
 
 
 def test_long_work_shows_a_bar_only_where_it_is_wanted(monkeypatch, capsys):

@@ -36,9 +36,21 @@ def test_a_frame_with_labels_and_gaps_goes_through_a_grid_search():
 
 
 def test_probabilities_are_in_the_order_of_the_classes():
-    labels = np.array(["b", "B", "NA", *map(str, range(9))] * 10)
+    labels = np.array(["b", "C", "NA", *map(str, range(9))] * 10)
     features = np.equal.outer(labels, labels[:12]).astype(float)
 
     classifier = Classifier(**QUICK).fit(features, labels)
 
     assert list(classifier.classes_[classifier.predict_proba(features).argmax(1)]) == list(labels)
+
+
+@pytest.mark.parametrize("labels", [[1, 2], ["p", "q"]])
+def test_class_weights_and_validation_rows_speak_of_the_users_labels(labels):
+    features, y = pd.DataFrame({"a": np.arange(200) // 2 / 7}), pd.Series(labels * 100, name="kind")
+    checked = features.assign(kind=y)[::2]
+    training = QUICK["training"] | {"class_weight": {labels[0]: 20}, "validation": checked}
+
+    classifier = Classifier(network=dense(), training=training).fit(features, y)
+
+    assert classifier.predict_proba(features)[:, 0].min() > 0.8
+    assert classifier.model_.metrics["accuracy"] == 1

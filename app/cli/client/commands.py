@@ -11,12 +11,15 @@ from epochal.app.cli.client.options import (
     DateFormat,
     Decimal,
     Encoding,
+    HeaderRow,
     Job,
     Limit,
+    Missing,
     Model,
     Name,
     Output,
     Promote,
+    Separator,
     Sheet,
     Url,
     file_argument,
@@ -31,6 +34,7 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 @commands.command()
 def train(
+    context: typer.Context,
     file: Annotated[Path | None, file_argument("The table to learn from")] = None,
     target: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="What to predict. Can be repeated.")
@@ -73,6 +77,9 @@ def train(
     date_format: DateFormat = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    header: HeaderRow = None,
+    separator: Separator = None,
+    missing: Missing = None,
     as_json: AsJson = False,
     url: Url = DEFAULT_URL,
 ) -> None:
@@ -89,7 +96,7 @@ def train(
         "from_model": from_model,
         "promote": promote or None,
     }
-    reading = reading_options(decimal, date_format, encoding, sheet)
+    reading = reading_options(context)
     with service.connected(url, as_json) as client:
         job = training.submit(client, training.job_request(spec, fields, file), file, reading)
         if detach:
@@ -100,6 +107,7 @@ def train(
 
 @commands.command()
 def predict(
+    context: typer.Context,
     model: Model,
     file: Annotated[Path, file_argument("The rows to answer for")],
     output: Output = None,
@@ -107,32 +115,39 @@ def predict(
     date_format: DateFormat = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    header: HeaderRow = None,
+    separator: Separator = None,
+    missing: Missing = None,
     as_json: AsJson = False,
     url: Url = DEFAULT_URL,
 ) -> None:
     """Print a model's answers for the rows of a file, as CSV."""
     from epochal.app.cli.client import downloads, service
 
-    reading = reading_options(decimal, date_format, encoding, sheet)
+    reading = reading_options(context)
     with service.connected(url, as_json) as client:
         downloads.predict(client, model, file, reading, output, as_json)
 
 
 @commands.command()
 def evaluate(
+    context: typer.Context,
     model: Model,
     file: Annotated[Path, file_argument("Rows that have their targets")],
     decimal: Decimal = None,
     date_format: DateFormat = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    header: HeaderRow = None,
+    separator: Separator = None,
+    missing: Missing = None,
     as_json: AsJson = False,
     url: Url = DEFAULT_URL,
 ) -> None:
     """Score a model on a file."""
     from epochal.app.cli.client import models, service
 
-    reading = reading_options(decimal, date_format, encoding, sheet)
+    reading = reading_options(context)
     with service.connected(url, as_json) as client:
         models.evaluate(client, model, file, reading, as_json)
 

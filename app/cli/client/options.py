@@ -22,10 +22,9 @@ def file_argument(description: str) -> typer.models.ArgumentInfo:
     return argument
 
 
-def reading_options(
-    decimal: str | None, date_format: str | None, encoding: str | None, sheet: str | None
-) -> Json:
-    return {"decimal": decimal, "date_format": date_format, "encoding": encoding, "sheet": sheet}
+def reading_options(context: typer.Context) -> Json:
+    names = ("decimal", "date_format", "encoding", "sheet", "header", "separator", "missing")
+    return {name: context.params[name] for name in names if context.params[name]}
 
 
 Url = Annotated[
@@ -50,3 +49,10 @@ Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The file's deci
 DateFormat = Annotated[str | None, typer.Option(help="The file's dates, as in %d/%m/%Y.")]
 Encoding = Annotated[str | None, typer.Option(help="The file's encoding, such as cp1250.")]
 Sheet = Annotated[str | None, typer.Option(help="The workbook's sheet.")]
+
+
+HeaderRow = Annotated[str | None, typer.Option(metavar="ROW", help="The header's row, or none.")]
+Separator = Annotated[str | None, typer.Option(help="A sign between fields, tab or space.")]
+Missing = Annotated[
+    list[str] | None, typer.Option(metavar="TEXT", help="It means a gap. Can be repeated.")
+]

@@ -35,7 +35,7 @@ class Service(Client):
         flags = [
             f"--{option.replace('_', '-')}={value}"
             for option, given in options.items()
-            for value in (given if isinstance(given, list) else [given])
+            for value in (given if isinstance(given, list | tuple) else [given])
             if value is not None
         ]
         if any(argument.startswith("-") for argument in arguments):

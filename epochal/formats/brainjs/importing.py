@@ -1,4 +1,4 @@
-"""Reading the JSON that brain.js 2's `toJSON` writes."""
+"""Reading the JSON that brain.js's `toJSON` writes."""
 
 # ruff: noqa: N815
 
@@ -13,6 +13,7 @@ from epochal.features.preprocessing import Input, Preprocessing
 from epochal.features.scaling import unchanged
 from epochal.features.schema import ColumnSchema
 from epochal.features.targets import Values
+from epochal.formats.brainjs import version_1
 from epochal.limits import Limits
 from epochal.model.document import ModelFile, TrainedModel, damaged, validated
 from epochal.problems import Notice, Problem
@@ -70,7 +71,7 @@ def read(document: dict[str, Any], as_written: bool, limits: Limits) -> TrainedM
     if "sets" in document:
         document = _best_fold(document, warnings)
     _check_kind(document)
-    file = validated(_File, document)
+    file = validated(_File, version_1.as_version_2(document))
     limits.check_parameters(sum((n + 1) * units for n, units in pairwise(file.sizes)))
     options, parameters = _options(file), _parameters(file)
     if file.type == _GPU_CLASS and options.activation == "leaky-relu" and not as_written:
@@ -106,15 +107,6 @@ def _check_kind(document: dict[str, Any]) -> None:
             "NeuralNetworkGPU can be imported."
         )
         raise Problem("foreign_model", detail, field="type")
-    layers = document.get("layers")
-    last = layers[-1] if isinstance(layers, list) and layers else None
-    units = last.values() if isinstance(last, dict) else ()
-    if any(isinstance(unit, dict) and "bias" in unit for unit in units):
-        detail = (
-            "This model is in the format of brain.js 1.x, with a `bias` and `weights` for each "
-            "named unit. Only the format of brain.js 2 can be imported."
-        )
-        raise Problem("foreign_model", detail, field="layers")
 
 
 def _options(file: _File) -> BrainjsOptions:

@@ -1,4 +1,4 @@
-"""The module's text: the shared scripts, the model's own functions, and its data."""
+"""The module's text: the shared scripts, the model's entry functions, and its data."""
 
 from importlib.resources import files
 from typing import Any
@@ -42,7 +42,11 @@ def write(model: TrainedModel, model_id: str) -> bytes:
     given: dict[Value, str] = {value: f"inputs[{at}]" for at, value in enumerate(inputs)}
     given |= {value: f"weights[{at}]" for at, value in enumerate(weights)}
     types = {column.type for column in columns}
-    scripts = ["rows.js", "tensors.js", *(_SCRIPT_FOR[own] for own in _SCRIPT_FOR if own in types)]
+    scripts = [
+        "rows.js",
+        "tensors.js",
+        *(_SCRIPT_FOR[entry] for entry in _SCRIPT_FOR if entry in types),
+    ]
     parts = [
         _HEADING,
         _script("answers.js"),
@@ -87,27 +91,35 @@ const MODEL = {{
 
 def _column(column: ColumnSchema, encoder: Encoder | None) -> dict[str, Any]:
     notation = column.notation
-    own: dict[str, Any] = {"name": column.name, "type": column.type, "shape": column.shape}
-    own |= {"decimal": notation.decimal, "unit": notation.unit, "dateFormat": notation.date_format}
+    entry: dict[str, Any] = {"name": column.name, "type": column.type, "shape": column.shape}
+    entry |= {
+        "decimal": notation.decimal,
+        "unit": notation.unit,
+        "dateFormat": notation.date_format,
+    }
+    if notation.missing or (notation.gaps and column.type != "category"):
+        entry["gaps"] = [*notation.missing, *(notation.gaps if column.type != "category" else ())]
+    entry |= {"clock": notation.clock or None, "binary": notation.binary or None}
+    entry |= {"firstYear": notation.first_year, "zone": notation.zone, "offsets": notation.offsets}
     if isinstance(encoder, Category):
         index = LevelIndex(encoder.levels, encoder.match_case)
         labels = dict.fromkeys([*encoder.levels, *TRUTH, *sorted(MISSING_VALUES - MISSING_LABELS)])
-        own["levels"] = [(label, at) for label in labels if (at := index.find(label)) != UNSEEN]
-        own["matchCase"] = encoder.match_case
+        entry["levels"] = [(label, at) for label in labels if (at := index.find(label)) != UNSEEN]
+        entry["matchCase"] = encoder.match_case
     if isinstance(encoder, Keys):
-        own["keys"] = encoder.keys
+        entry["keys"] = encoder.keys
     if isinstance(encoder, Numbers | Datetime | Tensor | Keys) and encoder.ranges:
         is_shared = isinstance(encoder, Numbers)
         part = [encoder.columns.index(column.name)] if is_shared else slice(None)
-        own["low"], own["high"] = (ends[part].tolist() for ends in encoder.ranges.bounds)
-    return {key: value for key, value in own.items() if value is not None}
+        entry["low"], entry["high"] = (ends[part].tolist() for ends in encoder.ranges.bounds)
+    return {key: value for key, value in entry.items() if value is not None}
 
 
 def _target(target: Target) -> dict[str, Any]:
-    own = {"name": target.column.name, "names": target.names}
+    entry = {"name": target.column.name, "names": target.names}
     if isinstance(target, Classes):
-        return own | {"classes": target.classes}
-    return own | {"keys": target.keys, "shape": target.column.shape or ()}
+        return entry | {"classes": target.classes}
+    return entry | {"keys": target.keys, "shape": target.column.shape or ()}
 
 
 def _weights(model: TrainedModel, names: list[str]) -> str:
@@ -115,7 +127,7 @@ def _weights(model: TrainedModel, names: list[str]) -> str:
     for member in model.members:
         tensors = (TensorDocument.of(member.parameters[name]) for name in names)
         members.append(_lines([literal([tensor.shape, tensor.data]) for tensor in tensors]))
-    return "const WEIGHTS = [\n" + "".join(f"  {own},\n" for own in members) + "];\n"
+    return "const WEIGHTS = [\n" + "".join(f"  {entry},\n" for entry in members) + "];\n"
 
 
 def _lines(items: list[str]) -> str:

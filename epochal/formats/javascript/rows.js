@@ -29,7 +29,9 @@ function readRow(given, number, warnings) {
       const key = `${code} ${name}`;
       if (!warnings.has(key)) warnings.set(key, { code, detail: about(cause), column: name });
     };
-    const cell = READERS[column.type](value, column, refuse, warn);
+    const isMarker = column.gaps?.includes(textOf(value));
+    if (isMarker && !isGap(value)) warn("unreadable_values", `${quote(value)} counts as missing`);
+    const cell = READERS[column.type](isMarker ? null : value, column, refuse, warn);
     if (column.low?.some((low, at) => cell.data[at] < low || cell.data[at] > column.high[at])) {
       warn("outside_training_range", `${quote(value)} is far outside the training range`);
     }
@@ -145,15 +147,23 @@ function memberOf(value, refuse) {
 }
 
 /** A number in the decimal mark and unit of the training data, or NaN. */
-function parseNumber(text, { decimal, unit }) {
+function parseNumber(text, { decimal, unit, clock, binary }) {
+  if (binary && SPELLING.truth.has(text.toLowerCase())) return SPELLING.truth.get(text.toLowerCase());
+  const time = clock && /^(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([AP]M)?$/i.exec(text);
+  if (time) return secondsOfDay(...time.slice(1));
   const [mark, thousands] = decimal === "," ? [",", "."] : [".", ","];
   const grouped = new RegExp(`^[-+]?[1-9]\\d{0,2}([${thousands}' ]\\d{3})+([${mark}]\\d*)?$`);
-  let bare = text.normalize("NFKC");
+  let bare = text.normalize("NFKC").replace(/(\d[.,])--?/, (_, whole) => `${whole}00`);
   if (unit && bare.replace(/^-/, "").startsWith(unit)) bare = bare.replace(unit, "").trim();
   else if (unit && bare.endsWith(unit)) bare = bare.slice(0, -unit.length).trim();
   if (decimal && grouped.test(bare)) bare = bare.replace(new RegExp(`[${thousands}' ]`, "g"), "");
   if (decimal === ",") bare = bare.replace(",", ".");
   return PLAIN_NUMBER.test(bare) ? Number(bare) : NaN;
+}
+
+function secondsOfDay(hour = 0, minute = 0, second = 0, half = "") {
+  const hours = half ? (hour % 12) + (half.toUpperCase() === "PM" ? 12 : 0) : hour;
+  return hours * 3600 + minute * 60 + Number(second);
 }
 
 function textOf(value) {

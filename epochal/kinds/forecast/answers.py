@@ -36,11 +36,17 @@ class Forecast(Answer):
 
     def to_arrow(self) -> "pa.Table":
         import pyarrow as pa
+        import pyarrow.compute as pc
 
-        table, zone = super().to_arrow(), self.forecaster.time.notation.zone
-        if zone is None:
+        table, notation = super().to_arrow(), self.forecaster.time.notation
+        if notation.zone is None:
             return table
-        times = table["time"].cast(pa.timestamp("us", zone))
+        if notation.offsets is None:  # the times are in UTC
+            times = table["time"].cast(pa.timestamp("us", notation.zone))
+        else:
+            times = pc.assume_timezone(
+                table["time"], notation.zone, ambiguous="earliest", nonexistent="latest"
+            )
         return table.set_column(table.column_names.index("time"), "time", times)
 
     def to_lists(self) -> dict[str, list[Any]]:

@@ -1,10 +1,15 @@
 """The fields of a forecast job, and the columns that they name."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from epochal.planning.selection import resolve, resolve_all, retyped_columns
 from epochal.problems import Problem
 from epochal.spec.job import ForecastSpec, JobSpec
 from epochal.tables import ColumnType, Table
 from epochal.tables.columns import Scalars
+from epochal.tables.dates import on_clocks_of
 from epochal.tables.spelling import quote
 
 _HELD_SHARE = 0.15
@@ -33,7 +38,7 @@ def held_share(spec: JobSpec) -> float:
 def series_columns(
     spec: JobSpec, forecast: ForecastSpec, table: Table
 ) -> tuple[Scalars, Scalars, Scalars | None]:
-    columns = table.columns | retyped_columns(spec, table)
+    columns = table.columns | retyped_columns(spec, table, [])
     taken = resolve_all(spec.ignore, table, "ignore")
 
     def find(name: str, field: str, *fitting: ColumnType) -> Scalars:
@@ -53,9 +58,18 @@ def series_columns(
     targets = resolve_all(spec.target or [], table, "target")
     if len(targets) != 1:
         raise Problem("missing_target", "Name one column to forecast in `target`.", field="target")
-    time = find(forecast.time, "forecast.time", "datetime", "number")
+    time = _evenly_spaced(find(forecast.time, "forecast.time", "datetime", "number"))
     value = find(targets[0], "target", "number")
     if forecast.series is None:
         return time, value, None
     labels: tuple[ColumnType, ...] = ("category", "number", "text", "boolean")
     return time, value, find(forecast.series, "forecast.series", *labels)
+
+
+def _evenly_spaced(time: Scalars) -> Scalars:
+    """Days follow the clock. Shorter steps follow UTC, which skips and repeats no hour."""
+    seconds = time.numbers()
+    if time.type != "datetime" or len(np.unique(seconds[~np.isnan(seconds)] % 86_400)) == 1:
+        return time
+    in_utc = time.notation.but(offsets=None)
+    return replace(on_clocks_of(time, in_utc), notation=in_utc)

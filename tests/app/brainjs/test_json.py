@@ -1,16 +1,18 @@
 """Import and export of brain.js's JSON."""
 
 import json
+import math
 import subprocess
 
 import numpy as np
 import pytest
 
+from epochal.formats.brainjs import importing
 from epochal.pipeline import predict_rows
 from tests.app.brainjs.helpers import COLOURS, XOR, close_to, exported, imported
 from tests.programs import find_program
 from tests.service import expect, expect_problem, on_sqlite, warning_codes
-from tests.tabular import codes, dense, evaluated, pets, refused, trained
+from tests.tabular import LIMITS, codes, dense, evaluated, pets, refused, trained
 
 NO_LAYER = {"weights": [], "biases": []}
 UNSCALED = {"preprocess": "none", "training": {"epochs": 2}}
@@ -106,11 +108,19 @@ def test_a_damaged_file_is_refused_with_the_part_at_fault(changes, field):
         imported(document(**changes))
 
 
-def test_other_formats_of_brainjs_are_named():
-    layers = [{"0": {}}, {"0": {"bias": 1, "weights": {"0": 1}}}]
-    old = {"sizes": [1, 1], "layers": layers, "inputLookup": False, "activation": "sigmoid"}
-    with refused("foreign_model", "1.x"):
-        imported(old)
+def test_a_model_of_version_1_answers_by_its_named_weights():
+    output = {"dark": {"bias": 1, "weights": {"b": -2, "r": 0.5}}}
+    old = {"sizes": [2, 1], "layers": [{"r": {}, "b": {}}, output], "activation": "tanh"}
+
+    model = importing.read(old | {"inputLookup": True, "outputLookup": True}, False, LIMITS)
+
+    [answer] = predict_rows(model, [{"r": 1, "b": 0.5}]).predictions
+    assert answer == {"dark": pytest.approx(math.tanh(0.5))}
+    with refused("damaged_model", field="layers.1"):
+        imported(old | {"layers": [{"r": {}}, output]})
+
+
+def test_brainjs_recurrent_classes_are_named():
     with refused("foreign_model", "LSTMTimeStep"):
         imported({"type": "LSTMTimeStep"})
 

@@ -106,3 +106,22 @@ def test_lines_that_end_in_a_lone_carriage_return_are_lines(api):
     response = api.post("/datasets", content=b"a,b\r1,2\r3,4\r", headers=as_curl_sends)
 
     assert expect(response, 201)["rows"] == 2
+
+
+def test_rows_come_a_page_at_a_time_with_their_places_in_the_file(api):
+    file = "Stock\nitem|since|n\nnut|1 Feb 2024|-1\n\nbolt|2 Feb 2024|7\n"
+    options = {"header": 2, "separator": "|", "missing": ["-1", "nut"]}
+    path = (
+        f"/datasets/{expect(api.post('/datasets', content=file, params=options), 201)['id']}/rows"
+    )
+
+    first = expect(api.get(path, params={"limit": 1}))
+    second = expect(api.get(path, params={"after": first["next"]}))
+
+    assert first["items"] == [
+        {"row": 3, "values": {"item": None, "since": "2024-02-01", "n": None}}
+    ]
+    assert second == {
+        "items": [{"row": 5, "values": {"item": "bolt", "since": "2024-02-02", "n": 7}}],
+        "next": None,
+    }

@@ -1,4 +1,4 @@
-"""The compiled path and the shortcut mean what the plain path means, whatever else goes on."""
+"""The compiled path and the fast_path mean what the plain path means, whatever else goes on."""
 
 import asyncio
 import threading
@@ -114,7 +114,7 @@ def test_a_date_is_read_alone_as_it_is_among_many(model, cell):
 @pytest.mark.parametrize(
     "change", [{}, {"sex": None}, {"island": "Atlantis"}, {"year": "2008"}, {"year": "soon"}]
 )
-def test_the_shortcut_answers_as_the_route_does(api, penguins, change):
+def test_the_fast_path_answers_as_the_route_does(api, penguins, change):
     job = {"dataset": penguins, "target": "species", "training": {"epochs": 1, "members": 1}}
     model = api.train(job)["model_id"]
     api.predict(model, [A_PENGUIN])

@@ -163,7 +163,7 @@ def test_indices_beyond_an_embedding_are_refused():
 
 
 def test_rows_without_a_target_are_dropped_and_counted():
-    planned = plan(with_target(["a", None, "b", "NA", "b"]))
+    planned = plan(with_target(["a", None, "b", "", "b"]))
     assert planned.rows.training.indices.tolist() == [0, 2, 4]
     assert "2 of 5" in planned.warnings[0].detail
 

@@ -42,4 +42,8 @@ def test_a_large_file_reads_as_it_does_cell_by_cell(cells, is_direct, monkeypatc
     expected = read(text)
     assert table.summary == expected.summary
     np.testing.assert_equal(table.columns["size"].values, expected.columns["size"].values)
-    assert (table.columns["size"].with_text().text is None) == is_direct
+    assert (table.columns["size"].widths is not None) == is_direct
+    written, kept = (each.columns["size"].with_text().text for each in (expected, table))
+    assert kept.fill_null("").to_list() == [
+        "" if is_direct and cell in ("NA", "nan") else cell for cell in written.fill_null("")
+    ]

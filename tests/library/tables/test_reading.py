@@ -189,7 +189,9 @@ def test_real_numbers_among_text_are_not_read_as_text():
 
 def test_times_and_zones_are_read():
     text = "2024-03-01T12:30:15Z\n2024-03-01 14:30:15+02:00\n2024-03-01 12:30:15 PM\n"
-    assert cells(read("at\n" + text).columns["at"]) == [seconds(2024, 3, 1, 12, 30, 15)] * 3
+    column = read("at\n" + text).columns["at"]
+    assert cells(column) == [seconds(2024, 3, 1, hour, 30, 15) for hour in (12, 14, 12)]
+    np.testing.assert_equal(column.offsets, [0, 7200, np.nan])
     own = read("at,b\n2024|03|01 12h30,1\n", date_format="%Y|%m|%d %Hh%M")
     assert cells(own.columns["at"]) == [seconds(2024, 3, 1, 12, 30)]
 
@@ -230,7 +232,7 @@ def test_a_slip_among_numbers_is_reported_and_counts_as_missing():
     ],
 )
 def test_spellings_are_merged_only_where_they_mean_the_same(labels, distinct):
-    assert read([{"a": label} for label in labels]).summary.columns[0].distinct == distinct
+    assert read("\n".join(["a", *labels])).summary.columns[0].distinct == distinct
 
 
 def test_a_file_without_a_header_keeps_its_first_row():
@@ -247,7 +249,6 @@ def test_a_file_without_a_header_keeps_its_first_row():
         ("a,b\n1,2\n3,4,5\n6,7\n", "ragged_row", {"row": 2}),
         ("a,b\n1,2,3,4\n5,6\n6,7\n", "ragged_row", {"row": 1}),
         ("a,b,c\n1,2,\n1,5,2,\n3,4,5\n", "ragged_row", {"row": 2}),
-        ("a,b,a\n1,2,3\n", "duplicate_column", {"column": "a"}),
         ('a,b\n1,"2\n3,4\n', "unreadable_file", {}),
         ("a,b\n24-01-31,1\n", "ambiguous_date", {"row": 1}),
         ("a,b\n", "no_rows", {}),

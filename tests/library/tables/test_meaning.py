@@ -1,0 +1,288 @@
+"""Files as people save them are read as they were meant, and what is left out is named."""
+
+import datetime
+import decimal
+import io
+import random
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+from epochal.tables.listing import list_rows
+from epochal.tables.measurements import LARGE_ROWS
+from tests.library.tables.test_reading import cells, seconds, workbook
+from tests.tabular import codes, plan, read, refused
+
+RANDOM = random.Random(0)
+AMOUNTS = [round(RANDOM.uniform(10, 900), 2) for _ in range(40)]
+SHOPS = [[f"R{at // 10}", f"S{at % 10}", 2 + at * 7 % 9, AMOUNTS[at]] for at in range(40)]
+HEADER = ["region", "shop", "staff", "sales"]
+
+
+def csv(*rows, separator=","):
+    return "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
+def column_of(values, **options):
+    return read(
+        csv(["a", "b"], *([value, "x"] for value in values), separator=";"), **options
+    ).columns["a"]
+
+
+def total(label, rows, shop=""):
+    return [label, shop, sum(row[2] for row in rows), round(sum(row[3] for row in rows), 2)]
+
+
+def details(table):
+    return " ".join(warning.detail for warning in table.summary.warnings)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (["450,- €", "1.350,-", "€ 100,-", "-7,- €", "2,50 €"], [450, 1350, 100, -7, 2.5]),
+        (["900", "917", "1.002", "1.903"], [900, 917, 1002, 1903]),
+        (["02:01", "2:01 PM", "0:00:30", "1 day, 0:00:01"], [7260, 50460, 30, 86401]),
+        (["PT5M", "P1DT2H", "PT0.5S"], [300, 93600, 0.5]),
+    ],
+)
+def test_quantities(written, meant):
+    assert cells(column_of(written)) == meant
+
+
+@pytest.mark.parametrize(
+    "months",
+    [
+        ["01.2019", "10.2019"],
+        ["Jan-19", "Oct-19"],
+        ["01/2019", "10/2019"],
+        ["2019-Q1", "Q4 2019"],
+        ["2019M01", "2019M10"],
+    ],
+)
+def test_months_and_quarters_are_dates(months):
+    assert cells(column_of(months)) == [seconds(2019, 1, 1), seconds(2019, 10, 1)]
+
+
+def test_two_digit_years_stay_together_and_the_guess_is_told():
+    table = read(csv(["born"], *([f"13/03/{year}"] for year in range(40, 95))))
+
+    (column,) = table.summary.columns
+    assert (column.min, column.max) == ("1940-03-13", "1994-03-13")
+    assert codes(table.summary.warnings) == ["century_guessed"]
+
+
+@pytest.mark.parametrize("marker", ["unknown", ":", "..", "k.A."])
+def test_a_repeated_word_among_varied_numbers_is_a_gap(marker):
+    values = [marker if at % 3 == 0 else amount for at, amount in enumerate(AMOUNTS)]
+
+    assert cells(column_of(values)) == [None if value == marker else value for value in values]
+
+
+def test_declared_numbers_lose_words_but_never_digits():
+    def as_numbers(odd):
+        rows = [[[1, 2, odd][at % 3], at] for at in range(30)]
+        return plan(csv(["a", "y"], *rows), target="y", columns={"a": "number"})
+
+    assert "unreadable_values" in codes(as_numbers("unknown").warnings)
+    with refused("unreadable_value", "'3+'", row=3):
+        as_numbers("3+")
+
+
+@pytest.mark.parametrize(
+    ("labels", "fields", "classes"),
+    [
+        (["EMEA", "APAC", "NA"], {}, ["APAC", "EMEA", "NA"]),
+        (["north", "south", "NA"], {}, ["north", "south"]),
+        (["north", "south", "NA"], {"columns": {"y": "category"}}, ["NA", "north", "south"]),
+        (["T", "F", "N"], {}, ["F", "N", "T"]),
+        (["ja", "no", "ja"], {}, ["ja", "no"]),
+        (["0", "true", "0", "true", "1", "false", "true"], {}, [False, True]),
+    ],
+)
+def test_classes(labels, fields, classes):
+    rows = [[at % 7 / 2, label] for at, label in enumerate(labels * 15)]
+
+    assert (
+        plan(csv(["x", "y"], *rows), target="y", **fields).objective.targets[0].classes == classes
+    )
+
+
+def test_a_json_string_is_never_a_gap_and_its_digits_are_a_label():
+    table = read(
+        [
+            {"region": ["NA", "null", "south"][at % 3], "zip": str(10115 + at % 9)}
+            for at in range(30)
+        ]
+    )
+
+    region, zip_code = table.summary.columns
+    assert (region.missing, region.distinct, zip_code.type) == (0, 3, "category")
+    assert codes(table.summary.warnings) == ["digits_as_labels"]
+
+
+def test_text_is_told_from_ids_by_its_shared_words():
+    def titles(words, gap):
+        return [gap.join([*RANDOM.choices(words, k=2), f"{at}g"]) for at in range(100)]
+
+    assert column_of(titles(["small", "blue", "saw", "drill", "apple", "old"], " ")).type == "text"
+    assert column_of(titles(["质量", "很差", "满意", "物流"], "")).type == "text"
+    assert column_of([f"ORD-EU-{RANDOM.getrandbits(64):x}" for _ in range(100)]).type == "category"
+
+
+def test_postcodes_are_no_ids():
+    rows = [[f"{at * 331:05}", f"{at * 337:05}", at % 7 / 2] for at in range(100)]
+
+    uses = plan(csv(["Postcode", "ticket", "y"], *rows), target="y").columns
+
+    assert [each.use for each in uses] == ["feature", "id", "target"]
+
+
+def test_a_cells_number_format_keeps_a_codes_zeros():
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in [["zip", "n"], [1067, 1], [80331, 2]]:
+        book.active.append(row)
+        book.active.cell(book.active.max_row, 1).number_format = "00000"
+    book.save(file)
+
+    assert cells(read(file.getvalue()).columns["zip"]) == ["01067", "80331"]
+
+
+def test_a_retyped_column_keeps_its_text_in_a_long_file():
+    sections = [f"{at}.25" for at in range(LARGE_ROWS)] + ["1.1", "1.10", "2"]
+    table = read(csv(["a", "y"], *([cell, at % 2] for at, cell in enumerate(sections))))
+
+    column = plan(table, target="y", columns={"a": "category"}).rows.training.columns["a"]
+
+    assert column.text.to_list() == sections
+
+
+SUBTOTALS = [
+    row
+    for at in range(0, 40, 10)
+    for row in [*SHOPS[at : at + 10], total("Zwischensumme", SHOPS[at : at + 10], "alle")]
+]
+PAGES = {
+    "a total in any language": ([*SHOPS, total("合計", SHOPS, "全")], "row 42"),
+    "a total with no label": ([*SHOPS, total("", SHOPS)], "row 42"),
+    "a total that is out of date": ([*SHOPS, ["All 2024", "", "", 17000]], "row 42"),
+    "a total first": ([total("World", SHOPS), *SHOPS], "row 2"),
+    "subtotals": ([*SUBTOTALS, total("Gesamt", SHOPS)], "rows 12, 23, 34, 45, 46"),
+    "a source": ([*SHOPS, [], ["Source: the registry"]], "row 43"),
+}
+
+
+@pytest.mark.parametrize("save", [csv, lambda *rows: workbook(sheet=rows)], ids=["csv", "xlsx"])
+@pytest.mark.parametrize("page", PAGES)
+def test_rows_that_are_no_data_are_left_out_and_named(page, save):
+    rows, named = PAGES[page]
+
+    table = read(save(HEADER, *rows))
+
+    assert cells(table.columns["sales"]) == AMOUNTS
+    assert f"{named} of the file" in details(table)
+
+
+def test_rows_of_ordinary_numbers_are_not_taken_for_totals():
+    generator = np.random.default_rng(0)
+    for _ in range(150):
+        rows, high = generator.integers(5, 60), generator.choice([2, 4, 10, 1000])
+        numbers = generator.integers(0, high, (rows, generator.integers(2, 5))).tolist()
+        assert read(csv(list("abcd")[: len(numbers[0])], *numbers)).rows == rows, numbers
+
+
+@pytest.mark.parametrize(
+    ("top", "names", "code"),
+    [
+        ([["Report:", "Sales", "By:", "Finance"], [], HEADER], HEADER, "row_left_out"),
+        (
+            [["Place", "", "Size", ""], HEADER],
+            ["Place region", "Place shop", "Size staff", "Size sales"],
+            "header_joined",
+        ),
+        ([["a", "note", "note", "b"]], ["a", "note", "note_2", "b"], "column_renamed"),
+        ([], [f"column_{at}" for at in (1, 2, 3, 4)], "no_header"),
+    ],
+)
+def test_the_header_is_the_row_that_differs_from_what_is_under_it(top, names, code):
+    table = read(csv(*top, *SHOPS))
+
+    assert (list(table.columns), table.rows, codes(table.summary.warnings)) == (names, 40, [code])
+
+
+def test_a_first_row_of_a_date_and_a_number_is_data():
+    assert read(csv(*([f"2024-01-{at + 1:02}", AMOUNTS[at]] for at in range(20)))).rows == 20
+
+
+def test_rs_row_names_have_no_header_but_other_short_headers_are_refused():
+    named = read(csv(HEADER, *([at, *row] for at, row in enumerate(SHOPS, 1))))
+    assert (named.rows, cells(named.columns["sales"])) == (40, AMOUNTS)
+    with refused("ragged_row", "header has 2 names"):
+        read(csv(HEADER[:2], *SHOPS))
+
+
+def test_the_options_overrule_the_guesses():
+    rows = [["exported", "today", "by"], ["x", "y", "z"], [1, -999, "a"], [2, 5, "none given"]]
+
+    table = read(csv(*rows, separator="~"), separator="~", header=2, missing=["-999", "none given"])
+
+    assert [row["values"] for row in list_rows(table, 0, 9)[0]] == [
+        {"x": 1, "y": None, "z": "a"},
+        {"x": 2, "y": 5, "z": None},
+    ]
+    assert read(csv(HEADER, *SHOPS), header="none").rows == 41
+
+
+def test_columns_that_spaces_align_are_read():
+    table = read("".join(f"{at:6}{amount:9.2f}\n" for at, amount in enumerate(AMOUNTS)))
+
+    assert cells(table.columns["column_2"]) == AMOUNTS
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("% about\n@RELATION iris\n@DATA\n1,2\n", "ARFF"),
+        ("<html><table><tr><td>1</td></tr></table>", "HTML"),
+        ('<?xml version="1.0"?><rows/>', "XML"),
+        ('// exported\n[{"a": 1}]', "JSON with comments"),
+        ("| a | b |\n|---|---|\n| 1 | 2 |\n", "Markdown"),
+        ("-- dump\nINSERT INTO t VALUES (1, 2);\n", "SQL"),
+    ],
+)
+def test_another_format_is_refused_by_its_name(text, name):
+    with refused("unsupported_format", name):
+        read(text)
+
+
+def test_a_guessed_encoding_is_told():
+    data = "Částka;x\n1;2\n".encode("cp1250")
+
+    assert codes(read(data).summary.warnings) == ["encoding_guessed"]
+    assert not read(data, encoding="cp1250").summary.warnings
+
+
+def test_every_kind_of_arrow_column_is_read():
+    noon = datetime.datetime(2024, 1, 1, 6, 30, tzinfo=datetime.UTC)
+    columns = {
+        "at": pa.array([noon], pa.timestamp("us", "+05:30")),
+        "wait": [datetime.timedelta(minutes=2)],
+        "time": [datetime.time(1)],
+        "json": pa.array(['{"city": "Oslo"}'], pa.json_()),
+        "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((1, 2, 1))),
+        "decimals": [[decimal.Decimal("1.5")]],
+        "home": [{"city": "Rome", "rooms": 2}],
+    }
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pa.table(columns), file)
+
+    [row], _ = list_rows(read(file.getvalue()), 0, 1)
+
+    assert row["values"] == {
+        "at": "2024-01-01T12:00:00+05:30",
+        **{"wait": 120, "time": 3600, "json.city": "Oslo", "tensor": [[1], [1]], "decimals": [1.5]},
+        **{"home.city": "Rome", "home.rooms": 2},
+    }
