@@ -24,7 +24,7 @@ from epochal.planning.recovery import recover_plan
 from epochal.problems import Notice
 from epochal.tables import ReadOptions
 from epochal.tables.header import no_rows
-from epochal.tables.inference import Hints
+from epochal.tables.hints import Hints
 from epochal.tables.reading import Cells
 from epochal.training.ensemble import Trainer
 from epochal.training.fitting import Fitted

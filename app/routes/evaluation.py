@@ -24,7 +24,7 @@ from epochal.planning.selection import hints_of
 from epochal.problems import Problem
 from epochal.spec.job import JobSpec, check_one_source
 from epochal.tables.header import no_rows
-from epochal.tables.inference import Hints
+from epochal.tables.hints import Hints
 
 router = APIRouter(tags=["models"])
 

@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 
 from epochal.problems import Notice, Problem
 from epochal.tables.columns import NO_KEY, Array, Arrays, Column, ColumnType, Keyed, Scalars
-from epochal.tables.inference import Hints
+from epochal.tables.hints import Hints
 from epochal.tables.matching import require_columns
 from epochal.tables.options import PLAIN, Notation
 from epochal.tables.plain import read_plain

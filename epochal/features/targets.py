@@ -50,7 +50,8 @@ class Classes(Definition):
         """Each row's class, or a negative number where it has none."""
         column = scalars(columns, self.column.name)
         indices = self.index.look_up(column)
-        for row in np.flatnonzero(indices == UNSEEN)[:1].tolist():
+        if len(unseen := np.flatnonzero(indices == UNSEEN)):
+            row = int(unseen[0])
             raise Problem(
                 "unknown_class",
                 f"Row {row + 1}, column {quote(column.name)}: {quote(label_at(column, row))} is "

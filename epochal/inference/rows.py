@@ -10,7 +10,7 @@ from epochal.features.schema import Block, Columns, ColumnSchema, bind
 from epochal.limits import Limits
 from epochal.problems import Notice, Problem
 from epochal.tables.columns import Array, Arrays, Column
-from epochal.tables.inference import Hints
+from epochal.tables.hints import Hints
 from epochal.tables.matching import find_name, require_columns
 from epochal.tables.records import with_members
 from epochal.tables.spelling import quote
@@ -89,7 +89,9 @@ def _joined(parts: list[Any]) -> Sequence[Any]:
 
 
 def effort(columns: Iterable[ColumnSchema]) -> int:
-    return sum(_EFFORT_OF_LABELS if _holds_labels(own) else _EFFORT_OF_PARSING for own in columns)
+    return sum(
+        _EFFORT_OF_LABELS if _holds_labels(column) else _EFFORT_OF_PARSING for column in columns
+    )
 
 
 def _holds_labels(column: ColumnSchema) -> bool:

@@ -14,7 +14,7 @@ from epochal.planning.plan import Inputs, Plan
 from epochal.problems import Notice
 from epochal.spec.job import JobSpec
 from epochal.tables.columns import Array
-from epochal.tables.inference import Hints
+from epochal.tables.hints import Hints
 from epochal.training import folds
 from epochal.training.ensemble import Trainer
 from epochal.training.fitting import Fitted, fit

@@ -23,7 +23,7 @@ from epochal.problems import Notice
 from epochal.spec.job import JobSpec
 from epochal.tables import Table
 from epochal.tables.columns import Array
-from epochal.tables.inference import Hints
+from epochal.tables.hints import Hints
 
 
 class TableKind(Kind):

@@ -13,7 +13,7 @@ from epochal.planning.objective import Objective
 from epochal.problems import Notice, Problem
 from epochal.spec.job import TrainingSpec
 from epochal.tables.columns import Array, Column, starts
-from epochal.tables.inference import Hints
+from epochal.tables.hints import Hints
 from epochal.tables.levels import LevelIndex
 from epochal.tables.matching import require_columns
 from epochal.tables.spelling import quote, suggest

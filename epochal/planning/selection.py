@@ -12,7 +12,7 @@ from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec
 from epochal.tables import ColumnSummary, ColumnType, Table
 from epochal.tables.columns import Column, Scalars
-from epochal.tables.inference import Hints
+from epochal.tables.hints import Hints
 from epochal.tables.matching import find_name
 from epochal.tables.options import ReadOptions
 from epochal.tables.retyping import declare

@@ -87,8 +87,8 @@ class Forecaster(Definition):
         """Score windows, each followed by its future, beside a repeat of the last season."""
         windows, truth = spans[:, : self.window], spans[:, self.window :][is_given, None]
         naive = windows[:, -self.season :][:, np.arange(self.horizon) % self.season]
-        own = metrics.regression(truth, self.values(windows, corrections)[is_given, None])
-        return {**own, "baseline": metrics.regression(truth, naive[is_given, None])}
+        scores = metrics.regression(truth, self.values(windows, corrections)[is_given, None])
+        return {**scores, "baseline": metrics.regression(truth, naive[is_given, None])}
 
     def _transformed(self, values: Array) -> Array:
         # Far above the unit this is a logarithm, but it also takes a 0 that training never had.

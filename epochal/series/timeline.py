@@ -80,7 +80,8 @@ class Timeline:
 
     def _check_distinct(self, has_series: bool) -> None:
         repeats = np.flatnonzero((np.diff(self._times) == 0) & (np.diff(self.owners) == 0))
-        for at in repeats[:1]:
+        if len(repeats):
+            at = repeats[0]
             advice = "" if has_series else ", or name their series' column in `forecast.series`"
             cause = f"is also in row {self.rows[at] + 1}. Combine such rows{advice}"
             raise Problem("repeated_time", **self._fault(self.rows[at + 1], cause))
@@ -89,7 +90,8 @@ class Timeline:
         times = self.time.numbers()[rows].astype(np.float64)
         gaps = np.diff(calendar.places(times))
         steps = gaps.round()
-        for at in np.flatnonzero((np.abs(gaps - steps) > _OFF_STEP) | (steps < 1))[:1]:
+        if len(uneven := np.flatnonzero((np.abs(gaps - steps) > _OFF_STEP) | (steps < 1))):
+            at = uneven[0]
             cause = (
                 f"is not a whole number of steps ({calendar.step:g} {calendar.unit}) after row "
                 f"{rows[at] + 1}. Give one row for each step"
@@ -109,7 +111,8 @@ class Timeline:
 
 
 def _check_present(column: Scalars, lacking: Array) -> None:
-    for row in lacking[:1].tolist():
+    if len(lacking):
+        row = int(lacking[0])
         detail = f"Row {row + 1}, column {quote(column.name)} is empty, and a forecast needs it."
         raise Problem("unreadable_value", detail, row=row + 1, column=column.name)
 

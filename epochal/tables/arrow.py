@@ -16,6 +16,7 @@ from epochal.tables.options import Notation
 from epochal.tables.records import columns_of_cells, require_distinct_names
 from epochal.tables.spelling import quote
 from epochal.tables.values import from_array, from_steps, from_text, from_values
+from epochal.tables.zones import offsets_of_zone, with_offsets
 
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 CATEGORICAL = {b"epochal.type": b"category"}  # a field's metadata
@@ -82,14 +83,14 @@ def _is_string(kind: pa.DataType) -> bool:
 def _from_timestamps(name: str, cells: pa.ChunkedArray) -> Scalars:
     zone, moments = cells.type.tz, pl.Series(cells.cast(pa.timestamp(cells.type.unit)))
     seconds = moments.dt.epoch("ms").to_numpy() / 1000
-    offsets = None if zone is None else dates.offsets_of_zone(seconds, zone)
+    offsets = None if zone is None else offsets_of_zone(seconds, zone)
     if offsets is not None:
         seconds = seconds + offsets
     clock = Scalars(name, "datetime", seconds, notation=Notation(date_format=dates.ISO, zone=zone))
     text = (
         pl.Series(seconds * 1000, nan_to_null=True).round().cast(pl.Int64).cast(pl.Datetime("ms"))
     )
-    return dates.with_offsets(replace(clock, text=text.cast(pl.String)), offsets)
+    return with_offsets(replace(clock, text=text.cast(pl.String)), offsets)
 
 
 def _from_series(series: pl.Series, limits: Limits) -> Column:

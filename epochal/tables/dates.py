@@ -1,7 +1,6 @@
 """Dates and times written as text, read as seconds since 1970 by the clock that they show."""
 
 import re
-from dataclasses import replace
 from datetime import UTC, date, datetime
 
 import numpy as np
@@ -9,8 +8,8 @@ import polars as pl
 
 from epochal.problems import Problem
 from epochal.tables.columns import Array, Scalars
-from epochal.tables.numbers import SECONDS_OF_DAY, field_of
-from epochal.tables.options import Notation
+from epochal.tables.numbers import SECONDS_OF_DAY
+from epochal.tables.zones import offsets_in
 
 ISO, QUARTERS = "%Y-%m-%d", "%Y-Q%q"
 _DAY_OR_MONTH_FIRST = [
@@ -37,10 +36,6 @@ DOTTED_MONTH = r"^(?:0[1-9]|1[0-2])\.(?:19|20)\d\d$"  # which also reads as a nu
 # What most programs write. It is read without being taken apart.
 _ISO_SECONDS = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9]$"
 _PLAIN_ISO = re.compile(r"[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::[0-5]\d)?)?", re.ASCII)
-_ZONE_AT_END = (
-    r"(?i)(?::\d\d|[T ]\d{4,6})(?:\.\d+)? ?(?:[AP]M)? ?"
-    r"(?<zone>Z|UTC|GMT|(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)$"
-)
 _FEW_CELLS = 100
 _DAY = 86_400
 _USUAL_FIRST_YEAR = 1970
@@ -48,11 +43,6 @@ _PARTS = (
     r"(?i)^(?<date>.+?)(?:(?:T|,? +)(?<hours>[01]?\d|2[0-3]):(?<minutes>[0-5]\d)"
     r"(?::(?<seconds>[0-5]\d(?:\.\d+)?))? ?(?<half>[AP]M)?"
     r" ?(?:Z|UTC|GMT|[-+]\d\d:?(?:\d\d)?)?)?$"
-)
-
-
-_ZONE = (field_of("zone_hour") * 60 + field_of("zone_minute")) * (
-    pl.when(pl.col("sign") == "-").then(-60).otherwise(60)
 )
 
 
@@ -113,14 +103,6 @@ def _first_month(quarters: pl.Expr) -> pl.Expr:
     return parts.struct[0] + "-" + month.cast(pl.String)
 
 
-def offsets_in(text: pl.Series) -> Array | None:
-    """Each time's seconds ahead of UTC, with NaN where it has no zone. None if none has."""
-    if not text.str.contains(_ZONE_AT_END).any():
-        return None
-    ends = text.str.extract_groups(_ZONE_AT_END).struct.unnest()
-    return ends.select(pl.when(pl.col("zone").is_not_null()).then(_ZONE)).to_series().to_numpy()
-
-
 def choose_first_year(seconds: Array) -> int:
     """For two-digit years: the hundred years that keep them together, and near the recent past."""
     years = np.unique(_years(seconds[~np.isnan(seconds)]) % 100)
@@ -149,46 +131,6 @@ def in_century(seconds: Array, text: pl.Series, first_year: int | None) -> Array
 
 def _years(seconds: Array) -> Array:
     return seconds.astype("datetime64[s]").astype("datetime64[Y]").astype(np.int64) + 1970
-
-
-def offsets_of_zone(instants: Array, zone: str) -> Array:
-    """The seconds by which a zone's clocks are ahead of UTC at these instants."""
-    if fixed := re.fullmatch(r"([-+])(\d\d):?(\d\d)", zone):
-        seconds = int(fixed[1] + "1") * (int(fixed[2]) * 3600 + int(fixed[3]) * 60)
-        return np.where(np.isnan(instants), np.nan, seconds)
-    moments = (
-        pl.Series(instants * 1000, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
-    )
-    local = moments.dt.convert_time_zone(zone).dt
-    return (
-        (local.base_utc_offset() + local.dst_offset())
-        .dt.total_seconds()
-        .cast(pl.Float64)
-        .to_numpy()
-    )
-
-
-def with_offsets(column: Scalars, offsets: Array | None) -> Scalars:
-    """The clock times with their offsets, which the notation lists."""
-    known = np.empty(0) if offsets is None else offsets[~np.isnan(offsets)]
-    distinct, counts = np.unique(known.astype(np.int64), return_counts=True)
-    listed = tuple(distinct[np.argsort(-counts, kind="stable")].tolist())
-    return replace(column, offsets=offsets, notation=column.notation.but(offsets=listed))
-
-
-def on_clocks_of(column: Scalars, known: Notation) -> Scalars:
-    """Times with a zone that training did not have, as the clocks of training would show them."""
-    if (offsets := column.offsets) is None or known.offsets == ():
-        return column
-    instants = column.numbers() - np.nan_to_num(offsets)
-    if known.offsets is None:
-        wanted = np.zeros(len(offsets))
-    elif known.zone:
-        wanted = offsets_of_zone(instants, known.zone)
-    else:
-        wanted = np.where(np.isin(offsets, known.offsets), offsets, known.offsets[0])
-    wanted = np.where(np.isnan(offsets), np.nan, wanted)
-    return replace(column, values=instants + np.nan_to_num(wanted), offsets=wanted)
 
 
 def from_few_iso(column: Scalars) -> Array | None:

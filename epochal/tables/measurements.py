@@ -15,7 +15,7 @@ LARGE_ROWS = 10 * SAMPLE_ROWS
 
 def find_measurements(sample: pl.DataFrame) -> dict[str, str]:
     """Columns of mostly different decimal fractions, each with its word for a gap."""
-    cells = [Scalars(own.name, "text", text=own) for own in sample]
+    cells = [Scalars(series.name, "text", text=series) for series in sample]
     found = {}
     for name, column in guess_plain(cells, None).items():
         numbers, text = pl.Series(column.numbers(), nan_to_null=True), sample[name]

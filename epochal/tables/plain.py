@@ -36,9 +36,9 @@ def guess_plain(columns: list[Scalars], decimal: Decimal | None) -> dict[str, Sc
 
 def read_plain(columns: Iterable[Column], decimal: Decimal | None) -> dict[str, Scalars]:
     """Those of these columns that are text, and all bare numbers or gaps, as numbers."""
-    written = [own for own in columns if isinstance(own, Scalars) and own.values is None]
+    written = [each for each in columns if isinstance(each, Scalars) and each.values is None]
     blocks = _blocks(written, decimal)
-    return {own.name: own for block in blocks for own in block.plain_columns().values()}
+    return {each.name: each for block in blocks for each in block.plain_columns().values()}
 
 
 def _blocks(columns: list[Scalars], decimal: Decimal | None) -> Iterator["_Block"]:

@@ -15,7 +15,8 @@ from epochal.tables import binary, dates
 from epochal.tables.columns import Array, Column
 from epochal.tables.delimited import read_delimited
 from epochal.tables.header import no_rows
-from epochal.tables.inference import Hints, guess_types
+from epochal.tables.hints import Hints
+from epochal.tables.inference import guess_types
 from epochal.tables.layout import tidy
 from epochal.tables.options import Reading, ReadOptions
 from epochal.tables.records import columns_of, parse_json

@@ -9,9 +9,9 @@ from epochal.problems import Notice, Problem
 from epochal.tables import dates
 from epochal.tables.columns import Array, Column, ColumnType, Scalars
 from epochal.tables.gaps import blank_out, markers_in, without_gaps
-from epochal.tables.inference import (
+from epochal.tables.hints import Hints
+from epochal.tables.notation import (
     WANTED,
-    Hints,
     ambiguous_date,
     ambiguous_number,
     as_booleans,
@@ -29,6 +29,7 @@ from epochal.tables.numbers import read_numbers, read_seconds
 from epochal.tables.options import Notation
 from epochal.tables.spelling import TRUTH, quote
 from epochal.tables.values import unreadable
+from epochal.tables.zones import offsets_in, on_clocks_of
 
 
 def declare(column: Column, wanted: ColumnType, hints: Hints, warnings: list[Notice]) -> Column:
@@ -71,7 +72,7 @@ def conform(
     if wanted == "datetime" == column.type and isinstance(column, Scalars):
         # A dataset of format 1 holds such times in UTC, but has their text.
         if column.notation.offsets is not None or not known.offsets or column.text is None:
-            return dates.on_clocks_of(column, known)
+            return on_clocks_of(column, known)
     elif column.type == wanted:
         return column
     column = _as_scalars(column, wanted).with_text()
@@ -87,7 +88,7 @@ def conform(
     if wanted == "number":
         typed = _read_numbers(column, text, hints, known, warnings)
     else:
-        typed = dates.on_clocks_of(_read_dates(column, text, hints, known), known)
+        typed = on_clocks_of(_read_dates(column, text, hints, known), known)
     _refuse_first(typed, text, failed_rows(typed, text))
     return typed
 
@@ -180,7 +181,7 @@ def _read_dates(column: Scalars, text: pl.Series, hints: Hints, known: Notation)
         return pl.Series(moved, nan_to_null=True)
 
     stated = hints.options.date_format or known.date_format or dates.ISO
-    seconds, offsets = read(text, stated), dates.offsets_in(text)
+    seconds, offsets = read(text, stated), offsets_in(text)
     if seconds.count() < text.count():
         rest = text.set(seconds.is_not_null(), None)
         numbered, in_utc = dates.from_numbers(rest.cast(pl.Float64, strict=False).to_numpy())

@@ -181,7 +181,7 @@ def _keyed(name: str, values: Sequence[Any], limits: Limits) -> Keyed:
     numbers = _numbers(list(chain.from_iterable(cell.values() for cell in cells)))
     if numbers is None or numbers.ndim != 1:
         for row, cell in enumerate(cells):
-            if (own := _numbers(list(cell.values()))) is None or own.ndim != 1:
+            if (members := _numbers(list(cell.values()))) is None or members.ndim != 1:
                 raise unreadable(name, row, cell, "an object of finite numbers")
     assert numbers is not None
     matrix = np.zeros((len(values), len(keys)))

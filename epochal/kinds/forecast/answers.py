@@ -15,7 +15,7 @@ from epochal.problems import Notice, Problem
 from epochal.series.forecaster import Forecaster
 from epochal.series.timeline import Series, spell
 from epochal.tables.columns import Array, Arrays
-from epochal.tables.inference import Hints
+from epochal.tables.hints import Hints
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -26,7 +26,7 @@ from epochal.series.forecaster import Forecaster
 from epochal.spec.job import ForecastSpec, JobSpec, TrainingSpec
 from epochal.tables import Table
 from epochal.tables.columns import Array, Column
-from epochal.tables.inference import Hints
+from epochal.tables.hints import Hints
 from epochal.tables.summary import summarize_column
 from gpu_engine import Network
 

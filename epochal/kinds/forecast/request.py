@@ -9,8 +9,8 @@ from epochal.problems import Problem
 from epochal.spec.job import ForecastSpec, JobSpec
 from epochal.tables import ColumnType, Table
 from epochal.tables.columns import Scalars
-from epochal.tables.dates import on_clocks_of
 from epochal.tables.spelling import quote
+from epochal.tables.zones import on_clocks_of
 
 _HELD_SHARE = 0.15
 

@@ -6,7 +6,7 @@ import pytest
 from epochal.features.encoders import OWN_SLOTS
 from epochal.features.scaling import quantiles
 from epochal.features.schema import bind
-from epochal.tables.inference import Hints
+from epochal.tables.hints import Hints
 from tests.tabular import codes, dense, npz, pets, plan, read
 
 ALL_ROWS = {"validation": 0}

@@ -18,7 +18,7 @@ from epochal.formats.onnx import model as onnx_model
 from epochal.inference.rows import columns_of_rows
 from epochal.model.tensors import input_tensors, keys_of, target_tensors
 from epochal.pipeline import predict_rows
-from epochal.tables.inference import Hints
+from epochal.tables.hints import Hints
 from epochal.tables.values import as_text
 from tests.programs import find_program
 from tests.tabular import LIMITS
