@@ -1,6 +1,6 @@
 # Two targets: `cpu` (the default), and `cuda`, which adds CuPy and the CUDA libraries as wheels.
 
-FROM python:3.11-slim-bookworm AS source
+FROM python:3.14-slim-trixie AS source
 RUN python -m venv /opt/epochal
 ENV PATH=/opt/epochal/bin:$PATH PIP_NO_CACHE_DIR=1
 WORKDIR /src
@@ -17,7 +17,7 @@ RUN pip install --constraint constraints.txt ".[onnx,postgres]"
 FROM source AS install-cuda
 RUN pip install --constraint constraints.txt ".[onnx,postgres,cuda]"
 
-FROM python:3.11-slim-bookworm AS runtime
+FROM python:3.14-slim-trixie AS runtime
 RUN useradd --create-home --uid 10001 epochal && install -d -o epochal -g epochal /data
 ENV PATH=/opt/epochal/bin:$PATH EPOCHAL_DATA_DIR=/data PYTHONUNBUFFERED=1
 USER 10001

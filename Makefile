@@ -1,4 +1,4 @@
-# Needs only Python 3.11 or newer. Each target installs what it uses into .venv.
+# Needs only Python 3.14. Each target installs what it uses into .venv.
 # Pass options with ARGS, as in: make run ARGS="--port 9000 --workers 2"
 
 PYTHON ?= python3
@@ -50,7 +50,7 @@ constraints:
 	build/constraints/bin/python -m pip freeze --exclude-editable > constraints.txt
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Epochal needs Python 3.11 or newer. Name one, as in: make run PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("Epochal needs Python 3.14. Name one, as in: make run PYTHON=python3.14")'
 	$(PYTHON) -m venv .venv
 
 .venv/has-epochal: pyproject.toml constraints.txt | $(BIN)/pip
