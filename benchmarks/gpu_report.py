@@ -201,7 +201,7 @@ def _time_ours(workload: Workload, seconds: float) -> tuple[float, str]:
 
 def _write_to_address_zero(gpu: Gpu) -> None:
     with gpu.stream:
-        gpu.compile(_WILD_WRITE, ["wild_write"])["wild_write"]((1,), (1,), (np.uint64(0),))
+        gpu.compile(_WILD_WRITE, {"wild_write": 0})["wild_write"]((1,), (1,), (np.uint64(0),))
     gpu.stream.synchronize()
 
 

@@ -2,6 +2,7 @@
 
 import bisect
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gpu_engine.compiler.kernels import Task, kernels_of
@@ -15,6 +16,7 @@ GAP = LINE
 # its optimizer state are walked side by side, so each starts a third of a page after the last.
 _PAGE = 1024
 _STAGGER = 21 * LINE
+_SEGMENT = 64  # the alignment at which cuBLAS is fastest
 
 
 @dataclass
@@ -26,11 +28,28 @@ class Arena:
     @classmethod
     def for_programs(cls, lasting: list[Buffer], programs: list[Phases]) -> "Arena":
         """The programs run one at a time, so their scratch buffers share the same memory."""
-        space = _Space(end=0)
+        space = _Space(end=0, footprint=_footprint)
         arena = cls({buffer: space.take(buffer) for buffer in lasting}, space.end)
         for phases in programs:
-            scratch = _Space(end=space.end)
+            scratch = _Space(end=space.end, footprint=_footprint)
             arena._place_scratch(phases, scratch)
+            arena.size = max(arena.size, scratch.end)
+        return arena
+
+    @classmethod
+    def for_stages(cls, lasting: list[Buffer], programs: list[list[list[Buffer]]]) -> "Arena":
+        """For programs that run in stages, each of which uses all of its buffers at once."""
+        space = _Space(end=0, footprint=_whole_segments)
+        arena = cls({buffer: space.take(buffer) for buffer in lasting}, space.end)
+        for stages in programs:
+            scratch = _Space(end=space.end, footprint=_whole_segments)
+            last_use = {buffer: number for number, stage in enumerate(stages) for buffer in stage}
+            for number, stage in enumerate(stages):
+                used = [buffer for buffer in dict.fromkeys(stage) if buffer.kind == "scratch"]
+                arena.offsets |= {b: scratch.take(b) for b in used if b not in arena.offsets}
+                for buffer in used:
+                    if last_use[buffer] == number:
+                        scratch.give_back(arena.offsets[buffer], _whole_segments(buffer))
             arena.size = max(arena.size, scratch.end)
         return arena
 
@@ -63,12 +82,13 @@ class Arena:
 @dataclass
 class _Space:
     end: int
+    footprint: Callable[[Buffer], int]
     holes: list[tuple[int, int]] = field(default_factory=list)
     """(size, offset), the smallest first."""
 
     def take(self, buffer: Buffer) -> int:
         """The offset of the smallest hole that is large enough, or else of new room at the end."""
-        needed = _footprint(buffer)
+        needed = self.footprint(buffer)
         best = bisect.bisect(self.holes, (needed,))
         if best == len(self.holes):
             self.end += needed
@@ -86,6 +106,10 @@ def _footprint(buffer: Buffer) -> int:
     if buffer.kind == "state" and size >= _PAGE:
         size += (_STAGGER - size) % _PAGE
     return size
+
+
+def _whole_segments(buffer: Buffer) -> int:
+    return round_up(buffer.size + GAP, _SEGMENT)
 
 
 def _scratch(task: Task) -> list[Buffer]:

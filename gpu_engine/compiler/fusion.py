@@ -60,14 +60,9 @@ class Place(NamedTuple):
     writers: frozenset[Kernel] = frozenset()
 
 
-def fuse(
-    program: Program, layout: Layout, states: dict[State, Access], with_dots: bool
-) -> list[Kernel]:
-    """The program's kernels, each knowing those that must run before it.
-
-    `with_dots`: the back end can multiply a single row by a matrix that lies column by column.
-    """
-    fuser = _Fuser(program, layout, states, with_dots)
+def fuse(program: Program, layout: Layout, states: dict[State, Access]) -> list[Kernel]:
+    """The program's kernels, each knowing those that must run before it."""
+    fuser = _Fuser(program, layout, states)
     for item in schedule(program.results):
         if isinstance(item, Scan):
             fuser.add_scan(item)
@@ -77,10 +72,7 @@ def fuse(
 
 
 class _Fuser:
-    def __init__(
-        self, program: Program, layout: Layout, states: dict[State, Access], with_dots: bool
-    ) -> None:
-        self._with_dots = with_dots
+    def __init__(self, program: Program, layout: Layout, states: dict[State, Access]) -> None:
         self._order = Dependencies()
         self._program = program
         self._layout = layout
@@ -162,7 +154,11 @@ class _Fuser:
         left_value, right_value = value.operands
         left, right = self._locate(left_value), self._locate(right_value)
         by_columns = right.access.strides[-1] > 1 and right_value.shape[-1] > 1
-        if by_columns and not self._is_dot(value, left.access, right.access):
+        if (
+            self._layout.for_caches
+            and by_columns
+            and not self._is_dot(value, left.access, right.access)
+        ):
             right = self._copy(right_value, row_major)  # its columns are read as vectors
         depth, rows = value.depth, len(left_value.shape) - value.depth
         columns = len(value.shape) - rows
@@ -179,7 +175,7 @@ class _Fuser:
         row, matrix = value.operands
         is_one_row = row.shape[:-1] == (ROWS,) and self._program.batch_size == 1
         is_along_terms = left.strides[-1] == right.strides[0] == 1 and row.shape[-1] > 1
-        return self._with_dots and is_one_row and len(matrix.shape) == 2 and is_along_terms
+        return is_one_row and len(matrix.shape) == 2 and is_along_terms
 
     def _add_reduce(self, value: Reduce) -> None:
         (operand,), axes = value.operands, value.axes

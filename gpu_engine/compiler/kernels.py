@@ -93,9 +93,13 @@ class Kernel:
     def loads_for(self, values: Iterable[Value]) -> dict[Value, Access]:
         return {step: self.loads[step] for step in self.expression(values) if step in self.loads}
 
+    def iterations(self, rows: int) -> int:
+        """Of its innermost loop, in one time step, once it is simplified."""
+        return element_count(self.shape + self.depth, rows)
+
     def operations(self, rows: int) -> int:
-        """The iterations of its innermost loop in one step of training, once it is simplified."""
-        return element_count(self.shape + self.depth, rows) * (self.scan.steps if self.scan else 1)
+        """Its iterations in one step of training."""
+        return self.iterations(rows) * (self.scan.steps if self.scan else 1)
 
     def simplify(self, batch_size: int) -> None:
         """Merge axes, sort them in memory order, and make the last one safe to vectorize."""

@@ -13,6 +13,9 @@ from gpu_engine.graph.values import ROWS, TIME_AXIS, Delay, Extents, MatMul, Pro
 class Layout:
     """Row-major, but with the first two axes swapped for two kinds of tensor."""
 
+    for_caches: bool
+    """A CPU wants rows padded to cache lines. A GPU wants them packed, as cuBLAS takes them."""
+
     sequence_lengths: frozenset[int]
     """Sequences of a scan are time-major, so that each step works on one block of memory."""
 
@@ -20,7 +23,7 @@ class Layout:
     """Weights with few outputs are column-major, so that their updates fill whole vectors."""
 
     @classmethod
-    def for_programs(cls, programs: Iterable[Program]) -> Self:
+    def for_programs(cls, programs: Iterable[Program], *, for_caches: bool) -> Self:
         lengths, narrow = set(), set()
         for program in programs:
             for value in needed_for(program.results):
@@ -29,14 +32,15 @@ class Layout:
                     lengths |= {value.shape[TIME_AXIS], value.shape[TIME_AXIS] + 1}
                 elif isinstance(value, MatMul) and (weight := value.operands[1]) in program.updates:
                     *inputs, outputs = weight.shape
-                    if len(inputs) == 1 and outputs < LINE <= inputs[0]:
+                    if for_caches and len(inputs) == 1 and outputs < LINE <= inputs[0]:
                         narrow.add(weight.shape)
-        return cls(frozenset(lengths), frozenset(narrow))
+        return cls(for_caches, frozenset(lengths), frozenset(narrow))
 
     def allocate(self, kind: BufferKind, shape: Extents, rows: int, name: str = "") -> Access:
         is_sequence = len(shape) == 3 and shape[0] == ROWS and shape[1] in self.sequence_lengths
         swapped = is_sequence or shape in self.narrow_weights
-        return _laid_out(Buffer(kind, name=name), shape, rows, padded=True, swapped=swapped)
+        buffer = Buffer(kind, name=name)
+        return _laid_out(buffer, shape, rows, padded=self.for_caches, swapped=swapped)
 
 
 def row_major(kind: BufferKind, shape: Extents, rows: int) -> Access:

@@ -1,5 +1,7 @@
 """Orders kernels into phases: threads wait for each other only between two phases."""
 
+from collections.abc import Sequence
+
 from gpu_engine.compiler.kernels import Kernel, Loop, Task, kernels_of
 from gpu_engine.graph.order import Scan, by_dependency
 
@@ -34,6 +36,31 @@ def into_phases(kernels: list[Kernel]) -> Phases:
             phases.append([])
         phases[phase_of[task]].append(task)
     return phases
+
+
+def needs_among(tasks: Sequence[Task]) -> dict[Task, set[Task]]:
+    """Of tasks in their order, those that store something, each with those that it must follow."""
+    task_of = {kernel: task for task in tasks for kernel in kernels_of(task)}
+    needs: dict[Task, set[Task]] = {}
+    stands_for: dict[Task, set[Task]] = {}  # a task that stores nothing passes its needs on
+    for task in tasks:
+        direct = {task_of[n] for k in kernels_of(task) for n in k.needs if n in task_of} - {task}
+        stands_for[task] = {need for other in direct for need in stands_for[other]}
+        if any(kernel.stores for kernel in kernels_of(task)):
+            needs[task], stands_for[task] = stands_for[task], {task}
+    return needs
+
+
+def into_levels(tasks: Sequence[Task]) -> Phases:
+    """Like phases, for threads that may take any element: no task needs another of its level."""
+    levels: Phases = []
+    level_of: dict[Task, int] = {}
+    for task, needs in needs_among(tasks).items():
+        level_of[task] = max((level_of[need] + 1 for need in needs), default=0)
+        if level_of[task] == len(levels):
+            levels.append([])
+        levels[level_of[task]].append(task)
+    return levels
 
 
 def _same_thread(one: Task, other: Task) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from gpu_engine.compiler import locality
 from gpu_engine.compiler.arena import Arena
@@ -43,11 +44,21 @@ class Routine:
 class Plan:
     routines: dict[str, Routine]
     states: dict[str, tuple[Extents, Access]]
-    arena: Arena
+
+    @property
+    def lasting(self) -> list[Buffer]:
+        """The buffers that keep their contents from step to step."""
+        tables = [b for each in self.routines.values() for b in each.buffers if b.kind == "table"]
+        return [access.buffer for _, access in self.states.values()] + tables
+
+    @cached_property
+    def arena(self) -> Arena:
+        """For a back end that runs the phases as they are."""
+        return Arena.for_programs(self.lasting, [each.phases for each in self.routines.values()])
 
 
 def plan(programs: Mapping[str, Program], *, for_caches: bool = False) -> Plan:
-    layout = Layout.for_programs(programs.values())
+    layout = Layout.for_programs(programs.values(), for_caches=for_caches)
     states: dict[str, tuple[Extents, Access]] = {}
     routines = {}
     for name, program in programs.items():
@@ -57,7 +68,7 @@ def plan(programs: Mapping[str, Program], *, for_caches: bool = False) -> Plan:
                 state.name, (state.shape, layout.allocate("state", state.shape, 1, state.name))
             )
         places = {state: states[state.name][1] for state in used}
-        kernels = fuse(program, layout, places, with_dots=for_caches)
+        kernels = fuse(program, layout, places)
         if for_caches:
             locality.sink_into_scans(kernels)
         for kernel in kernels:
@@ -67,7 +78,4 @@ def plan(programs: Mapping[str, Program], *, for_caches: bool = False) -> Plan:
             kernels = locality.split_deep_sums(kernels, program.batch_size)
             locality.share_by_columns(kernels, program.batch_size)
         routines[name] = Routine(program.batch_size, into_phases(kernels))
-    lasting = [access.buffer for _, access in states.values()]
-    lasting += [b for routine in routines.values() for b in routine.buffers if b.kind == "table"]
-    arena = Arena.for_programs(lasting, [routine.phases for routine in routines.values()])
-    return Plan(routines, states, arena)
+    return Plan(routines, states)

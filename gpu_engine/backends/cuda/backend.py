@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from gpu_engine.backends.cuda.body import Launch
-from gpu_engine.backends.cuda.codegen import ADVANCE, generate
+from gpu_engine.backends.cuda.codegen import ADVANCE, Launch, generate
 from gpu_engine.backends.cuda.device import Gpu
 from gpu_engine.backends.cuda.matmul import LibraryCall
-from gpu_engine.backends.cuda.shapes import BLOCK, Tuning
+from gpu_engine.backends.cuda.shapes import Tuning, power_of_two_within
 from gpu_engine.backends.interface import empty_outputs, row_count
 from gpu_engine.compiler.memory import FLOAT_BYTES, Buffer
 from gpu_engine.compiler.plan import plan
 from gpu_engine.graph.values import Array, Program
 
 _DATA_SHARE = 0.5  # of the free memory: graphs, cuBLAS and the validation rows need room too
+_CALLS_IN_A_GRAPH = 128  # enough that Python starts graphs faster than the GPU runs them
+_MOST_RESIDENT_STEPS = 1024  # a GPU that drives a display ends any launch after a few seconds
 _INDEX_BYTES = 8
 _CLOCK_BYTES = 3 * _INDEX_BYTES
 
@@ -51,10 +52,11 @@ class CudaMachine:
         self.programs = programs
         self.seed = seed
         self.plan = plan(programs)
-        self.code = generate(self.plan, backend.tuning)
-        self.arena = self.gpu.allocate(self.code.size * FLOAT_BYTES)
-        self.kernels = self.gpu.compile(self.code.source, [ADVANCE, *self.code.names.values()])
-        for buffer in self.plan.arena.offsets:
+        self.code = generate(self.plan, backend.tuning, self.gpu.shared_bytes)
+        self.arena = self.gpu.allocate(self.code.arena.size * FLOAT_BYTES)
+        shared_bytes = {launch.name: launch.shared_bytes for launch in self.code.launches}
+        self.kernels = self.gpu.compile(self.code.source, {ADVANCE: 0} | shared_bytes)
+        for buffer in self.plan.lasting:
             if buffer.contents is not None:
                 self.gpu.upload(self.address(buffer), np.ascontiguousarray(buffer.contents))
         self._untouched = {name: state[name] for name in state.keys() - self.plan.states.keys()}
@@ -80,7 +82,7 @@ class CudaMachine:
                 self.gpu.upload(self.address(access.buffer), padded)
 
     def address(self, buffer: Buffer) -> int:
-        address: int = self.arena.ptr + self.code.offsets[buffer] * FLOAT_BYTES
+        address: int = self.arena.ptr + self.code.arena.offsets[buffer] * FLOAT_BYTES
         return address
 
     def _laid_out(self, name: str) -> tuple[Array, Array]:
@@ -97,7 +99,7 @@ class CudaRunner:
         self, machine: CudaMachine, program: str, data: Mapping[str, Array], *, tf32: bool
     ) -> None:
         self._machine, self._gpu, self._tf32 = machine, machine.gpu, tf32
-        self._calls = machine.code.steps[program]
+        self._step = machine.code.steps[program]
         routine, rows = machine.plan.routines[program], row_count(data)
         self._batch_size = routine.batch_size
         self._inputs = {
@@ -106,7 +108,7 @@ class CudaRunner:
             if buffer.kind == "input"
         }
         self.outputs = empty_outputs(machine.programs[program], rows)
-        self._graphs: dict[int, Any] = {}
+        self._graphs: dict[int, dict[int, Any]] = {}
         row_bytes = {(b.kind, b.name): b.size * FLOAT_BYTES for b in routine.arrays}
         row_bytes["order", ""] = _INDEX_BYTES
         with self._gpu.in_use():
@@ -131,8 +133,9 @@ class CudaRunner:
                 gpu.upload(self._memory["order", ""].ptr, np.ascontiguousarray(visit, np.int64))
                 clock = [0, step + (first - start) // batch_size, self._machine.seed % 2**32]
                 gpu.upload(self._clock.ptr, np.array(clock, np.int64))
-                for done in range(0, len(visit), batch_size):
-                    self._step(min(batch_size, len(visit) - done))
+                full_steps, rest = divmod(len(visit), batch_size)
+                self._run_steps(batch_size, full_steps)
+                self._run_steps(rest, int(rest > 0))
                 for name, array in self.outputs.items():
                     gpu.download(self._memory["output", name].ptr, array[first:last])
                 gpu.stream.synchronize()
@@ -141,33 +144,50 @@ class CudaRunner:
         for name, array in self._inputs.items():
             self._gpu.upload(self._memory["input", name].ptr, array[rows])
 
-    def _step(self, rows: int) -> None:
-        """Run one step. A CUDA graph fixes its launch sizes, so each row count has its own graph.
+    def _run_steps(self, rows: int, count: int) -> None:
+        most = _MOST_RESIDENT_STEPS
+        if not self._step.is_resident:
+            most = _CALLS_IN_A_GRAPH // len(self._step.full_batch)
+        while count:
+            steps = power_of_two_within(min(count, most))
+            self._replay(rows, steps)
+            count -= steps
 
-        The first such step runs without a graph, so that cuBLAS initializes outside a capture.
+    def _replay(self, rows: int, steps: int) -> None:
+        """A CUDA graph fixes its arguments, so each count of rows and of steps has its own.
+
+        The first steps of each row count run without one, so that cuBLAS starts outside a capture.
         """
         if rows not in self._graphs:
-            self._graphs[rows] = None
-            self._enqueue(rows)
+            self._graphs[rows] = {}
+            self._enqueue(rows, steps)
             return
-        if self._graphs[rows] is None:
-            self._graphs[rows] = self._gpu.capture(partial(self._enqueue, rows))
-        self._graphs[rows].launch(self._gpu.stream)
+        graphs = self._graphs[rows]
+        if steps not in graphs:
+            graphs[steps] = self._gpu.capture(partial(self._enqueue, rows, steps))
+        graphs[steps].launch(self._gpu.stream)
 
-    def _enqueue(self, rows: int) -> None:
-        for work, time in self._calls:
-            if isinstance(work, Launch):
-                self._launch(work, rows, time)
-            else:
-                self._multiply(work, rows, time)
-        self._machine.kernels[ADVANCE]((1,), (1,), (np.uint64(self._clock.ptr), np.int32(rows)))
+    def _enqueue(self, rows: int, steps: int) -> None:
+        calls = self._step.full_batch if rows == self._batch_size else self._step.short_batch
+        for ahead in range(1 if self._step.is_resident else steps):
+            for work, time in calls:
+                if isinstance(work, Launch):
+                    self._launch(work, [rows, ahead, steps, time, self._tf32])
+                else:
+                    self._multiply(work, rows, time)
+        arguments = (np.uint64(self._clock.ptr), np.int32(rows), np.int32(steps))
+        self._machine.kernels[ADVANCE]((1,), (1,), arguments)
 
-    def _launch(self, launch: Launch, rows: int, time: int) -> None:
-        kernel = self._machine.kernels[self._machine.code.names[launch.text]]
+    def _launch(self, launch: Launch, numbers: list[int]) -> None:
+        machine = self._machine
+        addresses = [machine.arena.ptr, *map(self._address, launch.arrays)]
         # CuPy passes a NumPy scalar by value, at its own width.
-        pointers = [np.uint64(self._address(buffer)) for buffer in launch.buffers]
-        arguments = (np.uint64(self._clock.ptr), np.int32(rows), np.int32(time), *pointers)
-        kernel((launch.blocks(rows),), (BLOCK,), arguments)
+        machine.kernels[launch.name](
+            (launch.blocks,),
+            (machine.backend.tuning.threads,),
+            (np.uint64(self._clock.ptr), *map(np.int32, numbers), *map(np.uint64, addresses)),
+            shared_mem=launch.shared_bytes,
+        )
 
     def _multiply(self, call: LibraryCall, rows: int, time: int) -> None:
         addresses = [

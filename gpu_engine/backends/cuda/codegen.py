@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from textwrap import indent
 from typing import NamedTuple
 
-from gpu_engine.backends.cuda.accumulation import without_accumulation
-from gpu_engine.backends.cuda.body import Launch, Setting
-from gpu_engine.backends.cuda.matmul import LibraryCall, write_matmul
-from gpu_engine.backends.cuda.reduction import write_elementwise, write_reduction
-from gpu_engine.backends.cuda.shapes import BLOCK, Tuning
-from gpu_engine.compiler.kernels import Kernel, Loop, kernels_of
-from gpu_engine.compiler.memory import LINE, Buffer, round_up
-from gpu_engine.compiler.plan import Plan, Routine
-from gpu_engine.graph.values import MatMul, Reduce
+from gpu_engine.backends.cuda import tiles
+from gpu_engine.backends.cuda.body import Piece
+from gpu_engine.backends.cuda.matmul import LibraryCall
+from gpu_engine.backends.cuda.schedule import Stage, schedule
+from gpu_engine.backends.cuda.shapes import Tuning
+from gpu_engine.compiler.arena import Arena
+from gpu_engine.compiler.memory import FLOAT_BYTES, Buffer
+from gpu_engine.compiler.plan import Plan
 
 ADVANCE = "advance_clock"
 
-# A graph freezes its kernels' arguments, so what changes from step to step lies on the device.
+# A graph freezes its kernels' arguments, so what changes between its runs lies on the device.
 # Nothing is included: NVRTC has no standard headers.
 _PRELUDE = f"""\
 struct Clock {{
@@ -25,10 +25,38 @@ struct Clock {{
   long long seed;
 }};
 
-extern "C" __global__ void {ADVANCE}(Clock* clock, int rows) {{
-  clock->first += rows;
-  clock->step += 1;
-}}"""
+extern __shared__ float4 shared_vectors[];
+
+extern "C" __global__ void {ADVANCE}(Clock* clock, int rows, int steps) {{
+  clock->first += (long long)rows * steps;
+  clock->step += steps;
+}}
+
+{tiles.PRELUDE}"""
+
+_PARAMETERS = [
+    "const Clock* __restrict__ clock",
+    "int batch_rows",
+    "int ahead",  # of the clock, in steps
+    "int steps",
+    "int time",
+    "int tf32",
+    "float* arena",
+]
+_OPENING = """\
+const int thread = threadIdx.x;
+float* const shared = (float*)shared_vectors;
+long long first = clock->first + (long long)ahead * batch_rows, step = clock->step + ahead;
+const long long seed = clock->seed;"""
+
+
+class Launch(NamedTuple):
+    """A kernel, which takes the parameters that all do and then a pointer to each array."""
+
+    name: str
+    arrays: list[Buffer]
+    blocks: int
+    shared_bytes: int
 
 
 class Call(NamedTuple):
@@ -36,63 +64,83 @@ class Call(NamedTuple):
     time: int
 
 
+class Step(NamedTuple):
+    full_batch: list[Call]
+    short_batch: list[Call]
+    is_resident: bool
+    """Whether it is a single launch that can run many steps."""
+
+
 @dataclass(frozen=True)
 class Code:
     source: str
-    names: dict[str, str]
-    """Function names by source text. Kernels that differ only in their buffers share one."""
-
-    steps: dict[str, list[Call]]
-    offsets: dict[Buffer, int]
-    size: int
-    """In floats: the plan's arena, then the room in which one launch leaves work for the next."""
+    launches: list[Launch]
+    steps: dict[str, Step]
+    arena: Arena
 
 
-def generate(plan: Plan, tuning: Tuning) -> Code:
-    writer = _Writer(plan, tuning)
-    steps = {name: list(writer.step(routine)) for name, routine in plan.routines.items()}
-    kernels = [
-        f'extern "C" __global__ void __launch_bounds__({BLOCK}) {name}{text}'
-        for text, name in writer.names.items()
-    ]
-    source = "\n\n".join([_PRELUDE, *kernels]) + "\n"
-    return Code(source, writer.names, steps, writer.offsets, writer.size)
+def generate(plan: Plan, tuning: Tuning, shared_bytes: int) -> Code:
+    """`shared_bytes` is the most shared memory that the GPU gives one block."""
+    schedules = {name: schedule(each, tuning, shared_bytes) for name, each in plan.routines.items()}
+    uses = [[stage.buffers for stage in each.stages] for each in schedules.values()]
+    writer = _Writer(Arena.for_stages(plan.lasting, uses), tuning.threads)
+    steps = {}
+    for name, each in schedules.items():
+        calls = list(writer.calls(each.stages))
+        steps[name] = Step(
+            [full for full, _ in calls], [short for _, short in calls], each.is_resident
+        )
+    source = "\n\n".join([_PRELUDE, *writer.texts]) + "\n"
+    return Code(source, writer.launches, steps, writer.arena)
 
 
 class _Writer:
-    def __init__(self, plan: Plan, tuning: Tuning) -> None:
-        self._tuning = tuning
-        self._arena_size = self.size = plan.arena.size
-        self.offsets = dict(plan.arena.offsets)
-        self.names: dict[str, str] = {}
+    def __init__(self, arena: Arena, threads: int) -> None:
+        self.arena, self._threads = arena, threads
+        self.texts: list[str] = []
+        self.launches: list[Launch] = []
 
-    def step(self, routine: Routine) -> Iterator[Call]:
-        setting = Setting(routine.batch_size, self._tuning)
-        for task in (task for phase in routine.phases for task in phase):
-            kernels = [kernel for kernel in kernels_of(task) if kernel.stores]
-            works = [work for kernel in kernels for work in self._write(kernel, setting)]
-            times = range(1)
-            if isinstance(task, Loop):
-                times = range(task.scan.steps)[:: -1 if task.scan.reverse else 1]
-            yield from (Call(work, time) for time in times for work in works)
+    def calls(self, stages: list[Stage]) -> Iterator[tuple[Call, Call]]:
+        """Each call as it is made for a full batch, and for a short one."""
+        for stage in stages:
+            if stage.pieces:
+                call = Call(self._launch(stage.pieces), 0)
+                yield call, call
+            for library_call in stage.library_calls:
+                short = library_call.for_short_batches
+                yield (
+                    Call(library_call, 0),
+                    Call(self._launch([short]) if short else library_call, 0),
+                )
+            for repeat in stage.repeats:
+                calls = list(self.calls(repeat.stages))
+                for time in repeat.times:
+                    yield from ((Call(a.work, time), Call(b.work, time)) for a, b in calls)
 
-    def _write(self, kernel: Kernel, setting: Setting) -> list[Launch | LibraryCall]:
-        kernel, collectors = without_accumulation(kernel, setting)
-        works: list[Launch | LibraryCall]
-        match kernel.core:
-            case MatMul():
-                works = [*write_matmul(kernel, setting), *collectors]
-            case Reduce():
-                works = [*write_reduction(kernel, setting), *collectors]
-            case None:
-                works = [write_elementwise(kernel, setting), *collectors]
-        end = self._arena_size
-        for work in works:
-            if isinstance(work, Launch):
-                self.names.setdefault(work.text, f"kernel{len(self.names)}")
-            for buffer in work.buffers:
-                if buffer.kind == "scratch" and buffer not in self.offsets:
-                    self.offsets[buffer] = end
-                    end += round_up(buffer.size, LINE)
-        self.size = max(self.size, end)
-        return works
+    def _launch(self, pieces: list[Piece]) -> Launch:
+        buffers = dict.fromkeys(buffer for piece in pieces for buffer in piece.pointers)
+        arrays = [buffer for buffer in buffers if buffer not in self.arena.offsets]
+        places = {buffer: f"array{number}" for number, buffer in enumerate(arrays)}
+        parameters = [*_PARAMETERS, *(f"{_pointer_to(b)} {name}" for b, name in places.items())]
+        lines, blocks = [_OPENING], 0
+        for piece in pieces:
+            inner = [f"const int block = blockIdx.x - {blocks};"]
+            for buffer, pointer in piece.pointers.items():
+                place = places.get(buffer) or f"arena + {self.arena.offsets[buffer]}"
+                inner.append(f"{_pointer_to(buffer)} const {pointer} = {place};")
+            blocks += piece.blocks
+            lines.append(_braced(f"if (blockIdx.x < {blocks})", [*inner, *piece.lines, "return;"]))
+        name = f"kernel{len(self.launches)}"
+        header = f'extern "C" __global__ void __launch_bounds__({self._threads}) {name}'
+        self.texts.append(_braced(f"{header}({', '.join(parameters)})", lines))
+        shared_bytes = max(piece.shared_floats for piece in pieces) * FLOAT_BYTES
+        self.launches.append(Launch(name, arrays, blocks, shared_bytes))
+        return self.launches[-1]
+
+
+def _pointer_to(buffer: Buffer) -> str:
+    return "long long*" if buffer.kind == "order" else "float*"
+
+
+def _braced(header: str, lines: list[str]) -> str:
+    return "\n".join([f"{header} {{", *(indent(line, "  ") for line in lines), "}"])

@@ -85,6 +85,11 @@ class Gpu:
         return self.cupy.cuda.Stream(non_blocking=True)
 
     @cached_property
+    def shared_bytes(self) -> int:
+        """The most shared memory that one block can ask for."""
+        return int(self._runtime.getDeviceProperties(self._number)["sharedMemPerBlockOptin"])
+
+    @cached_property
     def cublas(self) -> Cublas:
         self._workspace = self.allocate(WORKSPACE_BYTES)
         return Cublas(self._find_cublas(), self.stream.ptr, self._workspace.ptr)
@@ -104,9 +109,13 @@ class Gpu:
     def download(self, address: int, array: Array) -> None:
         self._copy(array.ctypes.data, address, array, self._runtime.memcpyDeviceToHost)
 
-    def compile(self, source: str, names: list[str]) -> dict[str, Any]:
+    def compile(self, source: str, shared_bytes: dict[str, int]) -> dict[str, Any]:
+        """The kernels that `shared_bytes` names, each allowed that much shared memory."""
         module = self.cupy.RawModule(code=source)
-        return {name: module.get_function(name) for name in names}
+        kernels = {name: module.get_function(name) for name in shared_bytes}
+        for name, kernel in kernels.items():
+            kernel.max_dynamic_shared_size_bytes = shared_bytes[name]
+        return kernels
 
     def capture(self, enqueue: Callable[[], None]) -> Any:
         """A graph of what `enqueue` would run. The caller must keep its memory alive."""

@@ -9,15 +9,19 @@ from gpu_engine.compiler.kernels import Kernel
 from gpu_engine.compiler.memory import Access, Buffer, ceil_div
 from gpu_engine.graph.values import ROWS, element_count
 
-BLOCK = 256
-"""Threads in every block. Grids have one dimension, which takes 2**31 - 1 blocks."""
+WARP = 32
+VECTOR = 4
+"""Floats in the widest load."""
 
 _MOST_PARTS = 128
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """Estimates: none has been measured. They change the order of sums, and nothing else."""
+    """How a step is cut into launches. It changes the order of sums, and nothing else."""
+
+    threads: int = 512
+    """In every block. Grids have one dimension, which takes 2**31 - 1 blocks."""
 
     busy_threads: int = 2**16
     """Enough to fill a GPU. A sum with fewer results is shared among more threads."""
@@ -25,8 +29,19 @@ class Tuning:
     terms_per_part: int = 32
     """The least that a thread must add up for a second pass to be worth its launch."""
 
-    tiled_from: int = 2**19
-    cublas_from: int = 2**24
+    resident_until: int = 2**20
+    """Up to so many operations a step, one block runs whole steps out of its shared memory."""
+
+    chained_until: int = 2**16
+    """Up to so many operations a block, a kernel joins the blocks that each own some rows."""
+
+    looped_until: int = 2**18
+    """The same, for one time step of a recurrence."""
+
+    kept_weights: int = 48
+    """How many of a recurrence's weights each thread keeps in registers."""
+
+    cublas_from: int = 2**27
     """Products with at least this many multiplications go to cuBLAS."""
 
     wide_from: int = 2**30
@@ -36,6 +51,17 @@ class Tuning:
         """Into how many parts to split the sums of a kernel that has so many threads."""
         wanted = ceil_div(self.busy_threads, threads)
         return max(1, min(wanted, terms_per_thread // self.terms_per_part, _MOST_PARTS))
+
+
+@dataclass(frozen=True)
+class Setting:
+    batch_size: int
+    tuning: Tuning
+
+    @property
+    def rows_per_block(self) -> int:
+        """In a launch whose blocks each own some rows."""
+        return ceil_div(self.batch_size, ceil_div(self.tuning.busy_threads, self.tuning.threads))
 
 
 @dataclass(frozen=True)
@@ -68,7 +94,11 @@ class Space:
     @property
     def size(self) -> str:
         """The count, in C."""
-        return f"(rows * {self.count(1)})" if ROWS in self.extents.values() else str(self.count(1))
+        return f"(rows * {self.count(1)})" if self.has_rows else str(self.count(1))
+
+    @property
+    def has_rows(self) -> bool:
+        return ROWS in self.extents.values()
 
     def steps(self, unit: int = 1) -> dict[int, int]:
         """How far the number moves along each axis."""
@@ -86,6 +116,18 @@ class Space:
         """Whether the access moves by the same stride from each number to the next."""
         steps = self.steps(self.stride_in(access))
         return all(access.strides[axis] == step for axis, step in steps.items())
+
+    def has_vectors_in(self, access: Access) -> bool:
+        """Whether every four numbers, from a multiple of four on, are one aligned load."""
+        if self.stride_in(access) != 1:
+            return False
+        fastest, extent = list(self.extents.items())[-1]
+        others = [stride for axis, stride in enumerate(access.strides) if axis != fastest]
+        return all(n % VECTOR == 0 for n in (extent, access.offset, access.time_stride, *others))
+
+
+def power_of_two_within(number: int) -> int:
+    return 1 << (max(1, number).bit_length() - 1)
 
 
 def workspace(kernel: Kernel, steps: dict[int, int], size: int, parts: int = 1) -> Access:

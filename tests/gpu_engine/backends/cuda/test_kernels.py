@@ -55,6 +55,14 @@ def test_large_layers_agree_as_they_are_really_run(layers, shape, rows):
     check_gradients(*make_case(layers, shape, rows=rows), CUDA)
 
 
+@pytest.mark.parametrize("tuning", ["split", "cublas"])
+def test_tf32_is_as_close_as_its_ten_bits_allow(tuning):
+    model, examples = make_case([dense(72, "tanh"), dense(37, "tanh"), dense(8)], (52,), rows=70)
+    rough = CudaUnderTest(TUNINGS[tuning], tf32=True)
+    exact, found = (differentiate(model, examples, on) for on in (EXACT, rough))
+    assert_close(found.parameters | found.inputs, exact.parameters | exact.inputs, 2**-8)
+
+
 def outputs_of(backend, outputs, data):
     rows = len(next(iter(data.values())))
     runner = backend.load({"run": Program(300, outputs)}, {}, 0).bind("run", data)
@@ -79,7 +87,7 @@ def test_each_operation_is_within_a_few_roundings_and_keeps_special_values():
         np.testing.assert_allclose(found[name], expected[name], rtol=6e-7, atol=0, err_msg=name)
 
 
-@pytest.mark.parametrize("tuning", ["default", "split"])
+@pytest.mark.parametrize("tuning", ["default", "chains", "split"])
 def test_a_maximum_passes_nan_on_from_any_place(tuning):
     x = np.where(np.eye(201, 200), np.nan, -np.arange(1, 201))
     largest = Reduce((ROWS, 1), (Input((ROWS, 200), (), "x"),), "maximum")
@@ -93,9 +101,9 @@ def test_kernels_neither_write_outside_their_buffers_nor_use_stale_memory(kind, 
     model, examples, training = random_case(kind, 1)
     session = Session(model, training, examples, examples, CudaUnderTest(TUNINGS[tuning]))
     machine = session.machine
-    arena = np.empty(machine.code.size, np.float32)
+    arena = np.empty(machine.code.arena.size, np.float32)
     used, lasting = np.zeros((2, len(arena)), bool)
-    for buffer, offset in machine.code.offsets.items():
+    for buffer, offset in machine.code.arena.offsets.items():
         used[offset : offset + buffer.size] = True
         lasting[offset : offset + buffer.size] = buffer.kind != "scratch"
     machine.gpu.download(machine.arena.ptr, arena)

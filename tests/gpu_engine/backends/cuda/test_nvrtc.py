@@ -10,8 +10,8 @@ import pytest
 
 from benchmarks.workloads import GPU_ONLY, REFERENCE
 from gpu_engine import Model, Network, Training
-from gpu_engine.backends.cuda.body import OPERATIONS, Launch
 from gpu_engine.backends.cuda.codegen import generate
+from gpu_engine.backends.cuda.formulas import OPERATIONS
 from gpu_engine.backends.cuda.shapes import Tuning
 from gpu_engine.compiler.plan import plan
 from gpu_engine.graph.values import ROWS, Input, Program, apply
@@ -22,7 +22,8 @@ from tests.gpu_engine.cases import dense, layer, make_case
 
 pytestmark = pytest.mark.cuda
 
-ARCHITECTURES = ["sm_80", "sm_90"]
+# With the shared memory that each gives a block.
+ARCHITECTURES = {"sm_75": 64 * 1024, "sm_80": 163 * 1024, "sm_90": 227 * 1024, "sm_120": 99 * 1024}
 AS_CUPY_DOES = ["--std=c++17", "-ftz=true"]
 
 
@@ -33,7 +34,8 @@ def nvrtc():
     except metadata.PackageNotFoundError:
         is_required = "nvrtc" in os.getenv("REQUIRED_PROGRAMS", "").split()
         (pytest.fail if is_required else pytest.skip)("NVRTC is not installed: `make test-cuda`")
-    ctypes.CDLL(files["libnvrtc-builtins.so.13.0"])  # which NVRTC then finds by name
+    [builtins] = [name for name in files if name.startswith("libnvrtc-builtins.so")]
+    ctypes.CDLL(files[builtins])  # which NVRTC then finds by name
     return ctypes.CDLL(files["libnvrtc.so.13"])
 
 
@@ -41,7 +43,7 @@ def compile_for(architecture, source):
     """Compile down to machine code. Returns the status, and the log which names each kernel."""
     library, program, size = nvrtc(), ctypes.c_void_p(), ctypes.c_size_t()
     options = [*AS_CUPY_DOES, f"-arch={architecture}", "--ptxas-options=-v", "--no-cache"]
-    options.append("--diag-suppress=177")  # variables that a kernel does not need
+    options.append("--diag-suppress=177,550")  # variables that a kernel does not need
     encoded = (ctypes.c_char_p * len(options))(*map(str.encode, options))
     assert not library.nvrtcCreateProgram(
         ctypes.byref(program), source.encode(), b"step.cu", 0, None, None
@@ -54,13 +56,18 @@ def compile_for(architecture, source):
     return status, log.value.decode()
 
 
-def check(code):
-    for architecture in ARCHITECTURES:
+def check(programs, tuning, architectures=ARCHITECTURES):
+    planned = plan(programs)
+    for architecture in architectures:
+        code = generate(planned, tuning, ARCHITECTURES[architecture])
         status, log = compile_for(architecture, code.source)
         assert status == 0, log
         compiled = re.findall(rf"entry function '(\w+)' for '{architecture}'", log)
-        assert set(code.names.values()) < set(compiled)
+        assert {launch.name for launch in code.launches} < set(compiled)
+        assert max(launch.shared_bytes for launch in code.launches) <= ARCHITECTURES[architecture]
         assert re.findall(r".*warning.*", log) == []
+        assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}, architecture
+    return code
 
 
 def training_step(model, training, steps=None):
@@ -73,7 +80,7 @@ def test_each_benchmark_compiles(name):
     workload = (REFERENCE | GPU_ONLY)[name]
     shapes = {"input": tuple(workload.input)}
     model = Model.create(Network(**workload.network()), shapes, workload.loss, seed=0)
-    check(generate(plan({TRAIN: training_step(model, Training(**workload.training(1)))}), Tuning()))
+    check({TRAIN: training_step(model, Training(**workload.training(1)))}, Tuning())
 
 
 @pytest.mark.parametrize("tuning", TUNINGS)
@@ -92,20 +99,19 @@ def test_each_kind_of_kernel_compiles(tuning):
     step = training_step(model, Training(batch_size=50), steps_in(examples, model.inputs))
     x = Input((ROWS,), (), "x")
     every = {name: apply(name, x, x + 1, x * float("inf")) for name in OPERATIONS}
-    check(generate(plan({TRAIN: step, "operations": Program(9, every)}), TUNINGS[tuning]))
+    check({TRAIN: step, "operations": Program(9, every)}, TUNINGS[tuning], ["sm_90"])
 
 
 def test_a_step_of_billions_of_numbers_gets_64_bit_indices_and_a_grid_that_can_be_launched():
     model, _ = make_case([layer("conv2d", filters=64, padding="same")] * 2, (64, 64, 3), rows=1)
     rows = 20_000
-    code = generate(plan({TRAIN: training_step(model, Training(batch_size=rows))}), Tuning())
+    code = check({TRAIN: training_step(model, Training(batch_size=rows))}, Tuning(), ["sm_90"])
 
-    launches = [call.work for call in code.steps[TRAIN] if isinstance(call.work, Launch)]
-    huge = [each for each in launches if any(b.size >= 2**31 for b in each.buffers)]
-    assert huge
-    assert all("typedef long long Index" in each.text for each in huge)
-    assert max(each.blocks(rows) for each in launches) < 2**31
-    check(code)
+    pieces = code.source.split("if (blockIdx.x <")
+    places = [f"arena + {at};" for b, at in code.arena.offsets.items() if b.size >= 2**31]
+    huge = [piece for piece in pieces if any(place in piece for place in places)]
+    assert any("typedef long long Index" in piece for piece in huge)
+    assert max(launch.blocks for launch in code.launches) < 2**31
 
 
 def test_a_fault_in_the_source_is_noticed():

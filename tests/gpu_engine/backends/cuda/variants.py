@@ -1,6 +1,6 @@
 """The `cuda` back end for tests: on a GPU where there is one, and emulated elsewhere."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from gpu_engine import find_gpus
@@ -11,11 +11,14 @@ from tests.gpu_engine.backends.cuda.shim.emulator import EmulatedCupy
 
 NEVER = 2**62
 # Each makes small networks take the kernels that are otherwise kept for large ones.
+_APART = Tuning(threads=64, resident_until=0, chained_until=0, looped_until=0, cublas_from=NEVER)
 TUNINGS = {
     "default": Tuning(),
-    "split": Tuning(terms_per_part=2, tiled_from=0, cublas_from=NEVER, wide_from=0),
-    "cublas": Tuning(busy_threads=256, tiled_from=0, cublas_from=0),
-    "large tiles": Tuning(busy_threads=1, tiled_from=0, cublas_from=NEVER),
+    "chains": Tuning(resident_until=0),
+    "long chains": Tuning(threads=64, busy_threads=192, resident_until=0, chained_until=NEVER),
+    "split": replace(_APART, terms_per_part=2, wide_from=0),
+    "cublas": replace(_APART, busy_threads=256, cublas_from=0),
+    "large tiles": replace(_APART, busy_threads=1, chained_until=2**8),
 }
 
 
@@ -30,7 +33,8 @@ class CudaUnderTest:
     """It has no self-check, which would hide a wrong kernel behind the `array` back end."""
 
     tuning: Tuning = field(default_factory=Tuning)
+    tf32: bool = False
     name: str = "cuda"
 
     def load(self, programs, state, seed):
-        return CudaBackend(gpu_at_hand(), tuning=self.tuning).load(programs, state, seed)
+        return CudaBackend(gpu_at_hand(), self.tf32, self.tuning).load(programs, state, seed)

@@ -2,7 +2,7 @@
 
 It is stricter than the real thing. New memory is full of NaN and fenced on both sides. Work on a
 stream waits until the stream is synchronized, and then runs twice, with all blocks and threads in
-opposite orders: any difference is a race. It knows nothing of warps, caches, speed or TF32.
+opposite orders: any difference is a race. It knows nothing of caches, speed or TF32.
 """
 
 import ctypes
@@ -22,6 +22,7 @@ FENCE = 4096
 NAN_BYTE = 0xFF
 TO_DEVICE, TO_HOST = 1, 2
 INVALID_VALUE = 7
+SHARED_BYTES = 227 * 1024
 GemmHook = ctypes.CFUNCTYPE(c_int, c_void_p, *[c_int] * 5, *[c_void_p, c_int] * 3, c_int)
 
 
@@ -98,6 +99,17 @@ class Stream:
 STREAMS = weakref.WeakValueDictionary()
 
 
+class Function:
+    max_dynamic_shared_size_bytes = 48 * 1024
+
+    def __init__(self, cupy, kernel):
+        self._launch = partial(cupy.launch, kernel)
+
+    def __call__(self, grid, block, arguments, shared_mem=0):
+        assert shared_mem <= self.max_dynamic_shared_size_bytes <= SHARED_BYTES
+        self._launch(grid, block, arguments, shared_mem)
+
+
 class EmulatedCupy:
     """Stands in for the module. `edit` changes each source before it is compiled."""
 
@@ -110,6 +122,7 @@ class EmulatedCupy:
         self.replays, self.precisions, self.uploaded = 0, [], 0
         self._allocations = weakref.WeakSet()
         facts = {"name": b"Emulated GPU", "major": 9, "minor": 0}
+        facts["sharedMemPerBlockOptin"] = SHARED_BYTES
         self.cuda = SimpleNamespace(
             alloc=self._allocate,
             Stream=partial(Stream, self),
@@ -150,7 +163,7 @@ class EmulatedCupy:
 
     def RawModule(self, *, code):  # noqa: N802
         kernels = native.kernels_in(self.edit(code))
-        return SimpleNamespace(get_function=lambda name: partial(self._launch, kernels[name]))
+        return SimpleNamespace(get_function=lambda name: Function(self, kernels[name]))
 
     def raise_fault(self):
         if self.has_failed():
@@ -176,12 +189,12 @@ class EmulatedCupy:
         self.uploaded += size * (direction == TO_DEVICE)
         ctypes.memmove(to, source, size)
 
-    def _launch(self, kernel, grid, block, arguments):
+    def launch(self, kernel, grid, block, arguments, shared_bytes):
         if any(isinstance(a, np.uint64) and a == 0 for a in arguments):
             self.has_failed = lambda: True
             return
         memories = {self.holding(int(a)) for a in arguments if isinstance(a, np.uint64)}
-        self.current.enqueue([(kernel.bound(grid, block, arguments), memories)])
+        self.current.enqueue([(kernel.bound(grid, block, arguments, shared_bytes), memories)])
 
 
 @GemmHook

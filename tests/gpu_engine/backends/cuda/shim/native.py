@@ -4,7 +4,7 @@ import ctypes
 import re
 import subprocess
 import tempfile
-from ctypes import c_bool, c_uint, c_void_p
+from ctypes import c_bool, c_char_p, c_uint, c_void_p
 from functools import cache
 from pathlib import Path
 
@@ -40,8 +40,8 @@ def _build(source, *options):
 @cache
 def runtime():
     library = _build((HERE / "runtime.cpp").read_text(), "-O1")
-    library.launch.argtypes = [c_void_p, c_void_p, c_uint, c_uint, c_bool]
-    library.launch.restype = c_bool
+    library.launch.argtypes = [c_void_p, c_void_p, c_uint, c_uint, c_uint, c_bool]
+    library.launch.restype = c_char_p
     return library
 
 
@@ -65,7 +65,7 @@ class Kernel:
         self._function = function
         self._types = [np.uint64 if "*" in kind else {"int": np.int32}[kind] for kind in types]
 
-    def bound(self, grid, block, arguments):
+    def bound(self, grid, block, arguments, shared_bytes):
         """A function that runs the grid, forwards or backwards."""
         assert [type(argument) for argument in arguments] == self._types
         (blocks,), (threads,) = grid, block
@@ -76,7 +76,8 @@ class Kernel:
         values.cells = cells  # kept for as long as their addresses are
 
         def run(backwards):
-            all_met = runtime().launch(self._function, values, blocks, threads, backwards)
-            assert all_met, "only some of a block's threads reached a barrier"
+            sizes = blocks, threads, shared_bytes
+            fault = runtime().launch(self._function, values, *sizes, backwards)
+            assert fault is None, fault
 
         return run

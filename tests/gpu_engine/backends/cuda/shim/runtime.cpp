@@ -1,18 +1,24 @@
 // Runs a grid on one core, and stands in for the cuBLAS library.
 //
 // Each thread of a block is a fiber that runs as far as it can: to a barrier, or to its end.
+// A warp runs on until all of its threads wait for the block.
 
 #include <setjmp.h>
 #include <stddef.h>
+#include <string.h>
 #include <ucontext.h>
 
 #include "kernel.h"
 
 Coordinates blockIdx, threadIdx;
+bool is_misaligned;
+float4 shared_vectors[1 << 14];
 
 namespace {
-const unsigned MOST_THREADS = 1024;
-struct Fiber { jmp_buf place; bool is_done; char stack[1 << 15]; } fibers[MOST_THREADS];
+const unsigned MOST_THREADS = 1024, WARP = 32, FENCE = 256;
+const char NAN_BYTE = -1;
+enum Stop { AT_WARP, AT_BLOCK, AT_END, APART };
+struct Fiber { jmp_buf place; Stop stop; float offered; char stack[1 << 15]; } fibers[MOST_THREADS];
 jmp_buf scheduler;
 void (*kernel)(void**);
 void** arguments;
@@ -20,12 +26,28 @@ void** arguments;
 // Jumps, because switching a ucontext costs a system call.
 void jump(jmp_buf from, jmp_buf to) { if (!_setjmp(from)) _longjmp(to, 1); }
 
+void wait(Stop stop) {
+  fibers[threadIdx.x].stop = stop;
+  jump(fibers[threadIdx.x].place, scheduler);
+}
+
 void run_thread() {
   for (;;) {
-    __syncthreads();  // until the next block
+    wait(AT_END);
     kernel(arguments);
-    fibers[threadIdx.x].is_done = true;
   }
+}
+
+Stop run_warp(unsigned start, unsigned threads, bool backwards) {
+  do {
+    for (unsigned turn = 0; turn < threads; turn++) {
+      threadIdx.x = start + (backwards ? threads - 1 - turn : turn);
+      jump(scheduler, fibers[threadIdx.x].place);
+    }
+    for (unsigned i = 1; i < threads; i++)
+      if (fibers[start + i].stop != fibers[start].stop) return APART;
+  } while (fibers[start].stop == AT_WARP);
+  return fibers[start].stop;
 }
 
 __attribute__((constructor)) void create_fibers() {
@@ -39,25 +61,38 @@ __attribute__((constructor)) void create_fibers() {
 }
 }  // namespace
 
-void __syncthreads() { jump(fibers[threadIdx.x].place, scheduler); }
+void __syncthreads() { wait(AT_BLOCK); }
+void __syncwarp() { wait(AT_WARP); }
 
-// False if some threads of a block ended while others waited at a barrier.
-extern "C" bool launch(void (*function)(void**), void** values, unsigned blocks, unsigned threads,
-                       bool backwards) {
-  kernel = function, arguments = values;
+float __shfl_xor_sync(unsigned, float value, int distance) {
+  fibers[threadIdx.x].offered = value;
+  __syncwarp();
+  value = fibers[threadIdx.x ^ distance].offered;
+  __syncwarp();
+  return value;
+}
+
+// What went wrong, or null.
+extern "C" const char* launch(void (*function)(void**), void** values, unsigned blocks,
+                              unsigned threads, unsigned shared_bytes, bool backwards) {
+  kernel = function, arguments = values, is_misaligned = false;
+  char* fence = (char*)shared_vectors + shared_bytes;
+  const unsigned warps = (threads + WARP - 1) / WARP;
   for (unsigned block = 0; block < blocks; block++) {
     blockIdx.x = backwards ? blocks - 1 - block : block;
-    for (unsigned done = 0; done < threads;) {
-      for (unsigned turn = 0; turn < threads; turn++) {
-        threadIdx.x = backwards ? threads - 1 - turn : turn;
-        fibers[threadIdx.x].is_done = false;
-        jump(scheduler, fibers[threadIdx.x].place);
-        done += fibers[threadIdx.x].is_done;
+    memset(shared_vectors, NAN_BYTE, shared_bytes + FENCE);
+    for (Stop first = AT_BLOCK; first != AT_END;) {
+      for (unsigned turn = 0; turn < warps; turn++) {
+        const unsigned start = (backwards ? warps - 1 - turn : turn) * WARP;
+        const Stop stop = run_warp(start, min(WARP, threads - start), backwards);
+        if (turn == 0) first = stop;
+        if (stop == APART || stop != first) return "only some threads reached a barrier";
       }
-      if (0 < done && done < threads) return false;
     }
+    for (unsigned i = 0; i < FENCE; i++)
+      if (fence[i] != NAN_BYTE) return "a write outside the block's shared memory";
   }
-  return true;
+  return is_misaligned ? "a vector was loaded from an odd address" : nullptr;
 }
 
 // cuBLAS, with the parameters of cublas_api.h. The product itself is left to `on_gemm`.
