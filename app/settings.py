@@ -59,7 +59,7 @@ def _parse_database_url(secret: SecretStr) -> URL:
     expected = "expected postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///FILE"
     try:
         url = make_url(secret.get_secret_value())
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise ValueError(expected) from None
     if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
         return url.set(drivername="postgresql+psycopg")

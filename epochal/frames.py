@@ -36,7 +36,7 @@ class Source:
     filename: str
 
     @classmethod
-    def of(cls, data: Data, named: Collection[str] | None) -> "Source":
+    def of(cls, data: Data, named: Collection[str] | None) -> Source:
         """Levels of a pandas index count as columns if they are among the `named`. None: all do."""
         if isinstance(data, str | PathLike):
             return cls(Path(data).read_bytes(), Path(data).name)

@@ -15,7 +15,7 @@ def is_watched() -> bool:
     return sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
 
 
-def transfer_bar(total_bytes: int | None, shown: bool) -> "tqdm[NoReturn]":
+def transfer_bar(total_bytes: int | None, shown: bool) -> tqdm[NoReturn]:
     return _bar(shown, desc="Sending", total=total_bytes, unit="B", unit_scale=True)
 
 
@@ -46,7 +46,7 @@ def describe_epoch(
     return "  ".join(parts)
 
 
-def _bar(shown: bool, **options: Any) -> "tqdm[NoReturn]":
+def _bar(shown: bool, **options: Any) -> tqdm[NoReturn]:
     columns, lines = shutil.get_terminal_size()  # tqdm shows nothing where a terminal gives no size
     size: dict[str, Any] = {"ncols": columns - 1, "nrows": lines}
     return tqdm(disable=not shown, delay=_DELAY_SECONDS, leave=False, **size | options)

@@ -29,6 +29,6 @@ def _take(gpu: GpuInfo, held: ExitStack) -> bool:
     path = Path(tempfile.gettempdir()) / f"epochal-gpu-{gpu.bus_id.replace(':', '-')}.lock"
     try:
         held.enter_context(FileLock(path, blocking=False, mode=0o666))  # other users' workers too
-    except (Timeout, PermissionError):
+    except Timeout, PermissionError:
         return False
     return True

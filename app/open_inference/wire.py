@@ -89,7 +89,7 @@ def _from_bytes(tensor: TensorMessage, data: memoryview) -> Array:
         return np.frombuffer(data, _dtype(tensor.datatype))
     except UnicodeDecodeError:
         raise _invalid(tensor, "holds text that is not UTF-8") from None
-    except (ValueError, struct.error):
+    except ValueError, struct.error:
         raise _invalid(tensor, f"ends in the middle of an element of {tensor.datatype}") from None
 
 

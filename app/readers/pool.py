@@ -99,7 +99,7 @@ def _read_elsewhere(order: Order, data: bytes) -> tuple[Outcome, bytes]:
         reader.connection.send_bytes(data)
         outcome = Outcome.model_validate_json(reader.connection.recv_bytes())
         table = reader.connection.recv_bytes()
-    except (EOFError, OSError):
+    except EOFError, OSError:
         raise _cause_of_death(_dismiss(reader)) from None
     # A reader that has held much is replaced, which gives its memory back.
     if outcome.too_large or len(data) + len(table) > SMALL_TABLE_BYTES:

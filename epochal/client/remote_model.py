@@ -18,7 +18,7 @@ ARROW = "application/vnd.apache.arrow.stream"
 
 
 class RemoteModel(Model):
-    def __init__(self, client: "Client", reference: str, summary: Json | None = None) -> None:
+    def __init__(self, client: Client, reference: str, summary: Json | None = None) -> None:
         self._client = client
         self.reference = reference
         self._summary = summary

@@ -33,7 +33,7 @@ class ColumnSchema(Definition):
         return self.type == "number" and is_plain
 
     @classmethod
-    def of(cls, column: Column) -> "ColumnSchema":
+    def of(cls, column: Column) -> ColumnSchema:
         return cls(
             name=column.name,
             type=column.type,

@@ -45,7 +45,7 @@ class Answer(ABC):
     def columns(self, for_csv: bool) -> list[pl.Series]:
         """The answer as a table. For CSV, labels and times are text that is safe to open."""
 
-    def to_arrow(self) -> "pa.Table":
+    def to_arrow(self) -> pa.Table:
         """The schema's metadata has `line`, and `warnings` as JSON."""
         # Plain strings, and not string views, which many readers of Arrow lack.
         table = _frame(self.columns(for_csv=False)).to_arrow(compat_level=pl.CompatLevel.oldest())

@@ -67,7 +67,7 @@ class RowReader:
             return None
         try:
             numbers = plain_numbers(_joined(list(map(self._numbers_of, rows))))
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             return None
         return None if numbers is None else numbers.reshape(len(rows), len(self._places))
 
@@ -110,7 +110,7 @@ def _columns(
 ) -> dict[str, Column]:
     try:
         cells = {column.name: [row[column.name] for row in rows] for column in wanted}
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         rows = _renamed(rows, all_names)
         cells = {column.name: [row[column.name] for row in rows] for column in wanted}
     return {name: from_values(name, values, limits) for name, values in cells.items()}

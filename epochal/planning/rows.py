@@ -57,7 +57,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.indices)
 
-    def where(self, chosen: Array) -> "Rows":
+    def where(self, chosen: Array) -> Rows:
         return replace(self, indices=self.indices[chosen])
 
     def over_table(self, values: Array) -> Array:

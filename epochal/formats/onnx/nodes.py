@@ -37,7 +37,7 @@ class Nodes:
     _made: dict[tuple[Any, ...], NodeProto] = field(default_factory=dict)
     _makers: dict[str, NodeProto] = field(default_factory=dict)
 
-    def body(self) -> "Nodes":
+    def body(self) -> Nodes:
         return Nodes(self.prefix, self._serials, self._constants)
 
     def new_name(self, kind: str) -> str:

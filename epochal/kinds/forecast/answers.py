@@ -34,7 +34,7 @@ class Forecast(Answer):
     def line(self) -> Literal["future"]:
         return "future"
 
-    def to_arrow(self) -> "pa.Table":
+    def to_arrow(self) -> pa.Table:
         import pyarrow as pa
         import pyarrow.compute as pc
 
