@@ -71,15 +71,18 @@ def _layers(model: Model) -> tuple[ActivationSettings, list[tuple[Array, Array]]
         is_shared = any(settings.name for settings in layer.params or ())
         if layer.inputs or is_shared:
             raise _refusal(f"layer {name} is wired by name or shares its weights")
-        own = layer if isinstance(layer, ActivationSettings) else getattr(layer, "activation", None)
-        own = ActivationSettings.model_validate({"type": own}) if isinstance(own, str) else own
-        is_activation = layer is own or layer.type == "activation"
-        if own and isinstance(layer, Dense):
+        activation = (
+            layer if isinstance(layer, ActivationSettings) else getattr(layer, "activation", None)
+        )
+        if isinstance(activation, str):
+            activation = ActivationSettings.model_validate({"type": activation})
+        is_activation = layer is activation or layer.type == "activation"
+        if activation and isinstance(layer, Dense):
             weight = model.parameters[f"{name}.weight"]
             layers.append((weight, model.parameters.get(f"{name}.bias", np.zeros(len(weight.T)))))
-            activations.append(_plain(own))
-        elif own and is_activation and activations[-1:] == [_LINEAR]:
-            activations[-1] = _plain(own)
+            activations.append(_plain(activation))
+        elif activation and is_activation and activations[-1:] == [_LINEAR]:
+            activations[-1] = _plain(activation)
         elif not isinstance(layer, Dropout):
             raise _refusal(f"layer {name} is {layer.type}, and brain.js has only dense layers")
     if model.loss == "binary_cross_entropy" and activations:
