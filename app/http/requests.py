@@ -13,7 +13,7 @@ from io import BytesIO
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field
+from pydantic import BaseModel, Field
 from pydantic_core import from_json
 from starlette.datastructures import UploadFile
 
@@ -21,7 +21,7 @@ from epochal.app.http.access import takes_a_file
 from epochal.app.http.context import Context
 from epochal.json_limits import check_json
 from epochal.problems import Problem
-from epochal.spec.validation import Schema, unknown_field, validate
+from epochal.spec.validation import unknown_field, validate
 from epochal.tables import ReadOptions
 
 FORM_PARTS = 10  # one is right; a few more are read in order to name the mistake
@@ -59,7 +59,7 @@ def media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-def parse_json(schema: type[Schema], body: bytes) -> Schema:
+def parse_json[Schema: BaseModel](schema: type[Schema], body: bytes) -> Schema:
     try:
         document = from_json(body.removeprefix(BOM_UTF8))
     except ValueError as error:
