@@ -2,7 +2,8 @@
 
 from gpu_engine.backends.array import ArrayBackend
 from gpu_engine.backends.cores import usable_cores
-from gpu_engine.backends.cuda.device import GpuInfo, GpuLost, GpuOutOfMemory, find_gpus
+from gpu_engine.backends.cuda.device import GpuLost, GpuOutOfMemory
+from gpu_engine.backends.cuda.discovery import GpuInfo, find_gpus
 from gpu_engine.backends.interface import Backend
 from gpu_engine.backends.selection import DeviceUnavailable, Placement, select_backend
 from gpu_engine.checkpoint import Checkpoint, StopReason, UnreadableCheckpoint

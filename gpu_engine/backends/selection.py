@@ -10,7 +10,8 @@ from gpu_engine.backends.array import ArrayBackend
 from gpu_engine.backends.cores import usable_cores
 from gpu_engine.backends.cuda.backend import CudaBackend
 from gpu_engine.backends.cuda.checking import CheckedBackend
-from gpu_engine.backends.cuda.device import find_gpus, open_gpu
+from gpu_engine.backends.cuda.device import open_gpu
+from gpu_engine.backends.cuda.discovery import find_gpus
 from gpu_engine.backends.interface import Backend, Machine
 from gpu_engine.compiler.plan import plan
 from gpu_engine.graph.values import Array, Program

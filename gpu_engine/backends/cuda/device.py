@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
 from importlib import import_module
-from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpu_engine.backends.cuda.cublas import WORKSPACE_BYTES, Cublas, CublasError
 from gpu_engine.graph.values import Array
 
-_OLDEST_ARCHITECTURE = (7, 5)  # the oldest that NVRTC 13 compiles for
 _OUT_OF_MEMORY = 2  # as a status of the runtime, and of the driver
 
 
@@ -20,28 +18,6 @@ class GpuOutOfMemory(MemoryError):
 
 class GpuLost(Exception):
     """CUDA has failed in a way that lasts until the process ends."""
-
-
-class GpuInfo(NamedTuple):
-    number: int
-    name: str
-    bus_id: str
-    """The same in every process, whatever CUDA_VISIBLE_DEVICES says."""
-
-
-def find_gpus() -> list[GpuInfo]:
-    """The GPUs that CuPy can use. This starts CUDA, so do not fork afterwards."""
-    if find_spec("cupy") is None:
-        return []
-    cupy = import_module("cupy")
-    if not cupy.is_available():
-        return []
-    runtime, found = cupy.cuda.runtime, []
-    for number in range(runtime.getDeviceCount()):
-        facts = runtime.getDeviceProperties(number)
-        if (facts["major"], facts["minor"]) >= _OLDEST_ARCHITECTURE:
-            found.append(GpuInfo(number, facts["name"].decode(), runtime.deviceGetPCIBusId(number)))
-    return found
 
 
 @cache

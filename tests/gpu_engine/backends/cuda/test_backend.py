@@ -18,7 +18,7 @@ from gpu_engine import (
 from gpu_engine.backends import selection
 from gpu_engine.backends.cuda.backend import CudaBackend
 from gpu_engine.backends.cuda.checking import CheckedBackend
-from gpu_engine.backends.cuda.device import GpuInfo
+from gpu_engine.backends.cuda.discovery import GpuInfo
 from gpu_engine.session import TRAIN, Session
 from tests.gpu_engine.backends.cuda.shim.emulator import CUDARuntimeError, EmulatedCupy, Race
 from tests.gpu_engine.backends.cuda.variants import TUNINGS
