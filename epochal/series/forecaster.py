@@ -78,7 +78,7 @@ class Forecaster(Definition):
 
     def values(self, windows: Array, corrections: Array | float) -> Array:
         frame = self.frame(windows)
-        values = frame.guess + frame.scale * corrections
+        values: Array = frame.guess + frame.scale * corrections
         values = np.sinh(values) * self.log_unit if self.log_unit else values
         has_floor = self.never_negative & (windows.min(axis=1, keepdims=True) >= 0)
         return np.where(has_floor, np.maximum(values, 0), values)
