@@ -3,7 +3,7 @@
 from gpu_engine.backends.array import ArrayBackend
 from gpu_engine.backends.cores import usable_cores
 from gpu_engine.backends.cuda.device import GpuLost, GpuOutOfMemory
-from gpu_engine.backends.cuda.discovery import GpuInfo, find_gpus
+from gpu_engine.backends.cuda.discovery import GpuInfo, discover_gpus, find_gpus
 from gpu_engine.backends.interface import Backend
 from gpu_engine.backends.selection import DeviceUnavailable, Placement, select_backend
 from gpu_engine.checkpoint import Checkpoint, StopReason, UnreadableCheckpoint
@@ -100,6 +100,7 @@ __all__ = [
     "UnreadableCheckpoint",
     "WouldBlock",
     "differentiate",
+    "discover_gpus",
     "ensemble_mean",
     "estimate_memory",
     "find_gpus",

@@ -11,7 +11,7 @@ from gpu_engine.backends.cores import usable_cores
 from gpu_engine.backends.cuda.backend import CudaBackend
 from gpu_engine.backends.cuda.checking import CheckedBackend
 from gpu_engine.backends.cuda.device import open_gpu
-from gpu_engine.backends.cuda.discovery import find_gpus
+from gpu_engine.backends.cuda.discovery import find_gpus, why_no_gpu
 from gpu_engine.backends.interface import Backend, Machine
 from gpu_engine.compiler.plan import plan
 from gpu_engine.graph.values import Array, Program
@@ -49,9 +49,7 @@ def select_backend(
         compiled = CudaBackend(open_gpu(numbers[0]), tf32)
         return _GpuIfWorthIt(compiled, device == "cuda", threads, on_placement)
     if device == "cuda":
-        raise DeviceUnavailable(
-            "No GPU was found. It takes an NVIDIA driver and the `cuda` extra of Epochal."
-        )
+        raise DeviceUnavailable(why_no_gpu(gpu))
     on_placement(Placement("cpu"))
     return _processor(threads)
 

@@ -115,10 +115,12 @@ class EmulatedCupy:
             Stream=partial(Stream, self),
             memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
             compiler=SimpleNamespace(CompileException=native.CompileException),
+            nvrtc=SimpleNamespace(getVersion=lambda: (13, 0)),
             runtime=SimpleNamespace(
                 getDeviceCount=lambda: gpus,
-                getDeviceProperties=lambda number: facts,
-                deviceGetPCIBusId=lambda number: f"0000:{number:02}:00.0",
+                getDeviceProperties=lambda number: facts | {"uuid": bytes([number + 1] * 16)},
+                driverGetVersion=lambda: 13000,
+                runtimeGetVersion=lambda: 13000,
                 setDevice=lambda number: None,
                 deviceSynchronize=self.raise_fault,
                 memGetInfo=lambda: (self._free(), self.memory),
@@ -141,9 +143,6 @@ class EmulatedCupy:
             load_nvidia_dynamic_lib=lambda _: SimpleNamespace(abs_path=_cublas_path())
         )
         sys.modules.update({"cupy": self, "cuda.pathfinder": found})
-
-    def is_available(self):
-        return True
 
     def get_default_memory_pool(self):
         return SimpleNamespace(free_all_blocks=lambda: None)
