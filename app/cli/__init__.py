@@ -67,6 +67,21 @@ def worker(
 
 
 @main.command()
+def doctor(
+    gpu: Annotated[
+        int | None, typer.Option(min=0, help="The GPU to check.  [default: the first]")
+    ] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Check this machine, its GPU, the database and Redis."""
+    from epochal.app.cli.doctor import examine
+    from epochal.app.cli.lifecycle import configured
+
+    with configured(data_dir) as settings:
+        examine(settings, gpu)
+
+
+@main.command()
 def worker_health(data_dir: DataDir = None) -> None:
     """Succeed if a worker on this machine counts as alive."""
     from epochal.app.cli.health import require_live_worker

@@ -26,10 +26,16 @@ def service_process(data_dir: Path | None) -> Iterator[tuple[Settings, StopFlag]
     stopping = StopFlag()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stopping.set)
-    try:
-        settings = _read_settings(data_dir)
+    with configured(data_dir) as settings:
         start_logging(settings)
         yield settings, stopping
+
+
+@contextmanager
+def configured(data_dir: Path | None) -> Iterator[Settings]:
+    """Yield the settings. What the operator has to put right ends the process with one line."""
+    try:
+        yield _read_settings(data_dir)
     except CannotStart as error:
         sys.exit(f"epochal: {error}")
 

@@ -40,23 +40,23 @@ def alembic_config(connection: Connection) -> Config:
     return config
 
 
-def _migrate(connection: Connection, *, upgrade: bool) -> None:
-    config = alembic_config(connection)
-    scripts = ScriptDirectory.from_config(config)
+def schema_revisions(connection: Connection) -> tuple[str | None, list[str]]:
+    """The database's schema, if it has one, and those that this release knows, newest first."""
+    scripts = ScriptDirectory.from_config(alembic_config(connection))
     found = MigrationContext.configure(connection).get_current_revision()
-    newest = scripts.get_current_head()
+    return found, [script.revision for script in scripts.walk_revisions()]
+
+
+def _migrate(connection: Connection, *, upgrade: bool) -> None:
+    found, (newest, *older) = schema_revisions(connection)
     if found == newest:
         return
-    if found is not None and not (upgrade and found in _revisions(scripts)):
+    if found is not None and not (upgrade and found in older):
         raise CannotStart(
             f"the database has schema {found}, but this release of Epochal needs {newest}. "
             "Run the same release everywhere; `epochal serve` upgrades an older schema."
         )
-    command.upgrade(config, "head")
-
-
-def _revisions(scripts: ScriptDirectory) -> set[str]:
-    return {script.revision for script in scripts.walk_revisions()}
+    command.upgrade(alembic_config(connection), "head")
 
 
 @contextmanager

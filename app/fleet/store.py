@@ -1,5 +1,6 @@
 """Each worker keeps a row fresh for as long as it lives."""
 
+from collections import Counter
 from datetime import datetime
 from typing import Literal
 
@@ -64,7 +65,10 @@ def page(connection: Connection, request: PageRequest) -> Page[WorkerView]:
     return read_page(connection, query, request, WorkerView.model_validate)
 
 
+def count_alive(connection: Connection) -> Counter[WorkerDevice]:
+    return Counter(connection.scalars(select(workers.c.device).where(workers.c.expires_at > Now())))
+
+
 def accepted_devices(connection: Connection) -> set[str]:
     """The values of a job's `device` that some live worker takes."""
-    devices = connection.scalars(select(workers.c.device).where(workers.c.expires_at > Now()))
-    return {accepted for device in devices for accepted in ACCEPTS[device]}
+    return {accepted for device in count_alive(connection) for accepted in ACCEPTS[device]}

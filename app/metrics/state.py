@@ -4,8 +4,8 @@ from prometheus_client import CollectorRegistry, Gauge
 from sqlalchemy import Connection, func, select
 
 from epochal.app.database.connection import Now
-from epochal.app.database.schema import jobs, workers
-from epochal.app.fleet.store import ACCEPTS
+from epochal.app.database.schema import jobs
+from epochal.app.fleet.store import ACCEPTS, count_alive
 from epochal.app.status import Status
 
 
@@ -27,9 +27,8 @@ def read(connection: Connection) -> CollectorRegistry:
         connection.scalar(oldest) or 0
     )
 
-    by_device = select(workers.c.device, func.count()).group_by(workers.c.device)
-    counts = dict(connection.execute(by_device.where(workers.c.expires_at > Now())).all())
+    by_device = count_alive(connection)
     alive = gauge("workers", "Live workers", "device")
     for device in ACCEPTS:
-        alive.labels(device).set(counts.get(device, 0))
+        alive.labels(device).set(by_device[device])
     return registry
