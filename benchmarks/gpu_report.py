@@ -1,6 +1,7 @@
 """All that needs a real GPU, in under ten minutes: agreement, compute-sanitizer, speed, failures.
 
     python -m benchmarks.gpu_report [--parts agreement,speed] [WORKLOAD ...]
+    python -m benchmarks.gpu_report --launches    # needs no GPU
 
 It needs NumPy, pydantic, llvmlite and the `cuda` extra. It prints Markdown, and exits with 1 if a
 check fails. What it had no time or tool for, it says.
@@ -24,7 +25,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.workloads import GPU_ONLY, REFERENCE, Workload
+from benchmarks.workloads import AWKWARD, GPU_ONLY, REFERENCE, Workload
 from gpu_engine import (
     ArrayBackend,
     Backend,
@@ -38,19 +39,25 @@ from gpu_engine import (
     find_gpus,
     select_backend,
 )
+from gpu_engine.backends.choosing import CHOICE
+from gpu_engine.backends.cuda.codegen import generate
 from gpu_engine.backends.cuda.device import Gpu
-from gpu_engine.backends.selection import suits_a_gpu
+from gpu_engine.backends.cuda.shapes import Tuning
+from gpu_engine.compiler.plan import plan
 from gpu_engine.session import TRAIN, Session, loss_program
 from tests.gpu_engine.backends.cuda.variants import TUNINGS, CudaUnderTest, gpu_at_hand
 from tests.gpu_engine.random_networks import KINDS, check_against_array
 
 ROOT = Path(__file__).parent.parent
-WORKLOADS = REFERENCE | GPU_ONLY
+USUAL = REFERENCE | GPU_ONLY
+WORKLOADS = USUAL | AWKWARD
 PARTS = ["agreement", "sanitizer", "speed", "failures"]
 # The likeliest winners first, since time may run out before the last.
 FORMS = ["graph", "jax", "torch", "jax-unrolled", "jax-step", "compile-graph", "compile"]
 _SANITIZER_SECONDS = 75
 _PEER_SECONDS = 60
+_H100_SHARED_BYTES = 227 * 1024
+_LONG_RUN_EPOCHS = 100_000  # so that every schedule is worth timing
 _WILD_WRITE = 'extern "C" __global__ void wild_write(float* nowhere) { *nowhere = 1; }'
 
 
@@ -105,10 +112,10 @@ class Report:
         def measure(name: str) -> None:
             rows[name] = _time_ours(WORKLOADS[name], self.options.seconds)
 
-        for name in self.options.workloads or WORKLOADS:
+        for name in self.options.workloads or USUAL:
             self.check(f"{name}, self-check and timing", partial(measure, name))
         peers = self._time_peers(list(rows))
-        print("\n| Workload | GPU, samples/s | First epoch, s | CPU, samples/s | `auto` ", end="")
+        print("\n| Workload | GPU, samples/s | Schedule | First epoch, s | CPU, samples/s ", end="")
         print("| Best peer, samples/s | Its form | Ratio | Forms not timed |\n" + "|---" * 9 + "|")
         for name, (speed, cells) in rows.items():
             theirs, best = peers[name], "| |"
@@ -169,18 +176,33 @@ class Report:
         return output
 
 
+def launches(workload: Workload) -> int:
+    """Kernels and cuBLAS calls in a training step, under the usual schedule on an H100.
+
+    The clock's own launch is left out: it comes once after many steps.
+    """
+    forward, training = _model(workload).lower(training=True), Training(**workload.training(1))
+    labels = workload.loss == "cross_entropy"
+    step = loss_program(forward, training, workload.rows, labels=labels, weighted=False)
+    return len(generate(plan({TRAIN: step}), Tuning(), _H100_SHARED_BYTES).steps[TRAIN].full_batch)
+
+
+def _model(workload: Workload) -> Model:
+    shapes = {"input": tuple(workload.input)}
+    return Model.create(Network(**workload.network()), shapes, workload.loss, seed=0)
+
+
 def _time_ours(workload: Workload, seconds: float) -> tuple[float, str]:
     """Samples a second on the GPU, and the table's cells about it."""
-    shapes = {"input": tuple(workload.input)}
-    model = Model.create(Network(**workload.network()), shapes, workload.loss, seed=0)
-    inputs, targets = workload.data()
-    examples, training = Examples({"input": inputs}, targets), Training(**workload.training(1))
+    model, (inputs, targets) = _model(workload), workload.data()
+    examples = Examples({"input": inputs}, targets)
+    training = Training(**workload.training(_LONG_RUN_EPOCHS))
 
     def refuse_fallback(placement: Placement) -> None:
         if placement.warning:
             raise AssertionError(placement.warning)
 
-    def measure(backend: Backend) -> tuple[float, float]:
+    def measure(backend: Backend) -> tuple[float, float, Session]:
         random, marks = np.random.default_rng(0), [time.perf_counter()]
         session = Session(model, training, examples, None, backend)
         while len(marks) < 3 or marks[-1] - marks[1] < seconds:
@@ -188,15 +210,11 @@ def _time_ours(workload: Workload, seconds: float) -> tuple[float, str]:
             session.runners[TRAIN].run(random.permutation(workload.rows), 0, workload.rows, step)
             marks.append(time.perf_counter())
         first, *rest = np.diff(marks)
-        return workload.rows / statistics.median(rest), first
+        return workload.rows / statistics.median(rest), first, session
 
-    speed, first = measure(select_backend("cuda", tf32=True, on_placement=refuse_fallback))
+    speed, first, session = measure(select_backend("cuda", tf32=True, on_placement=refuse_fallback))
     on_cpu = "" if workload in GPU_ONLY.values() else f"{measure(select_backend('cpu'))[0]:,.0f}"
-    forward = model.lower(training=True)
-    step = loss_program(
-        forward, training, workload.rows, labels=examples.has_labels, weighted=False
-    )
-    return speed, f"{first:.1f} | {on_cpu} | {'cuda' if suits_a_gpu(step) else 'cpu'}"
+    return speed, f"{int(session.machine.read_state()[CHOICE])} | {first:.1f} | {on_cpu}"
 
 
 def _write_to_address_zero(gpu: Gpu) -> None:
@@ -223,10 +241,15 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=1, help="length of each measurement")
     parser.add_argument("--minutes", type=float, default=9, help="start nothing after so long")
     parser.add_argument("--peers-script", type=Path, default=ROOT.parent / "shared/bench/peers.py")
+    parser.add_argument("--launches", action="store_true", help="only count launches, as JSON")
     options = parser.parse_args()
     parts = options.parts.split(",")
     if unknown := [*(set(parts) - set(PARTS)), *(set(options.workloads) - set(WORKLOADS))]:
         parser.error(f"unknown: {', '.join(unknown)}")
+    if options.launches:
+        for name in options.workloads or USUAL:
+            print(json.dumps({"workload": name, "launches_per_step": launches(WORKLOADS[name])}))
+        return
     if not (gpus := find_gpus()):
         sys.exit("No GPU was found. It takes an NVIDIA driver and the `cuda` extra.")
 

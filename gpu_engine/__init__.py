@@ -1,11 +1,12 @@
 """Epochal's engine: define a network, train it as generated native code, and predict."""
 
 from gpu_engine.backends.array import ArrayBackend
+from gpu_engine.backends.choosing import Placement
 from gpu_engine.backends.cores import usable_cores
 from gpu_engine.backends.cuda.device import GpuLost, GpuOutOfMemory
 from gpu_engine.backends.cuda.discovery import GpuInfo, discover_gpus, find_gpus
 from gpu_engine.backends.interface import Backend
-from gpu_engine.backends.selection import DeviceUnavailable, Placement, select_backend
+from gpu_engine.backends.selection import DeviceUnavailable, select_backend
 from gpu_engine.checkpoint import Checkpoint, StopReason, UnreadableCheckpoint
 from gpu_engine.definition.activations import ActivationSettings
 from gpu_engine.definition.base import Definition, DefinitionError, Shape

@@ -21,10 +21,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gpu_engine.backends.array import ArrayBackend
+from gpu_engine.backends.choosing import Placement
 from gpu_engine.backends.cores import usable_cores
 from gpu_engine.backends.cuda.discovery import cuda_versions, discover_gpus, why_no_gpu
 from gpu_engine.backends.interface import Backend
-from gpu_engine.backends.selection import Placement, select_backend
+from gpu_engine.backends.selection import select_backend
 from gpu_engine.definition.network import Network
 from gpu_engine.definition.optimizers import Sgd
 from gpu_engine.definition.training import Training

@@ -63,7 +63,9 @@ class Session:
             saved = OptimizerState(training.optimizer.type, 0, {})
         self.first_step = saved.steps
 
-        state = {s.name: np.zeros(s.shape, np.float32) for s in programs[TRAIN].updates}
+        state: dict[str, Array] = {
+            s.name: np.zeros(s.shape, np.float32) for s in programs[TRAIN].updates
+        }
         state |= model.parameters
         for parameter, kept in saved.tensors.items():
             state |= {descent.optimizer_state_name(parameter, name): kept[name] for name in kept}

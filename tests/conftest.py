@@ -27,6 +27,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.nodeid.startswith("tests/workers/"))
 
 
+@pytest.fixture(autouse=True)
+def no_remembered_schedules(tmp_path_factory, monkeypatch, request):
+    if request.node.get_closest_marker("cuda"):
+        monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with running_postgres() as server:

@@ -1,20 +1,19 @@
 """Choosing a back end for the hardware at hand, and for the size of a step."""
 
 import logging
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gpu_engine.backends.array import ArrayBackend
+from gpu_engine.backends.choosing import ChoosingBackend, Placement
 from gpu_engine.backends.cores import usable_cores
 from gpu_engine.backends.cuda.backend import CudaBackend
-from gpu_engine.backends.cuda.checking import CheckedBackend
 from gpu_engine.backends.cuda.device import open_gpu
 from gpu_engine.backends.cuda.discovery import find_gpus, why_no_gpu
-from gpu_engine.backends.interface import Backend, Machine
+from gpu_engine.backends.interface import Backend
 from gpu_engine.compiler.plan import plan
-from gpu_engine.graph.values import Array, Program
+from gpu_engine.graph.values import Program
 
 logger = logging.getLogger(__name__)
 
@@ -24,13 +23,6 @@ _OPERATIONS_WORTH_A_LAUNCH = 200_000
 
 class DeviceUnavailable(RuntimeError):
     pass
-
-
-class Placement(NamedTuple):
-    """Where programs run, and the warning if a GPU could not run them as generated kernels."""
-
-    device: Literal["cpu", "cuda"]
-    warning: str | None = None
 
 
 def select_backend(
@@ -46,8 +38,8 @@ def select_backend(
     if gpu is not None:
         numbers = [number for number in numbers if number == gpu]
     if numbers:
-        compiled = CudaBackend(open_gpu(numbers[0]), tf32)
-        return _GpuIfWorthIt(compiled, device == "cuda", threads, on_placement)
+        on_cpu = _processor(threads) if device == "auto" else None
+        return ChoosingBackend(CudaBackend(open_gpu(numbers[0]), tf32), on_cpu, on_placement)
     if device == "cuda":
         raise DeviceUnavailable(why_no_gpu(gpu))
     on_placement(Placement("cpu"))
@@ -59,29 +51,6 @@ def suits_a_gpu(program: Program) -> bool:
     (routine,) = plan({"step": program}).routines.values()
     launches = sum(kernel.scan.steps if kernel.scan else 1 for kernel in routine.kernels)
     return routine.operations >= launches * _OPERATIONS_WORTH_A_LAUNCH
-
-
-@dataclass(frozen=True)
-class _GpuIfWorthIt:
-    compiled: CudaBackend
-    always: bool
-    threads: int | None
-    on_placement: Callable[[Placement], None]
-    name: str = "cuda"
-
-    def load(
-        self, programs: Mapping[str, Program], state: Mapping[str, Array], seed: int
-    ) -> Machine:
-        # The first program decides: it is the training step, or the only program.
-        if not self.always and not suits_a_gpu(next(iter(programs.values()))):
-            logger.info("running on the CPU, since a step is too small for the GPU")
-            self.on_placement(Placement("cpu"))
-            return _processor(self.threads).load(programs, state, seed)
-        self.on_placement(Placement("cuda"))
-        checked = CheckedBackend(
-            self.compiled, lambda why: self.on_placement(Placement("cuda", why))
-        )
-        return checked.load(programs, state, seed)
 
 
 def _processor(threads: int | None) -> Backend:

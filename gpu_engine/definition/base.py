@@ -3,11 +3,11 @@
 import operator
 from collections.abc import Iterator
 from functools import reduce
-from typing import Annotated, Any, Literal, TypeAlias, get_origin
+from typing import Annotated, Any, Literal, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-Shape: TypeAlias = tuple[int | None, ...]
+type Shape = tuple[int | None, ...]
 """The shape of one row. A leading None is a sequence of varying length."""
 
 LARGEST_SETTING = 1e30  # leaves room below the largest float32

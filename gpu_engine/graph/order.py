@@ -4,12 +4,8 @@ import heapq
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
-from typing import TypeVar
 
 from gpu_engine.graph.values import TIME_AXIS, Delay, Value
-
-Node = TypeVar("Node", bound=Hashable)
-Leaf = TypeVar("Leaf", bound=Value)
 
 
 @dataclass(eq=False)
@@ -31,7 +27,9 @@ class Scan:
         return self.delays[0].reverse
 
 
-def reachable(roots: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]) -> set[Node]:
+def reachable[Node: Hashable](
+    roots: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]
+) -> set[Node]:
     """The roots, and all that can be reached from them."""
     pending = list(roots)
     found = set(pending)
@@ -43,7 +41,9 @@ def reachable(roots: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]
     return found
 
 
-def by_dependency(nodes: list[Node], needs: Callable[[Node], Iterable[Node]]) -> list[Node]:
+def by_dependency[Node: Hashable](
+    nodes: list[Node], needs: Callable[[Node], Iterable[Node]]
+) -> list[Node]:
     """The nodes in their given order, as far as each still follows all that it needs."""
     rank = {node: index for index, node in enumerate(nodes)}
     sorter = TopologicalSorter({rank[n]: {rank[m] for m in needs(n) if m != n} for n in nodes})
@@ -71,7 +71,7 @@ def needed_for(results: Iterable[Value]) -> list[Value]:
     return in_creation_order(reachable(results, needs))
 
 
-def leaves(results: Iterable[Value], kind: type[Leaf]) -> list[Leaf]:
+def leaves[Leaf: Value](results: Iterable[Value], kind: type[Leaf]) -> list[Leaf]:
     return [value for value in needed_for(results) if isinstance(value, kind)]
 
 

@@ -6,13 +6,13 @@ import itertools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Extents: TypeAlias = tuple[int, ...]
-Operand: TypeAlias = "Value | float"
+type Array = NDArray[Any]
+type Extents = tuple[int, ...]
+type Operand = Value | float
 Operation = Literal[
     "add", "subtract", "multiply", "divide", "maximum", "less", "equal", "where",
     "copy", "sqrt", "exp", "log", "tanh", "cos", "floor",

@@ -7,14 +7,13 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 import numpy as np
 
-Index: TypeAlias = "int | Register"
+type Index = int | Register
 """A 64-bit integer. Those known while generating are plain ints, and fold away."""
 
-Term: TypeAlias = "float | Register"
+type Term = float | Register
 
 
 @dataclass(frozen=True)

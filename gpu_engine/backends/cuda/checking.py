@@ -110,12 +110,12 @@ class _Rebindable:
 def find_mismatch(machine: CudaMachine, program: str, data: Tensors) -> str | None:
     """Run a few steps, and name a tensor that comes out wrong. This changes the machine's state.
 
-    A trial is a full batch and a short one. Rounding can tip a value over a kink, such as ReLU's,
-    but seldom twice: so a tensor is wrong once it has disagreed in two trials.
+    A trial is two full batches and a short one. Rounding can tip a value over a kink, such as
+    ReLU's, but seldom twice: so a tensor is wrong once it has disagreed in two trials.
     """
     routine, rows = machine.plan.routines[program], row_count(data)
     affordable = _MOST_OPERATIONS * routine.batch_size // routine.operations
-    count = min(rows, max(2, min(routine.batch_size * 3 // 2, affordable)))
+    count = min(rows, max(2, min(routine.batch_size * 5 // 2, affordable)))
     random = np.random.default_rng(0)
     chosen = random.choice(rows, min(rows, 4 * count), replace=False)
     sample = {name: array[chosen] for name, array in data.items()}
@@ -156,6 +156,8 @@ class _Trial:
             suspects = [name for name in excess if not excess[name] <= 0]
             # A gradient that should be 0 is all rounding, and Adam scales that up to whole steps.
             exact = self._reference(before, np.float64) if suspects else {}
+            if suspects:  # NaN left in the state would give the next trial nothing to compare
+                self.machine.write_state(before)
             return [
                 name
                 for name in suspects
@@ -169,7 +171,7 @@ class _Trial:
 
     def _results(self, machine: Machine, runner: Runner) -> dict[str, Array]:
         count = len(self.order)
-        runner.run(self.order, 0, count, 2 * self.number)
+        runner.run(self.order, 0, count, 3 * self.number)
         outputs = {f"output:{name}": array[:count] for name, array in runner.outputs.items()}
         return outputs | machine.read_state()
 

@@ -61,6 +61,10 @@ class Gpu:
         return self.cupy.cuda.Stream(non_blocking=True)
 
     @cached_property
+    def name(self) -> str:
+        return str(self._runtime.getDeviceProperties(self._number)["name"].decode())
+
+    @cached_property
     def shared_bytes(self) -> int:
         """The most shared memory that one block can ask for."""
         return int(self._runtime.getDeviceProperties(self._number)["sharedMemPerBlockOptin"])

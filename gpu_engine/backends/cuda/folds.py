@@ -166,7 +166,7 @@ def _terms_at_once(product: Product, division: _Division, rows: int) -> int:
 
 
 def _cycles(kernel: Kernel, product: Product, division: _Division, body: BlockBody) -> float:
-    """An estimate: the worst of issuing, of the cache's line a cycle, and of one warp's own pace."""
+    """An estimate: the worst of issuing, the cache's line a cycle, and one warp's own pace."""
     down, across, depth = product.sizes(body.rows)
     high, wide, lanes = division.high, division.wide, division.lanes
     step = _terms_at_once(product, division, body.rows)

@@ -34,14 +34,14 @@ class Product:
 
 
 class Run(NamedTuple):
-    """`count` consecutive numbers of a space, from the multiple of `count` that `first` holds."""
+    """`length` consecutive numbers of a space, from the multiple of `length` that `first` holds."""
 
     space: Space
     first: str
-    count: int
+    length: int
 
     def is_vector_in(self, access: Access) -> bool:
-        return self.count == VECTOR and self.space.has_vectors_in(access)
+        return self.length == VECTOR and self.space.has_vectors_in(access)
 
 
 def load_patch(
@@ -57,10 +57,10 @@ def load_patch(
     last_line = f"(Index){lines.space.size} - {line_step}"
     line_points = {
         i: body.point(lines.space, body.let("Index", f"min({lines.first} + {i}, {last_line})"))
-        for i in range(0, lines.count, line_step)
+        for i in range(0, lines.length, line_step)
     }
-    patch = [[""] * terms.count for _ in range(lines.count)]
-    for j in range(0, terms.count, term_step):
+    patch = [[""] * terms.length for _ in range(lines.length)]
+    for j in range(0, terms.length, term_step):
         term_point = body.point(terms.space, f"{terms.first} + {j}")
         condition = end and f"{terms.first} + {j} < {end}"
         for i, line_point in line_points.items():

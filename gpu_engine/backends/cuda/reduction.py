@@ -35,7 +35,9 @@ def write_elementwise(kernel: Kernel, body: Body, core: Access | None = None) ->
         results = []
         for number in (f"{first} + {i * apart}" for i in range(at_once)):
             point, exists = body.point(space, number), body.let("bool", f"{number} < {space.size}")
-            total = core and body.let("float", f"{exists} ? {body.element(core, point)} : 0.0f")
+            total = None
+            if core:
+                total = body.let("float", f"{exists} ? {body.element(core, point)} : 0.0f")
             results.append(Result(point, exists, total))
         formulas.finish(body, kernel, results)
 

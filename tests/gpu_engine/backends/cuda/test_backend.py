@@ -1,6 +1,8 @@
 """The launch code and the self-check, on an emulated GPU that can be made small or faulty."""
 
+import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,15 +12,11 @@ from gpu_engine import (
     Diverged,
     GpuLost,
     GpuOutOfMemory,
-    Placement,
     Training,
-    select_backend,
     train,
 )
-from gpu_engine.backends import selection
 from gpu_engine.backends.cuda.backend import CudaBackend
 from gpu_engine.backends.cuda.checking import CheckedBackend
-from gpu_engine.backends.cuda.discovery import GpuInfo
 from gpu_engine.session import TRAIN, Session
 from tests.gpu_engine.backends.cuda.shim.emulator import CUDARuntimeError, EmulatedCupy, Race
 from tests.gpu_engine.backends.cuda.variants import TUNINGS
@@ -44,31 +42,54 @@ def checked(cupy, warnings, **options):
 
 
 @pytest.mark.parametrize(
-    "barrier",
-    ["= total;\n  __syncthreads();", "}\n    __syncthreads();\n    #", "__syncthreads();\n  }"],
-    ids=["before lanes are added", "before a tile is read", "before a tile is replaced"],
+    ("tuning", "before"),
+    [
+        ("split", "slot] = total;"),
+        ("split", "put_aside(totals, room, y, x);"),
+        ("chains", "}"),
+        ("default", "}"),
+    ],
+    ids=["before lanes are added", "before slices are added", "in a chain", "in resident steps"],
 )
-def test_the_emulator_catches_a_missing_barrier(barrier):
+def test_the_emulator_catches_a_missing_barrier(tuning, before):
     def plant(source):
-        assert barrier in source
-        return source.replace(barrier, barrier.replace("__syncthreads();", ""))
+        faulty, count = re.subn(rf"(?<={re.escape(before)})\s+__syncthreads\(\);", "", source)
+        assert count
+        return faulty
 
-    tuning = TUNINGS["default" if "total" in barrier else "large tiles"]
-    backend = CudaBackend(EmulatedCupy(edit=plant).gpu(), tuning=tuning)
+    backend = CudaBackend(EmulatedCupy(edit=plant).gpu(), tuning=TUNINGS[tuning])
     with pytest.raises(Race):
         trained(*small_case(), backend)
 
 
-def test_after_the_first_of_each_size_a_step_is_one_graph_and_sends_no_data():
-    cupy, (model, examples, training) = EmulatedCupy(), small_case()
-    runner = Session(model, training, examples, None, CudaBackend(cupy.gpu())).runners[TRAIN]
-    runner.run(np.arange(50), 0, 50, 0)
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        (r"__syncwarp\(\);", "", "order of the threads"),
+        (r"(float4\*\)&\w+\[)", r"\g<1>1 + ", "odd address"),
+        (r"(warp \* 1024)", r"\1 + 4", "outside the block's shared memory"),
+    ],
+)
+def test_the_emulator_catches_what_a_warp_does_wrong(old, new, fault):
+    backend = CudaBackend(
+        EmulatedCupy(edit=partial(re.sub, old, new)).gpu(), tuning=TUNINGS["split"]
+    )
+    with pytest.raises(AssertionError, match=fault):
+        trained(*small_case(), backend)
+
+
+@pytest.mark.parametrize("tuning", ["default", "chains"])
+def test_after_the_first_of_each_size_many_steps_are_one_graph_and_send_no_data(tuning):
+    cupy, (model, examples, training) = EmulatedCupy(), small_case(rows=90)
+    backend = CudaBackend(cupy.gpu(), tuning=TUNINGS[tuning])
+    runner = Session(model, training, examples, None, backend).runners[TRAIN]
+    runner.run(np.arange(90), 0, 90, 0)
     cupy.replays = cupy.uploaded = 0
 
-    runner.run(np.arange(50), 0, 50, 3)
+    runner.run(np.arange(90), 0, 90, 5)
 
-    assert cupy.replays == 3
-    assert cupy.uploaded == 50 * 8 + 24  # the order, and the clock
+    assert cupy.replays == 2  # four full batches, and the short one
+    assert cupy.uploaded == 90 * 8 + 24  # the order, and the clock
 
 
 def test_data_that_does_not_fit_is_streamed_with_the_same_result():
@@ -134,8 +155,12 @@ FAULTS = {
     "a wrong formula": (lambda source: source.replace("tanhf(", "cosf("), "disagreed"),
     "a wrong optimizer": (lambda source: source.replace("sqrtf(", "("), "disagreed"),
     "NaN": (lambda source: source.replace("tanhf(", "logf("), "disagreed"),
-    "a clock that stands": (lambda source: source.replace("step += 1", "step += 0"), "disagreed"),
-    "a short batch": (lambda source: source.replace("(float)rows", "20.0f"), "disagreed"),
+    "a clock that stands": (lambda source: source.replace("+= steps", "+= 0"), "disagreed"),
+    "a resident step that is not counted": (
+        lambda source: source.replace("+= 1;", "+= 0;"),
+        "disagreed",
+    ),
+    "a short batch": (lambda source: source.replace("(float)batch_rows", "20.0f"), "disagreed"),
     "validation alone": (in_last_kernel, "disagreed"),
     "no compile": (lambda source: source + "?", "could not be loaded"),
 }
@@ -176,19 +201,3 @@ def test_an_error_that_lasts_is_reported_as_a_lost_gpu(after_replays):
     cupy.has_failed = lambda: cupy.replays >= after_replays
     with pytest.raises(GpuLost, match="IllegalAddress"):
         trained(*small_case(), checked(cupy, []))
-
-
-@pytest.mark.parametrize(
-    ("asked", "width", "used"), [("auto", 8, "cpu"), ("auto", 200, "cuda"), ("cuda", 8, "cuda")]
-)
-def test_auto_chooses_by_the_size_of_a_step_and_says_which(monkeypatch, asked, width, used):
-    cupy, placements = EmulatedCupy(), []
-    monkeypatch.setattr(selection, "find_gpus", lambda: [GpuInfo(0, "Emulated GPU", "0")])
-    monkeypatch.setattr(selection, "open_gpu", lambda number: cupy.gpu())
-    model, examples = make_case([dense(width), dense(2)], (width,), rows=64)
-
-    backend = select_backend(asked, on_placement=placements.append)
-    train(model, Training(epochs=1, batch_size=64), examples, backend=backend)
-
-    assert placements == [Placement(used)]
-    assert (cupy.uploaded > 0) == (used == "cuda")

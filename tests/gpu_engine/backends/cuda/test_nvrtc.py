@@ -8,6 +8,7 @@ from importlib import metadata
 
 import pytest
 
+from benchmarks.gpu_report import launches
 from benchmarks.workloads import GPU_ONLY, REFERENCE
 from gpu_engine import Model, Network, Training
 from gpu_engine.backends.cuda.codegen import generate
@@ -81,6 +82,12 @@ def test_each_benchmark_compiles(name):
     shapes = {"input": tuple(workload.input)}
     model = Model.create(Network(**workload.network()), shapes, workload.loss, seed=0)
     check({TRAIN: training_step(model, Training(**workload.training(1)))}, Tuning())
+
+
+def test_a_step_takes_few_launches():
+    most = {"online": 1, "small": 1, "tabular": 25, "mnist": 20, "gru": 20, "lstm": 20, "conv": 25}
+    found = {name: launches(workload) for name, workload in REFERENCE.items()}
+    assert {name: count for name, count in found.items() if count > most[name]} == {}
 
 
 @pytest.mark.parametrize("tuning", TUNINGS)
