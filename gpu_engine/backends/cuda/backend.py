@@ -53,7 +53,7 @@ class CudaMachine:
         self.seed = seed
         self.plan = plan(programs)
         self.code = generate(self.plan, backend.tuning, self.gpu.shared_bytes)
-        self.arena = self.gpu.allocate(self.code.arena.size * FLOAT_BYTES)
+        self.arena = self.gpu.allocate(max(1, self.code.arena.size) * FLOAT_BYTES)
         shared_bytes = {launch.name: launch.shared_bytes for launch in self.code.launches}
         self.kernels = self.gpu.compile(self.code.source, {ADVANCE: 0} | shared_bytes)
         for buffer in self.plan.lasting:
