@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TypeVar
 
 from sqlalchemy import Connection
 
@@ -19,7 +18,6 @@ from gpu_engine import CurvePoint, Placement, Progress
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 # A cancelled job is noticed at the next report. This is also a quarter of the shortest lease.
 REPORT_SECONDS = 0.25
@@ -71,7 +69,7 @@ class Reporter:
         if self.is_interrupted:
             raise LeaseLost(self.lease) if self._lost else WorkerStopping
 
-    def retry_on_outage(self, action: Callable[[], T]) -> T:
+    def retry_on_outage[T](self, action: Callable[[], T]) -> T:
         """Repeat `action` for as long as the database fails it, and the job is ours to run."""
         is_logged = False
         while True:

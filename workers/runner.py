@@ -7,7 +7,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from redis import RedisError
 
@@ -42,7 +42,6 @@ from gpu_engine import (
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 WATCH_SECONDS = 0.1
 # Together these two fit in the time that a supervisor gives a worker to stop.
@@ -133,7 +132,7 @@ class Runner:
                 log.warning("%s: failed: %s", lease.job_id, problem.detail, exc_info=is_bug)
                 end(transitions.fail, problem)
 
-    def _watched(self, work: Callable[[], T], reporter: Reporter) -> T:
+    def _watched[T](self, work: Callable[[], T], reporter: Reporter) -> T:
         """Training stops itself at its next report. Other work is given up on if it takes long."""
         result = self._training_thread.submit(copy_context().run, work)
         while not wait([result], WATCH_SECONDS).done:

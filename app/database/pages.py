@@ -1,14 +1,12 @@
 """Lists, newest first, a page at a time."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, RowMapping, Select
 
 from epochal.app.ids import ID_PATTERN
-
-Item = TypeVar("Item")
 
 
 class PageRequest(BaseModel):
@@ -16,12 +14,12 @@ class PageRequest(BaseModel):
     after: str | None = Field(None, pattern=ID_PATTERN, description="`next` of the page before")
 
 
-class Page(BaseModel, Generic[Item]):
+class Page[Item](BaseModel):
     items: list[Item]
     next: str | None = Field(description="Send it as `after` for the next page; null on the last")
 
 
-def read_page(
+def read_page[Item](
     connection: Connection,
     query: Select[*tuple[Any, ...]],
     request: PageRequest,

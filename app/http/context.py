@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Annotated, Concatenate, ParamSpec, TypeVar, TypeVarTuple
+from typing import Annotated, Concatenate
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Request
@@ -19,10 +19,6 @@ from epochal.app.settings import Settings
 # More at once would only share the GIL, and add up their memory.
 LONG_TASKS_AT_ONCE = 4
 
-Arguments = ParamSpec("Arguments")
-Inputs = TypeVarTuple("Inputs")
-Result = TypeVar("Result")
-
 
 @dataclass(frozen=True)
 class Services:
@@ -35,11 +31,13 @@ class Services:
         default_factory=partial(CapacityLimiter, LONG_TASKS_AT_ONCE)
     )
 
-    async def compute(self, task: Callable[[*Inputs], Result], /, *args: *Inputs) -> Result:
+    async def compute[*Inputs, Result](
+        self, task: Callable[[*Inputs], Result], /, *args: *Inputs
+    ) -> Result:
         """Run long work, such as reading a file. It queues apart, so quick calls find a thread."""
         return await to_thread.run_sync(task, *args, limiter=self._long_tasks)
 
-    async def read(
+    async def read[**Arguments, Result](
         self,
         query: Callable[Concatenate[Connection, Arguments], Result],
         /,

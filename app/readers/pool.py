@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
 from multiprocessing.connection import Connection, Pipe
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from pydantic_core import from_json
 
@@ -35,8 +35,6 @@ _READER_ENVIRONMENT = {
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     "POLARS_THP": "1",
 }
-
-Result = TypeVar("Result")
 
 
 class _Reader(NamedTuple):
@@ -79,7 +77,9 @@ def read_to_predict(
     return Cells(list(table.columns.values()), table.summary.reading, table.summary.warnings)
 
 
-def _read_here(data: bytes, limits: Limits, read: Callable[[Limits], Result]) -> Result | None:
+def _read_here[Result](
+    data: bytes, limits: Limits, read: Callable[[Limits], Result]
+) -> Result | None:
     """None for a file that is not small and plain, or that turns out to make a large table."""
     if len(data) > SMALL_FILE_BYTES or data.startswith(reading.PACKED_FORMATS):
         return None

@@ -1,7 +1,7 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -26,7 +26,6 @@ from epochal.problems import Problem
 
 router = APIRouter(tags=["predict"])
 
-Result = TypeVar("Result")
 
 CSV, ARROW = "text/csv", "application/vnd.apache.arrow.stream"
 ROWS_REQUEST = re.compile(rb'\s*{\s*("model"\s*:\s*"[^"]*"\s*,\s*)?"inputs"\s*:\s*\[')
@@ -68,7 +67,9 @@ async def predict(
     return await off_the_loop(services, size, partial(render, served, answer))
 
 
-async def off_the_loop(services: Services, body_bytes: int, task: Callable[[], Result]) -> Result:
+async def off_the_loop[Result](
+    services: Services, body_bytes: int, task: Callable[[], Result]
+) -> Result:
     """A small request must not queue behind large ones."""
     if body_bytes > QUICK_JSON_BYTES:
         return await services.compute(task)

@@ -7,7 +7,7 @@ its minutes.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from gpu_engine.graph.values import Array, Extents, Operand, Value, as_value
 STEPS = -2
 """The extent of a time axis whose length is known only at run time."""
 
-FunctionName: TypeAlias = Literal["abs", "clip", "is_nan", "pow", "sign", "sin", "single"]
+type FunctionName = Literal["abs", "clip", "is_nan", "pow", "sign", "sin", "single"]
 
 
 class CannotExport(Problem):

@@ -122,7 +122,7 @@ class RowAnswer(Answer):
                 names = [f"{name}_{key}" for key in target.names]
             else:
                 names = [name]
-            table += map(pl.Series, names, values.T)
+            table += map(pl.Series, names, values.T, strict=True)
         return table
 
     @property

@@ -4,7 +4,7 @@ import math
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 import orjson
@@ -39,8 +39,6 @@ from gpu_engine import (
 FORMAT = "epochal-model"
 VERSION = 2
 _LISTED = 100
-
-_Schema = TypeVar("_Schema", bound=BaseModel)
 
 
 class ModelFile(Definition):
@@ -241,7 +239,7 @@ def _read(document: Any) -> ModelFile:
     return validated(ModelFile, document)
 
 
-def validated(schema: type[_Schema], document: Any, *parents: str) -> _Schema:
+def validated[Schema: BaseModel](schema: type[Schema], document: Any, *parents: str) -> Schema:
     """Read a model file, or its part below `parents`."""
     try:
         return schema.model_validate(document)

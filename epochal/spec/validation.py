@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from epochal.problems import Problem
 
-Schema = TypeVar("Schema", bound=BaseModel)
 
-
-def validate(schema: type[Schema], document: object) -> Schema:
+def validate[Schema: BaseModel](schema: type[Schema], document: object) -> Schema:
     if not isinstance(document, dict):
         fields = ", ".join(schema.model_fields)
         raise Problem("invalid_request", f"The body must be a JSON object. Its fields: {fields}.")

@@ -57,9 +57,7 @@ class Translation:
     columns: Mapping[str, OnnxValue]
     tensors: dict[Value, OnnxValue] = field(default_factory=dict)
     parameters: Mapping[str, Array] = field(default_factory=dict)
-    native_operator: Callable[[Translation, Value], OnnxValue | None] = lambda translation, value: (
-        None
-    )
+    native_operator: Callable[[Translation, Value], OnnxValue | None] = lambda *_: None
     """ONNX's own operator for a value. The nodes of its primitives are then left unread."""
 
     def translate(self, results: list[Value]) -> list[OnnxValue]:
