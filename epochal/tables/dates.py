@@ -167,7 +167,7 @@ def check_format(date_format: str) -> None:
         is_read = _seconds(pl.lit(written), date_format).is_not_null()
         if pl.select(is_read).item():
             return
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException:
         pass
     raise Problem(
         "invalid_option",

@@ -23,7 +23,7 @@ class Hints:
     delimiter: str | None = None
     complete: bool = False  # the other columns have been heard
 
-    def learn(self, columns: Iterable[Column]) -> "Hints":
+    def learn(self, columns: Iterable[Column]) -> Hints:
         """Add what all the columns that could be read agree on."""
         notations = [column.notation for column in columns if isinstance(column, Scalars)]
         marks = {notation.decimal for notation in notations} - {None}

@@ -41,7 +41,7 @@ def read_plain(columns: Iterable[Column], decimal: Decimal | None) -> dict[str, 
     return {each.name: each for block in blocks for each in block.plain_columns().values()}
 
 
-def _blocks(columns: list[Scalars], decimal: Decimal | None) -> Iterator["_Block"]:
+def _blocks(columns: list[Scalars], decimal: Decimal | None) -> Iterator[_Block]:
     count = max(1, _BLOCK_CELLS // max(1, len(columns[0]))) if columns else 1
     for start in range(0, len(columns), count):
         yield _Block(columns[start : start + count], decimal)

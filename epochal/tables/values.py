@@ -125,7 +125,7 @@ def _numbers(values: list[Any]) -> Array | None:
     """Return nested lists as floats, or None if they are ragged or hold anything else."""
     try:
         array = np.array(values, np.float64)  # takes null for NaN, and numbers in quotes
-    except (ValueError, TypeError, OverflowError, RuntimeError):
+    except ValueError, TypeError, OverflowError, RuntimeError:
         return None
     return None if array.ndim > _MAX_AXES or _out_of_range(array) else array
 
