@@ -54,9 +54,11 @@ class Source:
             f"file. This is a {type(data).__name__}."
         )
 
-    def cells(self, options: ReadOptions, limits: Limits, to_predict: bool = False) -> Cells:
+    def cells(
+        self, options: ReadOptions, limits: Limits, expected: Collection[str] | None = None
+    ) -> Cells:
         if isinstance(self.content, bytes):
-            return read_cells(self.content, self.filename, options, limits, to_predict)
+            return read_cells(self.content, self.filename, options, limits, expected)
         return Cells(read_arrow(self.content, limits), Reading(format="parquet"))
 
     def to_file(self) -> bytes:

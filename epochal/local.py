@@ -48,7 +48,8 @@ class LocalModel(Model):
 
     def predict(self, data: Data, **reading: Any) -> Any:
         options, limits = validate(ReadOptions, reading), _Limits()
-        cells = Source.of(data, None).cells(options, limits, to_predict=True)
+        expected = [column.name for column in self._trained.file.input_schema]
+        cells = Source.of(data, None).cells(options, limits, expected)
         answer = pipeline.predict_cells(self._compiled, cells, options, limits)
         warn(notice.model_dump() for notice in answer.warnings)
         return frame_like(data, answer.to_arrow())

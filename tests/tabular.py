@@ -67,7 +67,8 @@ def fitted(data, *, backend=None, on_progress=lambda progress: None, **fields):
 
 def predict_file(model, data, filename=None, **options):
     data, options = data.encode() if isinstance(data, str) else data, ReadOptions(**options)
-    cells = read_cells(data, filename, options, LIMITS, to_predict=True)
+    expected = [column.name for column in model.file.input_schema]
+    cells = read_cells(data, filename, options, LIMITS, expected)
     return predict_cells(model, cells, options, LIMITS)
 
 

@@ -8,7 +8,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from io import BytesIO
 from multiprocessing.connection import Connection, Pipe
@@ -17,6 +17,7 @@ from typing import NamedTuple
 from pydantic_core import from_json
 
 from epochal.app.readers.process import Order, Outcome
+from epochal.features.schema import ColumnSchema
 from epochal.limits import MEBIBYTE, Limits, too_little_memory
 from epochal.problems import Problem, TooLarge
 from epochal.tables import reading
@@ -53,21 +54,27 @@ def read_to_store(
         data, limits, lambda tight: reading.read_file(data, filename, options, tight)
     ):
         return table.summary, table.to_bytes()
-    order = Order(filename=filename, options=options, limits=limits, to_predict=False)
+    order = Order(filename=filename, options=options, limits=limits)
     _, stored = _read_elsewhere(order, data)
     return Table.from_bytes(stored).summary, stored
 
 
 def read_to_predict(
-    data: bytes, filename: str | None, options: ReadOptions, limits: Limits, numbers: set[str]
+    data: bytes,
+    filename: str | None,
+    options: ReadOptions,
+    limits: Limits,
+    schema: Sequence[ColumnSchema],
 ) -> Cells:
-    """Columns that are named in `numbers` may come without their text."""
+    """Columns that the model reads as bare numbers may come without their text."""
+    expected = [column.name for column in schema]
     if cells := _read_here(
-        data, limits, lambda tight: reading.read_cells(data, filename, options, tight, True)
+        data, limits, lambda tight: reading.read_cells(data, filename, options, tight, expected)
     ):
         return cells
+    numbers = {column.name for column in schema if column.takes_bare_numbers}
     order = Order(
-        filename=filename, options=options, limits=limits, to_predict=True, numbers=numbers
+        filename=filename, options=options, limits=limits, expected=expected, numbers=numbers
     )
     outcome, answer = _read_elsewhere(order, data)
     if outcome.of_rows:

@@ -31,7 +31,7 @@ class Order(BaseModel):
     filename: str | None
     options: ReadOptions
     limits: Limits
-    to_predict: bool
+    expected: list[str] | None = None  # the columns of the model to predict with, if any
     numbers: set[str] = set()  # columns that a model reads as numbers, whose text can stay here
 
 
@@ -75,9 +75,9 @@ def _answer(api: Connection, order: Order, data: bytes) -> None:
 
 def _read(order: Order, data: bytes) -> tuple[Outcome, bytes]:
     arguments = data, order.filename, order.options, order.limits
-    if not order.to_predict:
+    if order.expected is None:
         return Outcome(), reading.read_file(*arguments).to_bytes()
-    cells = reading.read_cells(*arguments, to_predict=True)
+    cells = reading.read_cells(*arguments, order.expected)
     if (rows := cells.rows) is not None:
         batches = (rows[at : at + ROWS_A_LINE] for at in range(0, len(rows), ROWS_A_LINE))
         return Outcome(of_rows=cells.reading), b"\n".join(map(to_json, batches))

@@ -91,8 +91,8 @@ def _answer_file(
     served = services.models.find(reference)
     options, limits = parameters.read_options(), services.settings
     with upload.explained():
-        numbers = {each.name for each in served.model.file.input_schema if each.takes_bare_numbers}
-        cells = read_to_predict(upload.data, upload.filename, options, limits, numbers)
+        schema = served.model.file.input_schema
+        cells = read_to_predict(upload.data, upload.filename, options, limits, schema)
         return served, predict_cells(served.model, cells, options, limits)
 
 

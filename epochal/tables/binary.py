@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from tokenize import TokenError
@@ -88,7 +88,7 @@ def read_parquet(data: bytes, limits: Limits) -> list[Column]:
 
 
 def read_workbook(
-    data: bytes, options: ReadOptions, limits: Limits
+    data: bytes, options: ReadOptions, limits: Limits, expected: Collection[str] | None
 ) -> tuple[list[Column], Header, str, list[Notice]]:
     """Read the sheet named, or else the visible one with the most cells."""
     wanted = options.sheet
@@ -118,6 +118,7 @@ def read_workbook(
     header = find_header(
         [list(map(as_text, row)) for row in rows[: first_row + rows_to_look_at(options.header)]],
         options.header,
+        expected,
     )
     if not (body := rows[header.first_data_row :]):
         raise no_rows()

@@ -123,7 +123,7 @@ def in_century(seconds: Array, text: pl.Series, first_year: int | None) -> Array
     days, rest = np.divmod(seconds[is_short], _DAY)
     months = days.astype("datetime64[D]").astype("datetime64[M]")
     years = _years(seconds[is_short])
-    later = months + 12 * (first + (years - first) % 100 - years)
+    later = months + (first + (years - first) % 100 - years).astype("timedelta64[Y]")
     shift = later.astype("datetime64[D]") - months.astype("datetime64[D]")
     moved[is_short] = (days + shift.astype(np.int64)) * _DAY + rest
     return moved

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -16,7 +16,7 @@ import polars as pl
 from epochal.limits import Limits
 from epochal.problems import Problem
 from epochal.tables.columns import Array, Column, Scalars
-from epochal.tables.header import TOP_ROWS, Header, find_header, heads_values, rows_to_look_at
+from epochal.tables.header import TOP_ROWS, Header, count_headings, find_header, rows_to_look_at
 from epochal.tables.layout import name_columns
 from epochal.tables.measurements import LARGE_ROWS, SAMPLE_ROWS, find_measurements
 from epochal.tables.numbers import number_in
@@ -39,7 +39,7 @@ csv.field_size_limit(2**31 - 1)
 
 
 def read_delimited(
-    text: str, options: ReadOptions, limits: Limits
+    text: str, options: ReadOptions, limits: Limits, expected: Collection[str] | None
 ) -> tuple[list[Column], Header, str, Array]:
     """Return the columns, the header, the delimiter, and which rows are no blank line."""
     if "\r" in text:
@@ -54,10 +54,10 @@ def read_delimited(
             "\t",
             _ALIGNING_SPACES.sub(lambda run: run[1] or "\t", _EDGE_SPACES.sub("", text)),
         )
-    data, ends, fields, widths, header = _survey(text, delimiter, options, limits)
+    data, ends, fields, widths, header = _survey(text, delimiter, options, limits, expected)
     if len(header.names) == 1 and delimiter == "," and not stated:
         found = delimiter = "\t"  # a lone column, with commas in its values
-        data, ends, fields, widths, header = _survey(text, delimiter, options, limits)
+        data, ends, fields, widths, header = _survey(text, delimiter, options, limits, expected)
     start = header.first_data_row
     ends_in_quote = np.frombuffer(data, np.uint8)[ends - 1] == _QUOTE  # as a lone gap is written
 
@@ -74,7 +74,7 @@ def read_delimited(
         frame = _with_measurements(read, measurements) if measurements else None
     frame = read({}) if frame is None else frame
     del data, read  # the columns can have their memory
-    _check_widths(fields[start:], frame, header)
+    _check_widths(fields[start:], frame, header, may_have_notes=expected is None)
     firsts = (np.cumsum(fields) - fields)[start:]
     columns: list[Column] = []
     for at, (name, cells) in enumerate(zip(names[:-1], frame, strict=False)):
@@ -124,7 +124,11 @@ def _with_measurements(
 
 
 def _survey(
-    text: str, delimiter: str, options: ReadOptions, limits: Limits
+    text: str,
+    delimiter: str,
+    options: ReadOptions,
+    limits: Limits,
+    expected: Collection[str] | None,
 ) -> tuple[bytes, Array, Array, Array, Header]:
     """Return the text as regular CSV, what `_measure_rows` finds in it, and its header."""
     data = (text if text.endswith("\n") else text + "\n").encode(errors="replace")
@@ -137,7 +141,7 @@ def _survey(
     first = next((row for row in top if any(row)), [])
     if options.header is None and _has_row_names(first, [row for row in top if any(row)][1:]):
         first.insert(0, "")
-    return data, ends, fields, widths, find_header(top, options.header)
+    return data, ends, fields, widths, find_header(top, options.header, expected)
 
 
 def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
@@ -148,7 +152,7 @@ def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
     are_numbers = names == [str(number) for number in range(1, len(rows) + 1)]
     are_words = len(set(names)) == len(names) and all(number_in(name) is None for name in names)
     has_values = any(row[-1] for row in rows)
-    return has_values and (are_numbers or are_words) and not heads_values(rows[0], rows[1:])
+    return has_values and (are_numbers or are_words) and not count_headings(rows[0], rows[1:])
 
 
 def _find_delimiter(text: str) -> str:
@@ -233,7 +237,7 @@ def _measure_rows(data: bytes, delimiter: str) -> tuple[Array, Array, Array]:
     return np.concatenate(ends), np.diff(np.concatenate(counts), prepend=0), np.concatenate(widths)
 
 
-def _check_widths(fields: Array, frame: pl.DataFrame, header: Header) -> None:
+def _check_widths(fields: Array, frame: pl.DataFrame, header: Header, may_have_notes: bool) -> None:
     """Refuse rows with too few or too many fields, whose values may be in the wrong columns."""
     width = len(header.names)
     named = max((at + 1 for at, name in enumerate(header.names) if name), default=width)
@@ -249,7 +253,7 @@ def _check_widths(fields: Array, frame: pl.DataFrame, header: Header) -> None:
     if is_long.sum() <= has_values.sum() / 2:
         ragged |= is_long
     full = np.flatnonzero(has_values & (fields > 1))
-    if len(full) and len(blanks := np.flatnonzero(~has_values[full[-1] :])):
+    if may_have_notes and len(full) and len(blanks := np.flatnonzero(~has_values[full[-1] :])):
         ragged[full[-1] + blanks[0] :] = False  # notes, set apart below the table
     if ragged.any():
         at = int(ragged.argmax())

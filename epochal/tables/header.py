@@ -1,22 +1,25 @@
-"""Finding the header among a page's first rows. A header differs in kind from what is under it."""
+"""Finding the header among a page's first rows. The first is one, unless it is like the rest."""
 
 import re
 from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from itertools import pairwise, zip_longest
 from statistics import median_low
-from typing import Literal
+from typing import Literal, NamedTuple
 from unicodedata import normalize
 
 from epochal.problems import Notice, Problem
+from epochal.tables.matching import match_columns
 from epochal.tables.numbers import number_in
 from epochal.tables.spelling import MISSING_VALUES, PADDING, quote
 
 TOP_ROWS = 100
 _ROWS_TO_COMPARE, _COLUMNS_TO_COMPARE = 30, 100
-# Numbers with their signs and units, dates and times.
-_VALUE = re.compile(r"[-+(]?\W{0,2}\d[\d.,:/' T+Z-]*(?:e[-+]?\d+)? ?\W{0,2}", re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{2,4}.*")
+_NUMBER = re.compile(r"[-+(]?\W{0,2}(\d[\d.,' ]*?(?:e[-+]?\d+)?)-? ?[^\w+]{0,2}", re.IGNORECASE)
+_OTHER_VALUE = re.compile(r"\W{0,3}\d[\d\WTZ]*")  # such as 08:00, 2021/22, 0-14 and 65+
+_UNNAMED = re.compile(r"column_\d+_*")
 
 Row = list[str]
 
@@ -33,8 +36,10 @@ def rows_to_look_at(stated: int | Literal["none"] | None) -> int:
     return TOP_ROWS + (stated if isinstance(stated, int) else 0)
 
 
-def find_header(top: list[Row], stated: int | Literal["none"] | None) -> Header:
-    """`stated` is the user's option `header`."""
+def find_header(
+    top: list[Row], stated: int | Literal["none"] | None, expected: Collection[str] | None
+) -> Header:
+    """`stated` is the user's option `header`. In prediction, `expected` are the model's columns."""
     top = [[normalize("NFC", cell.strip(PADDING)) for cell in row] for row in top]
     if not any(map(any, top)):
         raise no_rows()
@@ -46,28 +51,71 @@ def find_header(top: list[Row], stated: int | Literal["none"] | None) -> Header:
             raise Problem("invalid_option", detail, field="header")
         return _named(stated - 1, stated, top[stated - 1], [])
 
+    known = [name for name in expected or () if not _UNNAMED.fullmatch(name)]
+    if known and (at := _row_that_names(known, top)) is not None:
+        return _named(at, at + 1, top[at], _titles_notice(top[:at]))
+    first = next(at for at, row in enumerate(top) if any(row))
+    if names := _indexed_names(*top[first : first + 3]):
+        return _named(first, first + 3, names, [_joined_notice(first, 3)])
+
     at = _first_table_row(top)
-    if (
-        _is_data(top[at], top[at + 1 :])
-        and at
-        and _filled(top[at - 1]) >= min(2, len(top[at - 1]) or 2)
-    ):
-        at -= 1  # what looked like a title is all the header there is
-    elif at and _filled(top[at - 1]) > 1 and (_has_repeats(top[at]) or _spans(top[at - 1])):
-        at -= 1  # the upper of two header rows
+    above, row, below = top[at - 1] if at else [], top[at], top[at + 1 :]
+    is_data, is_clear = _is_data(row, below)
+    if expected and not known and not count_headings(row, below):
+        is_data = True  # as it was in training
+    if is_data and _filled(above) >= min(2, len(above) or 2):
+        return _named(at - 1, at, above, _titles_notice(top[: at - 1]))  # it looked like a title
     warnings = _titles_notice(top[:at])
-    row, below = top[at], top[at + 1 :]
-    if _is_data(row, below):
+    if is_data:
         detail = (
             f"Row {at + 1} holds values, so the columns are named column_1, column_2, ... If it "
             f"is the header, say `header={at + 1}`."
         )
         return Header(at, at, [""] * len(row), [*warnings, Notice(code="no_header", detail=detail)])
-    if len(below) > 1 and heads_values(below[0], below[1:]) and _groups(row, below[0]):
-        detail = f"Rows {at + 1} and {at + 2} together name the columns. `header` names one row."
-        warnings.append(Notice(code="header_joined", detail=detail))
-        return _named(at, at + 2, _joined(row, below[0]), warnings)
+    is_spread = _filled(above) > 1 and any(above[_filled(above) :])
+    if is_spread and (_has_repeats(row) or _spans(above)):
+        return _of_two_rows(top, at - 1)
+    if below and count_headings(below[0], below[1:]) > 1 and _groups(row, below[0]):
+        return _of_two_rows(top, at)
+    if not is_clear:
+        detail = f"Row {at + 1} is taken for the header. If it holds values, say `header=none`."
+        warnings.append(Notice(code="header_guessed", detail=detail))
     return _named(at, at + 1, row, warnings)
+
+
+def _row_that_names(columns: list[str], top: list[Row]) -> int | None:
+    """The fullest row that has all these names: a title may be the name of a lone column."""
+    rows = [at for at, row in enumerate(top) if _filled(row) >= len(columns)][:_ROWS_TO_COMPARE]
+    rows.sort(key=lambda at: -_filled(top[at]))
+    return next(
+        (at for at in rows if len(match_columns(columns, set(top[at]))) == len(columns)), None
+    )
+
+
+def _indexed_names(*rows: Row) -> Row | None:
+    """Under a header of two levels, pandas gives the names of the index a row of their own."""
+    if len(rows) < 3:
+        return None
+    upper, lower, index = rows
+    width = _filled(index)
+    if not (0 < width < len(upper) and all(index[:width])) or any(upper[:width]):
+        return None
+    are_levels = not any(lower[:width]) or (_filled(upper) > 1 and _groups(upper, lower))
+    return index[:width] + _joined(upper, lower)[width:] if are_levels else None
+
+
+def _of_two_rows(top: list[Row], at: int) -> Header:
+    """A row that begins with a phrase is a title, if the next names every column without it."""
+    upper, lower = top[at : at + 2]
+    if " " in upper[0] and all(lower) and not (_has_repeats(upper) or _has_repeats(lower)):
+        return _named(at + 1, at + 2, lower, _titles_notice(top[: at + 1]))
+    warnings = [*_titles_notice(top[:at]), _joined_notice(at, 2)]
+    return _named(at, at + 2, _joined(upper, lower), warnings)
+
+
+def _joined_notice(at: int, count: int) -> Notice:
+    detail = f"Rows {at + 1} to {at + count} together name the columns. `header` names one row."
+    return Notice(code="header_joined", detail=detail)
 
 
 def _first_table_row(top: list[Row]) -> int:
@@ -83,8 +131,11 @@ def _first_table_row(top: list[Row]) -> int:
         below, *further = [row for row in top[at + 1 :] if any(row)] or [[]]
         if filled[at] == 1 and len(below) > 2 and all(below):  # however sparse the rows are
             return True
-        if at + 1 in blanks and _filled(below) >= usual and heads_values(below, further):
-            return True  # a full header follows, set apart from this row
+        if at + 1 in blanks and _filled(below) >= usual:
+            # One word among numbers may be a gap, if this row will do as a header too.
+            is_header = count_headings(top[at], further) and top[at][0][-1:] != ":"
+            if count_headings(below, further) > bool(is_header):
+                return True
         if filled[at] + (not top[at][0]) >= usual:  # an index column has no name
             return False
         return filled[at] <= max(1, usual / 2) or any(
@@ -101,66 +152,118 @@ def _filled(row: Row) -> int:
 def _kind(cell: str) -> str | None:
     if cell.lower() in MISSING_VALUES:
         return None
-    return "date" if _DATE.fullmatch(cell) else "number" if _VALUE.fullmatch(cell) else "text"
+    if _DATE.fullmatch(cell):
+        return "date"
+    if _NUMBER.fullmatch(cell):
+        return "number"
+    return "value" if _OTHER_VALUE.fullmatch(cell) else "text"
 
 
-def _columns(row: Row, below: list[Row]) -> list[tuple[str, list[str], str | None]]:
-    """Each of the row's cells, with the cells under it and their usual kind."""
-    columns = []
-    for at, cell in enumerate(row[:_COLUMNS_TO_COMPARE]):
-        under = [each[at] for each in below[:_ROWS_TO_COMPARE] if at < len(each) and each[at]]
-        kinds = Counter(filter(None, map(_kind, under))).most_common(1)
-        if _kind(cell):
-            columns.append((cell, under, kinds[0][0] if kinds else None))
-    return columns
+class _Cell(NamedTuple):
+    text: str
+    kind: str
+    place: int
+    under: list[str]
+    usual_kind: str | None  # of the cells under it
 
 
-def heads_values(row: Row, below: list[Row]) -> bool:
-    """Whether the row is all words, and has them over each column of numbers or dates."""
-    columns = _columns(row, below)
-    has_values = any(kind in ("number", "date") for _, _, kind in columns)
-    return has_values and all(_kind(cell) == "text" for cell, _, _ in columns)
+def _cells(row: Row, below: list[Row]) -> list[_Cell]:
+    below = [each for each in below if each != row]  # a header may be repeated on each page
+    cells = []
+    for at, text in enumerate(row[:_COLUMNS_TO_COMPARE]):
+        if kind := _kind(text):
+            under = [each[at] for each in below if at < len(each) and each[at]]
+            usual = Counter(filter(None, map(_kind, under[:_ROWS_TO_COMPARE]))).most_common(1)
+            cells.append(_Cell(text, kind, at, under, usual[0][0] if usual else None))
+    return cells
 
 
-def _is_data(row: Row, below: list[Row]) -> bool:
-    columns = _columns(row, below)
-    if any(kind in ("number", "date") and _kind(cell) != kind for cell, _, kind in columns):
-        return False
-    words = [(cell, under) for cell, under, _ in columns if _kind(cell) == "text"]
-    recurring = sum(cell in under for cell, under in words)
-    values = [(cell, under) for cell, under, _ in columns if _kind(cell) != "text"]
-    if not values:  # a header may be repeated on each page, but labels recur in other company
-        others = [each for each in below if each != row]
-        return 2 * sum(cell in under for cell, under, _ in _columns(row, others)) > len(words) > 1
-    if any(kind == "text" and _kind(cell) != "text" for cell, _, kind in columns):
-        return False
-    return bool(recurring) or (4 * len(values) >= len(words) and not _name_columns(values))
+def count_headings(row: Row, below: list[Row]) -> int:
+    """For a row of words alone: how many stand over numbers or dates, and not also among them."""
+    if not {"text", None}.issuperset(map(_kind, row[:_COLUMNS_TO_COMPARE])):
+        return 0
+    over_values = (cell for cell in _cells(row, below) if cell.usual_kind not in ("text", None))
+    return sum(cell.text not in cell.under for cell in over_values)
 
 
-def _name_columns(values: list[tuple[str, list[str]]]) -> bool:
-    """Whether numbers in a first row run in order, as years do, and are unlike those under them."""
-    numbers = [number for cell, _ in values if (number := number_in(cell)) is not None]
-    steps = {after - before for before, after in pairwise(numbers)}
-    if len(numbers) < len(values) or len({step > 0 for step in steps}) > 1 or 0 in steps:
-        return False
-    if len(numbers) >= 5 and (len(steps) == 1 or not _fit_in(numbers, values)):
+def _is_data(row: Row, below: list[Row]) -> tuple[bool, bool]:
+    """Whether a first row holds values and not names, and whether that is beyond doubt."""
+    cells = _cells(row, below)
+    new = [cell for cell in cells if cell.text not in cell.under]
+    if any(cell.usual_kind not in (cell.kind, None) for cell in new):
+        return False, True
+    values = [cell for cell in cells if cell.kind != "text"]
+    strangers = [cell for cell in new if cell.kind == "text"]
+    recurring = len(cells) - len(values) - len(strangers)
+    if not values:  # a column is often named for one of its labels, but seldom are many
+        return recurring > max(2, 3 * len(strangers)), not recurring
+    if recurring > len(strangers) or any(cell.kind == "date" for cell in values):
+        return True, True
+    # A new word means more over a few labels than over names, which are all new.
+    weight = sum(1 if len(cell.under) >= 5 * len(set(cell.under)) else 1 / 4 for cell in strangers)
+    has_index = not row[0] and all(each[0] for each in below if any(each))
+    signs = _signs_of_names(values, below, bool(strangers) or has_index)
+    return not signs and weight < len(values) + recurring, signs + bool(strangers) > 1
+
+
+def _signs_of_names(values: list[_Cell], below: list[Row], beside_names: bool) -> int:
+    """Count the ways in which a row's numbers look like names, as the rows under it seldom do."""
+
+    def numbers_in(row: Row) -> list[float]:
+        written = (row[cell.place] for cell in values if cell.place < len(row))
+        return [number for text in written if (number := _number(text)) is not None]
+
+    def is_unusual(holds: Callable[[list[float]], bool]) -> bool:
+        return holds(numbers) and sum(map(holds, others)) <= len(others) / 10
+
+    numbers = [number for cell in values if (number := _number(cell.text)) is not None]
+    if len(set(numbers)) < len(values) and not _are_years(numbers):
+        return 0
+    others = [each for row in below[:_ROWS_TO_COMPARE] if (each := numbers_in(row))]
+    are_whole = all(map(float.is_integer, numbers))
+    if len(values) == 1 and not beside_names:
+        return 0
+    is_run = len(values) >= (2 if beside_names and are_whole else 5) and is_unusual(_are_in_order)
+    may_stand_out = beside_names or (_are_in_order(numbers) and (are_whole or len(values) >= 5))
+    stand_out = may_stand_out and 2 * sum(map(_stands_out, values)) > len(values)
+    return (is_unusual(_are_years) or is_unusual(_are_steps)) + stand_out or is_run
+
+
+def _number(cell: str) -> float | None:
+    """Without its unit."""
+    if (number := number_in(cell)) is None and (found := _NUMBER.fullmatch(cell)):
+        return number_in(found[1])
+    return number
+
+
+def _are_years(numbers: list[float]) -> bool:
+    return bool(numbers) and all(each.is_integer() and 1800 <= each <= 2200 for each in numbers)
+
+
+def _are_steps(numbers: list[float]) -> bool:
+    """Evenly spaced, or counting the columns."""
+    steps = {round(after - before, 9) for before, after in pairwise(numbers)}
+    return numbers in ([0], [0, 1], [1, 2]) or (
+        len(numbers) > 2 and len(steps) == 1 and 0 not in steps
+    )
+
+
+def _are_in_order(numbers: list[float]) -> bool:
+    return sorted(set(numbers)) in (numbers, numbers[::-1])
+
+
+def _stands_out(cell: _Cell) -> bool:
+    """Whether a number is written unlike all those under it, or lies far from their range."""
+    number, under = (
+        _number(cell.text),
+        [each for each in map(_number, cell.under) if each is not None],
+    )
+    if number is None or not under:
         return True
-    are_whole = all(cell.isdigit() for cell, _ in values)
-    are_years = all(1800 <= number <= 2200 for number in numbers)
-    are_places = steps == {1} and numbers[0] in (0, 1)
-    return are_whole and (are_years or are_places) and not _fit_in(numbers, values)
-
-
-def _fit_in(numbers: list[float], values: list[tuple[str, list[str]]]) -> bool:
-    """Whether each number is written like those under it, and lies near their range."""
-    for number, (cell, cells) in zip(numbers, values, strict=True):
-        under = [each for each in map(number_in, cells) if each is not None]
-        if not under or (cell.isdigit() and not any(map(str.isdigit, cells))):
-            return False
-        margin = max(under) - min(under) + 1
-        if not min(under) - margin <= number <= max(under) + margin:
-            return False
-    return True
+    if cell.text.isdigit() != any(map(str.isdigit, cell.under)) and number.is_integer():
+        return True
+    margin = max(under) - min(under) + 1
+    return not min(under) - margin <= number <= max(under) + margin
 
 
 def _has_repeats(row: Row) -> bool:

@@ -32,8 +32,9 @@ from epochal.tables.spelling import (
 )
 
 _MOST_MARKERS = 5  # different words among numbers
-# A word, or one sign of a script that has no spaces.
-_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]|\b[^\W\d_]{2,}\b")
+_SIGNS = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # of scripts that have no spaces
+_TOKEN = re.compile(rf"[{_SIGNS}]|[^\s,;|{_SIGNS}]+")
+_WORD = re.compile(rf"[{_SIGNS}]|\W*[^\W\d_]{{2,}}\W*")
 _DIGIT = re.compile(r"\d")
 
 
@@ -100,10 +101,14 @@ def _guess(column: Column, hints: Hints, warnings: list[Notice]) -> Column:
         typed = _as_values(column, text, with_digits, hints)
         if typed is not None and _are_gaps(typed, text):
             if typed.type == "number" and column.quoted and not _are_amounts(typed, text):
-                warnings.append(_digits_notice(column))
-                return replace(column, type="category")
+                return _as_labels(column, "holds strings", "number", warnings)
+            if _may_be_versions(typed, cells, hints):
+                return _as_labels(column, "looks like version numbers", "datetime", warnings)
             typed = with_parse_errors_as_gaps(typed, text, warnings)
             return with_century(typed, text, warnings)
+        if typed is not None and typed.type == "number" and _are_mostly_amounts(typed, cells):
+            odd = quote(text[int(failed_rows(typed, text)[0])])
+            return _as_labels(column, f"has cells such as {odd}", "number", warnings)
     if examples and are_truth_words(examples) and are_truth_words(cells.unique()):
         return as_booleans(column)
     return replace(column, type="text" if _is_prose(examples, cells) else "category")
@@ -115,9 +120,17 @@ def _is_prose(examples: list[str], cells: pl.Series) -> bool:
         return False
     if sum(len(cell.split()) for cell in examples) >= 4 * len(examples):
         return True
-    counts = Counter(word for cell in set(examples) for word in set(_WORD.findall(cell.lower())))
-    shared = [count for count in counts.values() if 1 < count < 0.9 * len(set(examples))]
-    return len(shared) >= 5 and sum(shared) >= 1.5 * len(set(examples))
+    tokens = [_TOKEN.findall(cell) for cell in set(examples)]
+    words = [list(filter(_WORD.fullmatch, each)) for each in tokens]
+    counts = Counter(word for each in words for word in set(map(str.lower, each)))
+    shared = [count for count in counts.values() if 1 < count < 0.9 * len(words)]
+    # People's names recur too, but come as two capitalised words or three signs.
+    size = sum(1 if len(token) > 1 else 1 / 2 for each in tokens for token in each)
+    are_names = (
+        size < 2.75 * len(words)
+        and sum(any(word.islower() for word in each) for each in words) < len(words) / 2
+    )
+    return len(shared) >= 5 and sum(shared) >= 1.5 * len(words) and not are_names
 
 
 def _are_gaps(typed: Scalars, text: pl.Series) -> bool:
@@ -146,12 +159,27 @@ def _are_amounts(typed: Scalars, text: pl.Series) -> bool:
     )
 
 
-def _digits_notice(column: Scalars) -> Notice:
+def _are_mostly_amounts(typed: Scalars, cells: pl.Series) -> bool:
+    numbers = typed.numbers()[~np.isnan(typed.numbers())]
+    return len(numbers) > len(cells) / 2 and len(np.unique(numbers)) > 10
+
+
+def _may_be_versions(typed: Scalars, cells: pl.Series, hints: Hints) -> bool:
+    """3.11.15 could be a date, but among dates some have a leading zero, or a day above 12."""
+    if typed.notation.date_format != "%d.%m.%y" or hints.options.date_format:
+        return False
+    are_all_read = np.count_nonzero(~np.isnan(typed.numbers())) == len(cells)
+    has_late_days = are_all_read and cells.str.contains(r"^(?:1[3-9]|[23]\d)").any()
+    return not (has_late_days or cells.str.contains(r"\b0\d|:").any())
+
+
+def _as_labels(column: Scalars, why: str, other_type: str, warnings: list[Notice]) -> Scalars:
     detail = (
-        f"{quote(column.name)} holds strings, so its digits are labels. If they are amounts, give "
-        "it the type `number` in the job's `columns`."
+        f"{quote(column.name)} {why}, so its digits are labels. If they are not, give it the type "
+        f"`{other_type}` in the job's `columns`."
     )
-    return Notice(code="digits_as_labels", detail=detail, column=column.name)
+    warnings.append(Notice(code="digits_as_labels", detail=detail, column=column.name))
+    return replace(column, type="category")
 
 
 def _has_given_format(text: pl.Series, hints: Hints) -> bool:

@@ -1,12 +1,13 @@
 """Telling a table's rows from the rest of its page: units, totals, notes and empty rows."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
 from epochal.problems import Notice
 from epochal.tables.columns import Array, Column, Scalars
-from epochal.tables.header import Header, no_rows
+from epochal.tables.header import TOP_ROWS, Header, no_rows
 from epochal.tables.numbers import number_in
 from epochal.tables.spelling import MISSING_VALUES
 from epochal.tables.totals import find_totals
@@ -29,44 +30,51 @@ def name_columns(names: list[str], width: int) -> list[str]:
 
 
 def tidy(
-    columns: list[Column], header: Header, is_asked: Array | None
+    columns: list[Column], header: Header, expected: Collection[str] | None, is_written: Array
 ) -> tuple[list[Column], Array, list[Notice]]:
     """Drop what is on the page but is not data. Also return each row's number on the page.
 
-    In prediction, `is_asked` marks the rows that may expect an answer though they are empty.
+    In prediction, with the model's columns `expected`, no row is judged by the rows beside it.
+    `is_written` marks those that are no blank line, and may expect an answer though empty.
     """
     filled = {column.name: _filled(column) for column in columns}
-    named = set(header.names)
+    named = {*header.names, *(expected or ())}
     columns = [column for column in columns if column.name in named or filled[column.name].any()]
-    cells = np.zeros(len(next(iter(filled.values()))), np.int32)  # how many each row fills
+    cells = np.zeros(len(is_written), np.int32)  # how many each row fills
     for is_filled in filled.values():
         cells += is_filled
-    rows, warnings = np.flatnonzero(cells), list(header.warnings)
+    is_lone = expected is not None and len(columns) == 1
+    rows, warnings = np.flatnonzero(cells | (is_written & is_lone)), list(header.warnings)
     if not len(rows):
         raise no_rows()
 
     def leave_out(chosen: Array, what: str) -> Array:
         if len(numbers := rows[chosen] + header.first_data_row + 1):
-            listed = ", ".join(map(str, numbers[:_MOST_NAMED])) + ", ..." * (
-                len(numbers) > _MOST_NAMED
-            )
+            listed = ", ".join(map(str, numbers[:_MOST_NAMED]))
+            listed += ", ..." * (len(numbers) > _MOST_NAMED)
             detail = f"Left out as {what}: row{'s' * (len(numbers) > 1)} {listed} of the file."
             warnings.append(Notice(code="row_left_out", detail=detail))
         return np.delete(rows, chosen)
 
-    if len(rows) > 2 and any(header.names) and _is_units_row(columns, rows):
-        rows = leave_out(np.array([0]), "the columns' units")
-    rows = leave_out(_find_notes(columns, rows, cells), "notes below the table")
-    usually_filled = [
-        mask for mask in filled.values() if 0.7 * len(rows) < np.count_nonzero(mask) < len(rows)
-    ]
-    is_sparse = ~np.all([mask[rows] for mask in usually_filled] or [np.ones(len(rows))], axis=0)
-    rows = leave_out(np.flatnonzero(find_totals(columns, rows, is_sparse)), "totals of other rows")
-    if is_asked is not None:
-        empty = np.flatnonzero(is_asked & (cells == 0))
-        if len(columns) == 1:
-            rows = np.union1d(rows, empty)
-        elif len(between := empty[(rows[0] < empty) & (empty < rows[-1])]):
+    if expected is None:
+        if len(rows) > 2 and any(header.names) and _is_units_row(columns, rows):
+            rows = leave_out(np.array([0]), "the columns' units")
+        rows = leave_out(_find_notes(columns, rows, cells), "notes below the table")
+        gaps = np.zeros(len(cells), np.int32)  # in the columns that are usually filled
+        for is_filled in filled.values():
+            if np.count_nonzero(is_filled) > 0.7 * len(rows):
+                gaps += ~is_filled
+        is_total, doubtful = find_totals(columns, rows, gaps[rows])
+        if doubtful is not None:
+            detail = (
+                f"Row {rows[doubtful] + header.first_data_row + 1} of the file is near the sum of "
+                "the rows above, and is kept. If it is their total, delete it."
+            )
+            warnings.append(Notice(code="possible_total", detail=detail))
+        rows = leave_out(np.flatnonzero(is_total), "totals, or lines that go with them")
+    elif not is_lone:
+        empty = np.flatnonzero(is_written & (cells == 0))
+        if len(between := empty[(rows[0] < empty) & (empty < rows[-1])]):
             detail = (
                 f"Rows of empty cells get no answer: {len(between):,}, the first being row "
                 f"{between[0] + 1}. Write NA in such a row to have it answered."
@@ -107,12 +115,16 @@ def _cell(column: Column, row: int) -> str:
 
 
 def _is_units_row(columns: list[Column], rows: Array) -> bool:
-    """Whether the first row has words, and nothing else, over two or more columns of numbers."""
+    """Whether the first row is all words, and heads two columns of numbers, as no gap would."""
     over_numbers = []
     for column in columns:
         first, *below = (_cell(column, int(row)) for row in rows[:3])
         if re.search(r"\d\d|^\W?\d", first):
             return False
         if None not in map(number_in, below):
-            over_numbers.append(first.casefold())
-    return len(over_numbers) > 1 and not MISSING_VALUES.issuperset(over_numbers)
+            over_numbers.append((first, column))
+    return len(over_numbers) > 1 and any(
+        word.casefold() not in MISSING_VALUES
+        and all(_cell(column, int(row)) != word for row in rows[1:TOP_ROWS])
+        for word, column in over_numbers
+    )

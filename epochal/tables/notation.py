@@ -19,6 +19,7 @@ from epochal.tables.values import LARGEST, unreadable
 from epochal.tables.zones import offsets_in, with_offsets
 
 _SAMPLE = 200
+_FLAG = r"^[bcdefnprsuz]{1,3}$"  # Eurostat's: p for provisional, e for estimated, and so on
 WANTED = {"number": "a finite number", "datetime": "a date", "boolean": "true or false"}
 
 
@@ -38,8 +39,14 @@ def guess_numbers(column: Scalars, text: pl.Series, hints: Hints) -> Scalars:
             raise ambiguous_number(column.name, row, text[row], readings)
     units = readings.units.filter(readings.units != "")
     unit = units.mode().sort()[0] if len(units) > readings.units.count() / 2 else None
-    numbers = in_unit(readings.under(decimal or "."), readings, unit)
-    return with_numbers(column, numbers, Notation(decimal=decimal, unit=unit))
+    flags = units.filter(units.str.contains(_FLAG) & units.ne_missing(unit)).unique().sort()
+    # Flags mark some of many amounts. Elsewhere such letters are units, or parts of labels.
+    if len(units) == readings.units.count() or text.n_unique() <= min(20, text.count() / 2):
+        flags = flags.clear()
+    notation = Notation(decimal=decimal, unit=unit, flags=tuple(flags))
+    return with_numbers(
+        column, in_unit(readings.under(decimal or "."), readings, notation), notation
+    )
 
 
 def usual_mark(cell: str, hints: Hints) -> Decimal | None:
@@ -57,9 +64,10 @@ def ambiguous_number(name: str, row: int, cell: str, readings: NumberReadings) -
     return Ambiguous("ambiguous_number", detail, "decimal", row + 1, name)
 
 
-def in_unit(numbers: pl.Series, readings: NumberReadings, unit: str | None) -> pl.Series:
+def in_unit(numbers: pl.Series, readings: NumberReadings, notation: Notation) -> pl.Series:
     """A cell in another unit is not comparable with the rest."""
-    return numbers.set(~readings.units.is_in(["", unit or ""]).fill_null(True), None)
+    allowed = ["", notation.unit or "", *notation.flags]
+    return numbers.set(~readings.units.is_in(allowed).fill_null(True), None)
 
 
 def written_cells(column: Scalars, text: pl.Series) -> pl.Series:
@@ -149,6 +157,14 @@ def failed_rows(column: Scalars, text: pl.Series) -> Array:
 
 
 def with_parse_errors_as_gaps(typed: Scalars, text: pl.Series, warnings: list[Notice]) -> Scalars:
+    """Also say what was dropped from the cells that could be read."""
+    if flags := typed.notation.flags:
+        detail = (
+            f"In {quote(typed.name)}, letters after a number are taken for flags, and dropped: "
+            f"{', '.join(flags[:10])}. If they matter, give it the type `category` in the job's "
+            "`columns`."
+        )
+        warnings.append(Notice(code="flags_dropped", detail=detail, column=typed.name))
     if not len(failed := failed_rows(typed, text)):
         return typed
     first = unreadable(typed.name, int(failed[0]), text[int(failed[0])], WANTED[typed.type])

@@ -50,6 +50,9 @@ class Notation(BaseModel, frozen=True, extra="forbid"):
 
     decimal: Decimal | None = None
     unit: str | None = None
+    flags: tuple[str, ...] = Field(
+        (), description="Letters that may follow a number, as in 12.3 p."
+    )
     clock: bool = Field(False, description="The numbers are seconds, and may be written as 2:01.")
     binary: bool = Field(False, description="The numbers are 0 or 1, which true or false can say.")
     date_format: str | None = None

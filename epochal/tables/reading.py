@@ -1,6 +1,7 @@
 """The one place where bytes become columns, for uploads and for prediction alike."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
@@ -98,9 +99,12 @@ def read_cells(
     filename: str | None,
     options: ReadOptions,
     limits: Limits,
-    to_predict: bool = False,
+    expected: Collection[str] | None = None,
 ) -> Cells:
-    """Read a file by what it holds: names mislead, and serve only to pick the error message."""
+    """Read a file by what it holds: names mislead, and serve only to pick the error message.
+
+    `expected` are the columns of the model that is to answer for the file, if one is.
+    """
     if options.date_format is not None:
         dates.check_format(options.date_format)
     suffix = PurePath(filename or "").suffix.lower()
@@ -112,9 +116,9 @@ def read_cells(
             return Cells(binary.read_npz(data, limits), Reading(format="npz"))
         if not any(member.startswith("xl/") or member == "content.xml" for member in members):
             raise _unsupported("a zip archive")
-        return _workbook(data, options, limits, to_predict)
+        return _workbook(data, options, limits, expected)
     if data.startswith(_OLD_WORKBOOK):
-        return _workbook(data, options, limits, to_predict)
+        return _workbook(data, options, limits, expected)
     for signature, kind in _OTHER_FORMATS.items():
         if data.startswith(signature):
             raise _unsupported(kind)
@@ -136,24 +140,24 @@ def read_cells(
         check_json(text.encode(errors="replace"), limits)
         rows, kind = parse_json(text)
         reading = Reading(format=kind, encoding=encoding)
-        if to_predict:
+        if expected is not None:
             return Cells([], reading, warnings, rows)
         return Cells(columns_of(rows, limits), reading, warnings)
     if suffix in (".parquet", ".npz") or "\0" in text[:4]:
         raise Problem("unreadable_file", "The file is damaged, or in another `encoding`.")
-    columns, header, delimiter, is_written = read_delimited(text, options, limits)
-    columns, places, about_page = tidy(columns, header, is_written if to_predict else None)
+    columns, header, delimiter, is_written = read_delimited(text, options, limits, expected)
+    columns, places, about_page = tidy(columns, header, expected, is_written)
     reading = Reading(
         format="csv", encoding=encoding, delimiter=delimiter, skipped_rows=header.skipped_rows
     )
     return Cells(columns, reading, warnings + about_page, places=places)
 
 
-def _workbook(data: bytes, options: ReadOptions, limits: Limits, to_predict: bool) -> Cells:
-    columns, header, sheet, about_sheets = binary.read_workbook(data, options, limits)
-    columns, places, warnings = tidy(
-        columns, header, np.ones(len(columns[0]), bool) if to_predict else None
-    )
+def _workbook(
+    data: bytes, options: ReadOptions, limits: Limits, expected: Collection[str] | None
+) -> Cells:
+    columns, header, sheet, about_sheets = binary.read_workbook(data, options, limits, expected)
+    columns, places, warnings = tidy(columns, header, expected, np.ones(len(columns[0]), bool))
     reading = Reading(format="xlsx", sheet=sheet, skipped_rows=header.skipped_rows)
     return Cells(columns, reading, about_sheets + warnings, places=places)
 

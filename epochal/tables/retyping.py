@@ -154,7 +154,7 @@ def _read_numbers(
             )
             warnings.append(Notice(code="mixed_notation", detail=detail, column=column.name))
         numbers = numbers.fill_null(readings.under(decimal or "."))
-    numbers = in_unit(numbers, readings, known.unit)
+    numbers = in_unit(numbers, readings, known)
     if known.clock:
         numbers = numbers.fill_null(read_seconds(text))
     if known.binary:

@@ -95,6 +95,7 @@ def _column(column: ColumnSchema, encoder: Encoder | None) -> dict[str, Any]:
     entry |= {
         "decimal": notation.decimal,
         "unit": notation.unit,
+        "flags": notation.flags or None,
         "dateFormat": notation.date_format,
     }
     if notation.missing or (notation.gaps and column.type != "category"):

@@ -147,13 +147,14 @@ function memberOf(value, refuse) {
 }
 
 /** A number in the decimal mark and unit of the training data, or NaN. */
-function parseNumber(text, { decimal, unit, clock, binary }) {
+function parseNumber(text, { decimal, unit, flags, clock, binary }) {
   if (binary && SPELLING.truth.has(text.toLowerCase())) return SPELLING.truth.get(text.toLowerCase());
   const time = clock && /^(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([AP]M)?$/i.exec(text);
   if (time) return secondsOfDay(...time.slice(1));
   const [mark, thousands] = decimal === "," ? [",", "."] : [".", ","];
   const grouped = new RegExp(`^[-+]?[1-9]\\d{0,2}([${thousands}' ]\\d{3})+([${mark}]\\d*)?$`);
   let bare = text.normalize("NFKC").replace(/(\d[.,])--?/, (_, whole) => `${whole}00`);
+  bare = bare.replace(/ (\w+)$/, (whole, letters) => (flags?.includes(letters) ? "" : whole));
   if (unit && bare.replace(/^-/, "").startsWith(unit)) bare = bare.replace(unit, "").trim();
   else if (unit && bare.endsWith(unit)) bare = bare.slice(0, -unit.length).trim();
   if (decimal && grouped.test(bare)) bare = bare.replace(new RegExp(`[${thousands}' ]`, "g"), "");

@@ -9,13 +9,15 @@ import pytest
 from epochal.formats.javascript import module
 from epochal.inference.rows import RowReader
 from epochal.pipeline import ROW_HINTS, predict_rows
+from tests.library.tables.test_reading import workbook
 from tests.tabular import LIMITS, codes, dense, predict_file, read, refused, trained
 
-HEADER = "day;born;at;price;rent;start;flag;score;age;y\n"
+HEADER = "day;born;at;price;rent;start;flag;score;age;rate;y\n"
 TRAINING = HEADER + "".join(
     f"{at % 28 + 1:02}/{at % 12 + 1:02}/2023;13.03.{40 + at};2024-07-10T{at % 24:02}:00:00-04:00;"
     f"{at},{at * 17:03}.50;{at}.{at * 13:03},25 €;{at % 24}:01;{at % 2};"
-    f"{'unknown' if at % 6 == 0 else at / 7};{-999 if at % 9 == 0 else at};{at * 1.5}\n"
+    f"{'unknown' if at % 6 == 0 else at / 7};{-999 if at % 9 == 0 else at};"
+    f"{at}.3{' p' * (at % 4 == 0)};{at * 1.5}\n"
     for at in range(1, 50)
 )
 
@@ -44,6 +46,7 @@ CELLS = {
     "flag": {True: 1, "no": 0, 0.0: 0},
     "score": {"unknown": np.nan, "3.5": 3.5, None: np.nan},
     "age": {-999: np.nan, "-999": np.nan, 30: 30},
+    "rate": {"12.3 p": 12.3, "4.5": 4.5},
 }
 ROW = {name: next(iter(cells)) for name, cells in CELLS.items()} | {"score": 1}
 
@@ -113,3 +116,56 @@ def test_one_column_never_feeds_two():
 
     with refused("missing_column", column="x"):
         predict_file(model, "X,other\n1,2\n")
+
+
+def model_of(names, labels=None):
+    rows = [
+        {name: labels[at % 2] if labels else at * 1.5 for name in names} | {"y": at / 2}
+        for at in range(20)
+    ]
+    return trained(rows, target="y", training={"epochs": 1})
+
+
+def page(lines, form):
+    if form == "csv":
+        return "\n".join(lines) + "\n"
+    return workbook(sheet=[[cell or None for cell in line.split(",")] for line in lines])
+
+
+@pytest.mark.parametrize("form", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("header", "labels", "lines"),
+    [
+        ("p", None, ["500", "500", "500", "500", "2000"]),
+        ("a,b", None, ["1,2", "2,4", "3,6", "6,12"]),
+        ("a,b", ["EMEA", "APAC"], ["EMEA,APAC", "", "APAC,"]),
+        ("a,b", ["Total", "part"], ["part,part", "part,part", "Total,part"]),
+        ("a,b", ["unknown", "7"], ["unknown,unknown", "7,7", "7,7"]),
+        ("2019,2020", None, ["2018,2021", "2019,2020", "2020,2019"]),
+        ("7,3.5,2", None, ["6,3.5,1", "8,2.5,3"]),
+        ("smoker,member,insured", ["smoker", "no"], ["smoker,no,insured", "no,member,insured"]),
+    ],
+)
+def test_each_row_under_the_models_header_is_answered_as_it_is_alone(header, labels, lines, form):
+    names = header.split(",")
+    model = model_of(names, labels)
+    cells = [[cell or None for cell in line.split(",")] for line in lines if line]
+    alone = [predict_rows(model, [dict(zip(names, row, strict=True))]) for row in cells]
+
+    for title in ([], [names[0], ""]) if len(names) > 1 else ([],):
+        answer = predict_file(model, page([*title, header, *lines], form))
+
+        assert answer.predictions == pytest.approx([each.predictions[0] for each in alone])
+
+
+def test_a_row_of_words_among_numbers_is_refused_and_not_dropped():
+    with refused("unreadable_value", "'kg'", row=1, column="a"):
+        predict_file(model_of("ab"), "a,b\nkg,cm\n1,2\n3,4\n")
+
+
+def test_a_model_of_a_file_without_a_header_expects_none():
+    rows = "".join(f"{at * 7 % 5}.5,{at % 4}.25,{at}.5\n" for at in range(20))
+    model = trained(rows, target="column_3", training={"epochs": 1})
+
+    assert len(predict_file(model, "1,2\n0.5,0.25\n")) == 2
+    assert len(predict_file(model, "1,\n2,\n3,\n")) == 3

@@ -133,6 +133,46 @@ def test_text_is_told_from_ids_by_its_shared_words():
     assert column_of([f"ORD-EU-{RANDOM.getrandbits(64):x}" for _ in range(100)]).type == "category"
 
 
+@pytest.mark.parametrize(
+    "form", ["{0}.{1}@example.com", "ORD-{0}-{1}-{2}", "{0} {1}", "{1}, {0}", "/{0}/{1}/{2}"]
+)
+def test_names_addresses_and_codes_are_no_text(form):
+    words = [start + end for start in ("Ann", "Bert", "Carl") for end in ("a", "o", "ina", "son")]
+    values = [form.format(words[at % 12], words[at // 12], at) for at in range(140)]
+
+    assert column_of(values).type == "category"
+
+
+def test_flags_after_numbers_are_dropped_aloud():
+    flags = ["", " p", "", " e", " bp"]
+    table = read(csv(["a"], *([f"{AMOUNTS[at]}{flags[at % 5]}"] for at in range(40)), [": c"]))
+
+    assert cells(table.columns["a"]) == [*AMOUNTS, None]
+    assert codes(table.summary.warnings) == ["flags_dropped", "unreadable_values"]
+
+
+def test_amounts_that_become_labels_are_told():
+    table = read(csv(["a"], *([f"{AMOUNTS[at]}{'*' * (at % 4 == 1)}"] for at in range(40))))
+
+    assert table.columns["a"].type == "category"
+    assert f"{AMOUNTS[1]}*" in details(table)
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "expected"),
+    [
+        (["3.11.15", "3.10.12", "3.12.11"], {}, ("category", ["digits_as_labels"])),
+        (["3.11.15", "3.10.12"], {"date_format": "%d.%m.%y"}, ("datetime", [])),
+        (["3.11.15", "24.10.15"], {}, ("datetime", [])),
+        (["03.11.15", "03.10.12"], {}, ("datetime", [])),
+    ],
+)
+def test_version_numbers_are_no_dates(values, options, expected):
+    table = read("\n".join(["a", *values]), **options)
+
+    assert (table.columns["a"].type, codes(table.summary.warnings)) == expected
+
+
 def test_postcodes_are_no_ids():
     rows = [[f"{at * 331:05}", f"{at * 337:05}", at % 7 / 2] for at in range(100)]
 
@@ -165,7 +205,21 @@ SUBTOTALS = [
     for at in range(0, 40, 10)
     for row in [*SHOPS[at : at + 10], total("Zwischensumme", SHOPS[at : at + 10], "alle")]
 ]
+ABOVE = [row for at in range(0, 44, 11) for row in [SUBTOTALS[at + 10], *SUBTOTALS[at : at + 10]]]
+TOTAL, AVERAGE = total("All", SHOPS), ["Average", "", 6, round(np.mean(AMOUNTS), 2)]
+SOURCE = ["Source: the registry", "", "", ""]
 PAGES = {
+    "a total and an average": ([*SHOPS, TOTAL, AVERAGE], "rows 42, 43"),
+    "an average and a total": ([*SHOPS, AVERAGE, TOTAL], "rows 42, 43"),
+    "a total and a source": ([*SHOPS, TOTAL, SOURCE], "rows 42, 43"),
+    "subtotals and a footer": ([*SUBTOTALS, TOTAL, AVERAGE, SOURCE], "34, 45, 46, 47, 48"),
+    "subtotals above their groups": (ABOVE, "rows 2, 13, 24, 35"),
+    "subtotals above, and a total below": ([*ABOVE, TOTAL], "rows 2, 13, 24, 35, 46"),
+    "a total above subtotals": ([TOTAL, *ABOVE], "rows 2, 3, 14, 25, 36"),
+    "a first group of one row": (
+        [SHOPS[0], total("R", SHOPS[:1]), *SHOPS[1:], total("S", SHOPS[1:])],
+        "rows 3, 43",
+    ),
     "a total in any language": ([*SHOPS, total("合計", SHOPS, "全")], "row 42"),
     "a total with no label": ([*SHOPS, total("", SHOPS)], "row 42"),
     "a total that is out of date": ([*SHOPS, ["All 2024", "", "", 17000]], "row 42"),
@@ -186,6 +240,36 @@ def test_rows_that_are_no_data_are_left_out_and_named(page, save):
     assert f"{named} of the file" in details(table)
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["London", "", sum(AMOUNTS) * 0.9], *([f"T{at}", "x", AMOUNTS[at]] for at in range(40))],
+        [["x", "y", 2**at] for at in range(30)],
+        [["x", 2**at, 3 * 2**at] for at in range(45)],
+        [["x", price, round(price * 1.19, 2)] for price in (10, 20, 30, 60)],
+        [["x", at // 2 + 1, AMOUNTS[at // 2]] for at in range(40)],
+    ],
+    ids=["a capital", "doubling", "doubling twice", "a price and its tax", "each row twice"],
+)
+def test_rows_that_only_resemble_totals_are_kept(rows):
+    table = read(csv(["a", "b", "c"], *rows))
+
+    assert (table.rows, table.summary.warnings) == (len(rows), [])
+
+
+def test_a_large_last_row_with_one_gap_is_kept_and_named():
+    table = read(csv(HEADER, *SHOPS, ["R3", "", 4, 17000]))
+
+    assert (table.rows, codes(table.summary.warnings)) == (41, ["possible_total"])
+    assert "Row 42" in details(table)
+
+
+def test_a_long_table_loses_its_total_and_the_line_below():
+    rows = [[f"R{at}", "S", at % 9, AMOUNTS[at % 40]] for at in range(5000)]
+
+    assert read(csv(HEADER, *rows, total("All", rows), SOURCE)).rows == 5000
+
+
 def test_rows_of_ordinary_numbers_are_not_taken_for_totals():
     generator = np.random.default_rng(0)
     for _ in range(150):
@@ -203,6 +287,18 @@ def test_rows_of_ordinary_numbers_are_not_taken_for_totals():
             ["Place region", "Place shop", "Size staff", "Size sales"],
             "header_joined",
         ),
+        ([["Sales report", "", "Confidential", ""], HEADER], HEADER, "row_left_out"),
+        ([["Sales report", "", "Finance", "Draft"], HEADER], HEADER, "row_left_out"),
+        (
+            [["", "", "size", "size"], ["", "", "max", "sum"], ["region", "shop", "", ""]],
+            ["region", "shop", "size max", "size sum"],
+            "header_joined",
+        ),
+        (
+            [["", "n", "n", "n"], ["year", 2020, 2021, 2022], ["region", "", "", ""]],
+            ["region", "n 2020", "n 2021", "n 2022"],
+            "header_joined",
+        ),
         ([["a", "note", "note", "b"]], ["a", "note", "note_2", "b"], "column_renamed"),
         ([], [f"column_{at}" for at in (1, 2, 3, 4)], "no_header"),
     ],
@@ -211,6 +307,91 @@ def test_the_header_is_the_row_that_differs_from_what_is_under_it(top, names, co
     table = read(csv(*top, *SHOPS))
 
     assert (list(table.columns), table.rows, codes(table.summary.warnings)) == (names, 40, [code])
+
+
+@pytest.mark.parametrize("sizes", [3, 100, 10**7, 0.5])
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Country Name,Country Code,2021,2022",
+        "country,2018,2019,2020",
+        "country,2022",
+        "product,2024-01,2024-02",
+        "club,2021/22,2022/23",
+        "place,0-14,15-64,65+",
+        "name,25%,50%",
+        "day,08:00,12:00",
+        "sample,400,450,500,550",
+        "shop,38,40,42",
+        "cls,1,2,3",
+        "0,1,2",
+        ",0,1,2",
+        "2019,2020",
+    ],
+)
+def test_a_header_may_hold_numbers(header, sizes):
+    chance, names = random.Random(0), header.split(",")
+
+    def cell(name, row):
+        if not name[:1].isdigit():
+            return f"n{row}" if name else row
+        return round(chance.random(), 3) if sizes < 1 else chance.randrange(sizes)
+
+    table = read(csv(names, *([cell(name, row) for name in names] for row in range(40))))
+
+    assert (list(table.columns), table.rows) == ([name or "column_1" for name in names], 40)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["smoker,member", "smoker,guest", "non-smoker,member"],
+        ["name,x,y", "Ann,x,x", "Bo,y,y"],
+        ["0,1,2", "7,3,5", "1,9,0", "4,0,8"],
+    ],
+)
+def test_a_header_that_could_be_values_is_taken_and_the_option_named(lines):
+    table = read("\n".join(lines))
+
+    assert (list(table.columns), table.rows) == (lines[0].split(","), len(lines) - 1)
+    assert "`header=none`" in details(table)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda at: [at % 2, at // 2 % 2],
+        lambda at: [at, at + 1, at + 2],
+        lambda at: [f"n{at}", 20 + at % 9, 170 + at % 7],
+        lambda at: [2000 + at, AMOUNTS[at]],
+        lambda at: ["unknown" if at % 9 == 0 else at, AMOUNTS[at], AMOUNTS[-at]],
+        lambda at: ["ab"[at % 2], "cde"[at % 3], "fghij"[at % 5], "kl"[at // 20]],
+    ],
+    ids=["bits", "windows", "names", "years", "a gap first", "labels"],
+)
+def test_a_first_row_like_the_rest_is_data(row):
+    table = read(csv(*map(row, range(1, 40))))
+
+    assert (table.rows, codes(table.summary.warnings)[0]) == (39, "no_header")
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        ["name,age,,note", "Aria,unknown,foo,bar"],
+        ["name,age,town,note", "", "Aria,unknown,foo,bar"],
+    ],
+)
+def test_a_first_row_of_words_is_no_part_of_the_header(top):
+    table = read("\n".join([*top, *(f"P{at},{20 + at},x,y" for at in range(30))]))
+
+    assert cells(table.columns["age"]) == [None, *range(20, 50)]
+
+
+def test_a_first_row_of_gaps_is_no_row_of_units():
+    rows = [["unknown"] * 2 if at % 9 == 0 else [at, AMOUNTS[at]] for at in range(40)]
+
+    assert read(csv(["a", "b"], *rows)).rows == 40
 
 
 def test_a_first_row_of_a_date_and_a_number_is_data():
