@@ -224,7 +224,7 @@ def _measure_rows(data: bytes, delimiter: str) -> tuple[Array, Array, Array]:
         if (is_quote := block == _QUOTE).any() or is_quoted:
             inside = np.logical_xor.accumulate(is_quote) ^ is_quoted
             is_border &= ~inside
-            is_quoted = inside[-1]
+            is_quoted = bool(inside[-1])
         borders = np.flatnonzero(is_border)
         last_fields = np.flatnonzero(block[borders] == _NEWLINE)
         ends.append(start + borders[last_fields])
@@ -233,7 +233,7 @@ def _measure_rows(data: bytes, delimiter: str) -> tuple[Array, Array, Array]:
         widths.append((np.diff(borders, prepend=previous - start) - 1).astype(np.uint8))
         if has_quotes:
             widths[-1] -= np.uint8(2) * (octets[start + borders - 1] == _QUOTE)
-        previous = start + borders[-1] if len(borders) else previous
+        previous = start + int(borders[-1]) if len(borders) else previous
     return np.concatenate(ends), np.diff(np.concatenate(counts), prepend=0), np.concatenate(widths)
 
 

@@ -105,7 +105,7 @@ def _runs_of_groups(numbers: Array, is_sparse: Array) -> Iterator[tuple[list[int
     Subtotals stand below their groups or above, perhaps after a grand total. One could be chance.
     """
     for is_above, start in product([False, True], [0, 1]):
-        subtotals, ranks = [], Counter[int]()
+        subtotals, ranks = list[int](), Counter[int]()
         while start < len(numbers) - 1 and len(subtotals) <= 4 * (ranks[_SURE] + 1):
             block = slice(start, start + _HEAD_ROWS)
             end, rank = _group(numbers[block], is_sparse[block], is_above)
@@ -154,8 +154,9 @@ def _footer(numbers: Array, is_sparse: Array, is_total: Array) -> Array:
         if not totals.any():
             continue
         cells = np.ma.masked_invalid(body)
-        statistics = [np.ma.mean, np.ma.median, np.ma.min, np.ma.max, np.ma.std, np.ma.count]
-        figures = np.ma.stack([each(cells, axis=0) for each in statistics])[:, None]
+        low, high, middle = cells.min(0), cells.max(0), np.ma.median(cells, 0)
+        statistics = [cells.mean(0), low, high, middle, cells.std(0), cells.count(0)]
+        figures = np.ma.stack(statistics)[:, None]
         is_near = np.isclose(tail, figures.astype(float).filled(np.nan), rtol=0.02)
         is_near |= tail == figures.round().filled(0)
         is_statistic = (is_near | np.isnan(tail)).all(axis=2).any(axis=0)

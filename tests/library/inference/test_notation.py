@@ -120,7 +120,7 @@ def test_one_column_never_feeds_two():
 
 def model_of(names, labels=None):
     rows = [
-        {name: labels[at % 2] if labels else at * 1.5 for name in names} | {"y": at / 2}
+        dict.fromkeys(names, labels[at % 2] if labels else at * 1.5) | {"y": at / 2}
         for at in range(20)
     ]
     return trained(rows, target="y", training={"epochs": 1})
