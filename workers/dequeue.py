@@ -31,6 +31,7 @@ def poll_sql(runner: Runner) -> None:
         if job_id:
             runner.run(job_id)
             last_busy = time.monotonic()
+        runner.rest()
         # Jobs come in bursts, and looking often is too costly to keep up all day.
         is_alert = time.monotonic() - last_busy < ALERT_SECONDS
         time.sleep(ALERT_POLL_SECONDS if is_alert else POLL_SECONDS)
@@ -69,6 +70,7 @@ class _RqWorker(SimpleWorker):
 
     def heartbeat(self, *args: object, **kwargs: object) -> None:
         """RQ calls this around every wait, which makes it the place to leave its loop."""
+        self._runner.rest()
         if not self._runner.takes_jobs:
             raise StopRequested
         super().heartbeat()

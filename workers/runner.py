@@ -1,6 +1,7 @@
 """Runs one job, from its claim to its last write. The SQL poller and the RQ worker both call it."""
 
 import logging
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -14,7 +15,7 @@ from redis import RedisError
 from epochal.app.background import StopFlag
 from epochal.app.database.connection import OUTAGES, Database
 from epochal.app.fleet.store import Worker
-from epochal.app.jobs import folds, inputs, plans, transitions
+from epochal.app.jobs import folds, inputs, plans, routing, transitions
 from epochal.app.jobs import store as jobs
 from epochal.app.jobs.queue import JobQueue
 from epochal.app.jobs.reconciler import reconcile
@@ -32,6 +33,7 @@ from epochal.training.ensemble import Trainer
 from epochal.training.failures import TRAINING_FAILURES, explain_failure
 from epochal.training.fitting import Fitted
 from epochal.workers.checkpointing import Checkpointer
+from epochal.workers.gpus import free_memory
 from epochal.workers.publishing import Trained, publish, publish_fold
 from epochal.workers.reporter import Reporter, WorkerStopping
 from gpu_engine import (
@@ -47,6 +49,11 @@ WATCH_SECONDS = 0.1
 # Together these two fit in the time that a supervisor gives a worker to stop.
 STUCK_SECONDS = 2
 LAST_CHECKPOINT_SECONDS = 2.5
+IDLE_SECONDS = 1  # jobs come in bursts, and the next one reuses the last one's GPU memory
+
+
+class _LeftToAGpu(Exception):
+    """Planning has shown that the job is for a worker with a GPU."""
 
 
 @dataclass
@@ -59,6 +66,9 @@ class Runner:
     gpu_fault: GpuLost | None = None
     is_stuck: bool = False
     """A job that is no longer ours still computes, and only the end of the process can stop it."""
+
+    _idle_since: float | None = None
+    """When the last job ended, for as long as its GPU memory is kept."""
 
     # Not the main thread, which could not take a signal during a native call.
     _training_thread: ThreadPoolExecutor = field(
@@ -88,6 +98,18 @@ class Runner:
             log.info("%s: cancelled, or taken over by another worker", job_id)
         except (WorkerStopping, *OUTAGES) as error:
             log.error("%s: left for a later attempt, as the database failed: %r", job_id, error)
+        self._idle_since = time.monotonic()
+
+    def rest(self) -> None:
+        """Call this while there is no job. It soon frees the GPU's memory for other programs."""
+        if not (self.gpu and self._idle_since and self.takes_jobs):
+            return
+        if time.monotonic() - self._idle_since >= IDLE_SECONDS:
+            self._idle_since = None
+            try:
+                free_memory(self.gpu)
+            except GpuLost as error:
+                self.gpu_fault = error
 
     def _follow_up(self, job_id: str) -> None:
         """Queue what waited for a fold or trial now. The periodic rounds make up for a miss."""
@@ -122,6 +144,9 @@ class Runner:
                 checkpointer.flush(LAST_CHECKPOINT_SECONDS)
                 end(transitions.release)
                 log.info("%s: handed back", lease.job_id)
+            except _LeftToAGpu:
+                end(transitions.release)
+                log.info("%s: left to a worker with a GPU", lease.job_id)
             except GpuLost as error:
                 log.error("%s: the GPU failed", lease.job_id, exc_info=True)
                 self.gpu_fault = error
@@ -188,6 +213,9 @@ class Runner:
         with reporter.transaction() as connection:
             transitions.renew(connection, reporter.lease, **shown)
             plans.add(connection, job.id, stored)
+            needed = routing.needed_device(connection, job.id)
+        if needed not in self.worker.accepts:
+            raise _LeftToAGpu
         return plan
 
     def _folds(self, job_id: str) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ reorder keys and refuse NUL in users' text.
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     CheckConstraint,
     Column,
     Double,
@@ -18,6 +19,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
     text,
 )
 
@@ -101,6 +103,7 @@ jobs = Table(
     Column("validation_id", ForeignKey("datasets.id", ondelete="SET NULL"), index=True),
     Column("base_model_id", ForeignKey("models.id", ondelete="SET NULL"), index=True),
     Column("requested_device", Text, nullable=False),
+    Column("prefers_gpu", Boolean, nullable=False, server_default=false()),
     Column("idempotency_key", Text, unique=True),
     Column("request_digest", Text),
     Column("attempt", Integer, nullable=False),

@@ -26,10 +26,9 @@ class JobQueue:
 
     def for_devices(self, requested: Iterable[str]) -> list[Queue]:
         """The RQ queues for these values of `device`. All jobs that need no GPU share one line."""
-        names = ("epochal-cuda" if device == "cuda" else "epochal" for device in requested)
         return [
             Queue(name, connection=self.redis, serializer=SERIALIZER)
-            for name in dict.fromkeys(names)
+            for name in dict.fromkeys(map(_queue_name, requested))
         ]
 
     def offer(self, job_id: str, device: str) -> None:
@@ -40,11 +39,11 @@ class JobQueue:
             log.warning("%s waits for Redis: %s", job_id, error)
 
     def restore(self, queued: Iterable[tuple[str, str]]) -> None:
-        """Enqueue each (job id, device) that Redis has lost. A second copy would do no harm."""
+        """Enqueue each (job id, device) that its queue lacks. A second copy would do no harm."""
         queues = self.for_devices(["cuda", "cpu"])
-        present = {job_id for queue in queues for job_id in queue.get_job_ids()}
+        present = {queue.name: set(queue.get_job_ids()) for queue in queues}
         for job_id, device in queued:
-            if job_id not in present:
+            if job_id not in present[_queue_name(device)]:
                 self._enqueue(job_id, device)
 
     def is_reachable(self) -> bool:
@@ -57,3 +56,7 @@ class JobQueue:
         [queue] = self.for_devices([device])
         # RQ wants a function's name, but our workers read only the id.
         queue.enqueue_call("run", job_id=job_id)
+
+
+def _queue_name(device: str) -> str:
+    return "epochal-cuda" if device == "cuda" else "epochal"

@@ -10,6 +10,7 @@ from epochal.app.database.connection import Database
 from epochal.app.database.schema import jobs
 from epochal.app.jobs import folds, transitions
 from epochal.app.jobs.queue import JobQueue
+from epochal.app.jobs.routing import NEEDED_DEVICE
 
 PERIOD_SECONDS = 1
 # An outage of the database ends every lease. This is the live workers' time to renew theirs.
@@ -52,8 +53,6 @@ def reconcile(database: Database, queue: JobQueue | None) -> None:
     if queue:
         with database.read() as connection:
             queued = connection.execute(
-                select(jobs.c.id, jobs.c.requested_device)
-                .where(transitions.IS_READY)
-                .order_by(jobs.c.id)
+                select(jobs.c.id, NEEDED_DEVICE).where(transitions.IS_READY).order_by(jobs.c.id)
             ).all()
-        queue.restore((job.id, job.requested_device) for job in queued)
+        queue.restore((job_id, device) for job_id, device in queued)

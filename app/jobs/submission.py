@@ -15,7 +15,7 @@ from epochal.app.database.connection import Database, Now
 from epochal.app.database.schema import jobs
 from epochal.app.datasets import store as datasets
 from epochal.app.ids import new_id
-from epochal.app.jobs import inputs, plans, store
+from epochal.app.jobs import inputs, plans, routing, store
 from epochal.app.jobs.store import JobProgress
 from epochal.app.models import promotion
 from epochal.app.models.names import check_name
@@ -36,10 +36,10 @@ def submit(database: Database, spec: JobSpec, limits: Limits, idempotency_key: s
     identity = identify(spec, idempotency_key)
 
     def row_of(plan: Plan) -> Add:
-        stored = plan.to_bytes()
+        stored, planned = plan.to_bytes(), plan_columns(plan)
 
         def add(connection: Connection) -> str:
-            job_id = add_job(connection, plan.spec, plan_columns(plan), **identity)
+            job_id = add_job(connection, plan.spec, planned, **identity)
             plans.add(connection, job_id, stored)
             return job_id
 
@@ -107,6 +107,7 @@ def plan_columns(plan: Plan) -> Columns:
         "column_uses": plan.columns,
         "warnings": plan.warnings,
         "progress": JobProgress(epochs=training.epochs * training.members),
+        "prefers_gpu": routing.prefers_gpu(plan),
     }
 
 

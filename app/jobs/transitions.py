@@ -14,6 +14,7 @@ from epochal.app.database.connection import Now
 from epochal.app.database.schema import jobs
 from epochal.app.fleet.store import Worker
 from epochal.app.jobs import checkpoints
+from epochal.app.jobs.routing import NEEDED_DEVICE
 from epochal.app.status import UNFINISHED, Status
 from epochal.problems import Cause, Notice, Problem
 
@@ -69,7 +70,7 @@ def renew(connection: Connection, lease: Lease, **columns: Any) -> None:
 
 
 def release(connection: Connection, lease: Lease) -> None:
-    """running -> queued, for a worker that was asked to stop. The attempt is not counted."""
+    """running -> queued, for a worker that leaves the job to another. It spends no attempt."""
     _update_leased(connection, lease, attempt=lease.attempt - 1, **_requeued())
 
 
@@ -162,7 +163,7 @@ def _update(connection: Connection, which: ColumnElement[bool], columns: dict[st
 
 
 def _claimable(worker: Worker) -> ColumnElement[bool]:
-    return IS_READY & jobs.c.requested_device.in_(worker.accepts)
+    return IS_READY & NEEDED_DEVICE.in_(worker.accepts)
 
 
 def _expired() -> ColumnElement[bool]:

@@ -12,7 +12,7 @@ from epochal.app.database.pages import Page
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import json_content, request_body
 from epochal.app.http.requests import parse_json
-from epochal.app.jobs import curve, folds, store, submission, transitions
+from epochal.app.jobs import curve, folds, routing, store, submission, transitions
 from epochal.app.jobs.curve import Curve
 from epochal.app.jobs.store import JobFilter, JobView
 from epochal.app.status import UNFINISHED, Status
@@ -168,11 +168,11 @@ def _submit(services: Services, body: bytes, idempotency_key: str | None) -> Job
     spec = parse_json(JobSpec, body)
     job_id = submission.submit(services.database, spec, services.settings, idempotency_key)
     with services.database.read() as connection:
-        job = store.get(connection, job_id)
+        job, device = store.get(connection, job_id), routing.needed_device(connection, job_id)
         ready = [job_id] if job.status is Status.QUEUED else []
         if spec.folds:
             ready = folds.first_ids(connection, job_id, FOLDS_OFFERED_AT_ONCE)
     if services.queue:
         for ready_id in ready:
-            services.queue.offer(ready_id, job.spec["device"])
+            services.queue.offer(ready_id, device)
     return job

@@ -1,13 +1,27 @@
 """Real services whose workers find an emulated GPU in place of CuPy."""
 
 import os
+import signal
 
 import pytest
+from sqlalchemy import update
 
+from epochal.app.database.schema import workers
 from tests.programs import eventually, find_program
-from tests.service import ROOT, Deployment, line_job, warning_codes
+from tests.service import ROOT, Deployment, expect, line_job, warning_codes
+from tests.workers.faults import wait_for_log, writing_to
 
 pytestmark = pytest.mark.cuda
+
+OLD_CARD = {"name": b"Tesla P100", "major": 6, "minor": 0}
+LOGGING_POOL = """
+import threading, types
+def free_all_blocks():
+    if threading.current_thread() is threading.main_thread():
+        used = cupy.memory - cupy.cuda.runtime.memGetInfo()[0]
+        print(f"the main thread emptied the pool, with {used} bytes in use", flush=True)
+cupy.get_default_memory_pool = lambda: types.SimpleNamespace(free_all_blocks=free_all_blocks)
+"""
 
 
 @pytest.fixture
@@ -91,3 +105,74 @@ def test_a_job_that_breaks_the_gpu_each_time_fails_and_names_the_error(emulate, 
 
     assert (job["attempt"], job["error"]["code"]) == (3, "gpu_failed")
     assert "IllegalAddress" in job["error"]["detail"]
+
+
+def test_a_worker_without_a_gpu_says_why(emulate, alone):
+    emulate(change="cupy.cuda.runtime.getDeviceProperties = lambda number: " + repr(OLD_CARD))
+
+    assert "compute capability 6.0" in alone.refusal("worker", "--device", "cuda")
+    alone.log.write_text("")
+    api = alone.serve()
+
+    assert api.train(line_job())["device"] == "cpu"
+    assert "compute capability 6.0" in alone.log.read_text()
+
+
+def test_an_idle_worker_frees_the_memory_of_its_last_job_even_a_failed_one(emulate, deployment):
+    emulate(change=LOGGING_POOL)
+    api = deployment.serve()
+    diverging = line_job(device="cuda")
+    diverging["training"]["optimizer"]["learning_rate"] = 1e6
+
+    api.finish(api.submit(diverging), "failed")
+    deployment.log.write_text("")
+
+    wait_for_log(deployment, "the main thread emptied the pool, with 0 bytes in use")
+
+
+def large_job():
+    request = line_job(epochs=1)
+    request["network"]["layers"][:0] = [{"type": "dense", "units": 400}] * 2
+    request["training"] |= {"batch_size": 40, "optimizer": {"type": "sgd", "learning_rate": 1e-3}}
+    return request
+
+
+def frozen_gpu_worker_beside_a_cpu_worker(deployment):
+    api = deployment.serve(workers=0)
+    gpu_worker = deployment.start([deployment.program, "worker", "--device", "cuda"])
+    deployment.worker()
+    eventually(lambda: len(api.items("/workers")) == 2)
+    with writing_to(deployment):  # so that it is not frozen with SQLite's lock
+        gpu_worker.send_signal(signal.SIGSTOP)
+    return api, gpu_worker
+
+
+def test_large_jobs_and_trials_wait_for_the_gpu_worker_and_small_ones_pass(emulate, deployment):
+    deployment.settings["lease_seconds"] = 3600
+    emulate()
+    api, gpu_worker = frozen_gpu_worker_beside_a_cpu_worker(deployment)
+    large = api.submit(large_job())
+    sweep = {"job": large_job(), "space": {"training.seed": [1]}, "trials": 1}
+    sweep_id = expect(api.post("/sweeps", json=sweep), 202)["id"]
+
+    wait_for_log(deployment, "left to a worker with a GPU")
+    assert api.train(line_job())["device"] == "cpu"
+    assert api.job(large)["status"] == "queued"
+    gpu_worker.send_signal(signal.SIGCONT)
+
+    [trial] = expect(api.get(f"/sweeps/{sweep_id}"))["trials"]
+    for job in map(api.finish, [large, trial["job_id"]]):
+        assert (job["device"], job["attempt"]) == ("cuda", 1)
+
+
+def test_a_large_job_runs_on_the_cpu_once_the_gpu_worker_is_gone(emulate, deployment):
+    deployment.settings["lease_seconds"] = 3600
+    emulate()
+    api, gpu_worker = frozen_gpu_worker_beside_a_cpu_worker(deployment)
+    large = api.submit(large_job())
+
+    gpu_worker.kill()
+    with writing_to(deployment) as connection:
+        connection.execute(update(workers).where(workers.c.device == "cuda").values(expires_at=0))
+
+    assert api.finish(large)["device"] == "cpu"

@@ -6,6 +6,7 @@ from sqlalchemy import insert, select, update
 
 from epochal.app.database import schema
 from epochal.app.database.schema import jobs
+from epochal.app.fleet import store as fleet
 from epochal.app.fleet.store import Worker
 from epochal.app.ids import new_id
 from epochal.app.jobs import checkpoints, curve, reconciler, store, transitions
@@ -23,9 +24,9 @@ def connection(database):
         yield connection
 
 
-def queue_job(connection, device="auto"):
+def queue_job(connection, device="auto", **columns):
     job_id = new_id("job")
-    blank = {"spec": {}, "column_uses": [], "warnings": [], "progress": {"epochs": 9}}
+    blank = {"spec": {}, "column_uses": [], "warnings": [], "progress": {"epochs": 9}} | columns
     connection.execute(
         insert(jobs).values(
             id=job_id, status="queued", requested_device=device, attempt=0, created_at=0, **blank
@@ -67,6 +68,20 @@ def test_only_a_worker_with_a_gpu_claims_a_cuda_job(connection):
     assert transitions.oldest_claimable(connection, GPU) == cuda_job
     assert transitions.claim(connection, cuda_job, CPU, 30) is None
     assert transitions.claim(connection, cuda_job, GPU, 30).attempt == 1
+
+
+def test_a_large_job_is_left_to_a_gpu_worker_only_while_one_is_alive(connection):
+    large, small = queue_job(connection, prefers_gpu=True), queue_job(connection)
+    fleet.announce(connection, CPU, 30)
+    assert transitions.oldest_claimable(connection, CPU) == large
+
+    fleet.announce(connection, GPU, 30)
+    assert transitions.oldest_claimable(connection, CPU) == small
+    assert transitions.oldest_claimable(connection, GPU) == large
+    assert transitions.claim(connection, large, CPU, 30) is None
+
+    fleet.announce(connection, GPU, -1)
+    assert transitions.claim(connection, large, CPU, 30).attempt == 1
 
 
 @pytest.mark.parametrize(

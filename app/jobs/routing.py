@@ -1,0 +1,34 @@
+"""Which workers may take a job. A large `auto` job is left to those with a GPU while one lives."""
+
+from sqlalchemy import Connection, case, exists, select
+
+from epochal.app.database.connection import Now
+from epochal.app.database.schema import jobs, workers
+from epochal.planning.plan import Plan
+from gpu_engine.backends.selection import suits_a_gpu
+from gpu_engine.lowering.forward import Forward
+from gpu_engine.session import loss_program
+
+_A_GPU_WORKER_LIVES = exists().where(workers.c.device == "cuda", workers.c.expires_at > Now())
+
+NEEDED_DEVICE = case(
+    (jobs.c.prefers_gpu & _A_GPU_WORKER_LIVES, "cuda"), else_=jobs.c.requested_device
+)
+"""The `device` that a worker must accept to take the job at this moment."""
+
+
+def needed_device(connection: Connection, job_id: str) -> str:
+    device: str = connection.execute(select(NEEDED_DEVICE).where(jobs.c.id == job_id)).scalar_one()
+    return device
+
+
+def prefers_gpu(plan: Plan) -> bool:
+    """Whether the job leaves the device open, and has steps large enough for a GPU."""
+    if plan.spec.device != "auto":
+        return False
+    training = plan.spec.training
+    # The split, if there is one, spans the table, and no batch has more rows than that.
+    spans = [array.shape[-1] for array in vars(plan.split).values() if array is not None]
+    rows = min(spans, default=training.batch_size)
+    forward = Forward(plan.network, plan.preprocessing.shapes, plan.objective.loss, training=True)
+    return suits_a_gpu(loss_program(forward, training, rows, labels=False, weighted=False))
