@@ -203,30 +203,35 @@ def _is_data(row: Row, below: list[Row]) -> tuple[bool, bool]:
     weight = sum(1 if len(cell.under) >= 5 * len(set(cell.under)) else 1 / 4 for cell in strangers)
     has_index = not row[0] and all(each[0] for each in below if any(each))
     signs = _signs_of_names(values, below, bool(strangers) or has_index)
-    return not signs and weight < len(values) + recurring, signs + bool(strangers) > 1
+    return not signs and weight < len(values) + recurring, signs + bool(strangers) >= 2
 
 
-def _signs_of_names(values: list[_Cell], below: list[Row], beside_names: bool) -> int:
-    """Count the ways in which a row's numbers look like names, as the rows under it seldom do."""
+def _signs_of_names(values: list[_Cell], below: list[Row], beside_names: bool) -> float:
+    """Count the ways in which a row's numbers look like names. What may be chance counts half."""
 
     def numbers_in(row: Row) -> list[float]:
         written = (row[cell.place] for cell in values if cell.place < len(row))
         return [number for text in written if (number := _number(text)) is not None]
 
-    def is_unusual(holds: Callable[[list[float]], bool]) -> bool:
-        return holds(numbers) and sum(map(holds, others)) <= len(others) / 10
+    def sets_apart(holds: Callable[[list[float]], bool], share_of_others: float = 0.1) -> bool:
+        return holds(numbers) and sum(map(holds, others)) <= share_of_others * len(others)
 
     numbers = [number for cell in values if (number := _number(cell.text)) is not None]
     if len(set(numbers)) < len(values) and not _are_years(numbers):
         return 0
-    others = [each for row in below[:_ROWS_TO_COMPARE] if (each := numbers_in(row))]
-    are_whole = all(map(float.is_integer, numbers))
     if len(values) == 1 and not beside_names:
         return 0
-    is_run = len(values) >= (2 if beside_names and are_whole else 5) and is_unusual(_are_in_order)
-    may_stand_out = beside_names or (_are_in_order(numbers) and (are_whole or len(values) >= 5))
+    others = [each for row in below[:_ROWS_TO_COMPARE] if (each := numbers_in(row))]
+    are_whole, are_many = all(map(float.is_integer, numbers)), len(values) >= 5
+    may_stand_out = beside_names or (_are_in_order(numbers) and (are_whole or are_many))
     stand_out = may_stand_out and 2 * sum(map(_stands_out, values)) > len(values)
-    return (is_unusual(_are_years) or is_unusual(_are_steps)) + stand_out or is_run
+    signs = (sets_apart(_are_years) or sets_apart(_are_steps)) + stand_out * min(1, len(values) / 2)
+    is_run = (
+        sets_apart(lambda each: each in ([0], [0, 1], [1, 2]))
+        or (are_many and sets_apart(_are_in_order))
+        or (beside_names and are_whole and sets_apart(lambda each: each == sorted(each), 0.8))
+    )
+    return signs or is_run / 2
 
 
 def _number(cell: str) -> float | None:
@@ -241,11 +246,8 @@ def _are_years(numbers: list[float]) -> bool:
 
 
 def _are_steps(numbers: list[float]) -> bool:
-    """Evenly spaced, or counting the columns."""
     steps = {round(after - before, 9) for before, after in pairwise(numbers)}
-    return numbers in ([0], [0, 1], [1, 2]) or (
-        len(numbers) > 2 and len(steps) == 1 and 0 not in steps
-    )
+    return len(numbers) > 2 and len(steps) == 1 and 0 not in steps
 
 
 def _are_in_order(numbers: list[float]) -> bool:

@@ -62,7 +62,7 @@ def tidy(
         rows = leave_out(_find_notes(columns, rows, cells), "notes below the table")
         gaps = np.zeros(len(cells), np.int32)  # in the columns that are usually filled
         for is_filled in filled.values():
-            if np.count_nonzero(is_filled) > 0.7 * len(rows):
+            if np.count_nonzero(is_filled) > 0.6 * len(rows):
                 gaps += ~is_filled
         is_total, doubtful = find_totals(columns, rows, gaps[rows])
         if doubtful is not None:

@@ -57,6 +57,8 @@ def find_totals(columns: list[Column], rows: Array, gaps: Array) -> tuple[Array,
     is_total[0] |= _are_grand_totals(numbers[:1], others, is_sparse[:1])[0]
 
     last = len(rows) - 1 - int(np.isnan(numbers[::-1]).all(axis=1).argmin())
+    if _is_labelled(columns, rows[: last + 1]):
+        is_total[last:] = True
     if is_total[last] or not is_sparse[last]:
         return is_total, None
     if not _is_near_sum(numbers[last], numbers[:last][~is_total[:last]]):

@@ -212,6 +212,7 @@ PAGES = {
     "a total and an average": ([*SHOPS, TOTAL, AVERAGE], "rows 42, 43"),
     "an average and a total": ([*SHOPS, AVERAGE, TOTAL], "rows 42, 43"),
     "a total and a source": ([*SHOPS, TOTAL, SOURCE], "rows 42, 43"),
+    "a stale total and a source": ([*SHOPS, ["Total", "all", 9, 9000], SOURCE], "rows 42, 43"),
     "subtotals and a footer": ([*SUBTOTALS, TOTAL, AVERAGE, SOURCE], "34, 45, 46, 47, 48"),
     "subtotals above their groups": (ABOVE, "rows 2, 13, 24, 35"),
     "subtotals above, and a total below": ([*ABOVE, TOTAL], "rows 2, 13, 24, 35, 46"),
@@ -347,6 +348,7 @@ def test_a_header_may_hold_numbers(header, sizes):
     [
         ["smoker,member", "smoker,guest", "non-smoker,member"],
         ["name,x,y", "Ann,x,x", "Bo,y,y"],
+        ["name,25%,50%", "Ann,31%,12%", "Bo,8%,66%", "Cy,70%,41%"],
         ["0,1,2", "7,3,5", "1,9,0", "4,0,8"],
     ],
 )
