@@ -208,7 +208,7 @@ def _page(item: object) -> dict[str, object]:
 
 PROBLEM = {
     "type": "about:blank",
-    "title": "Unprocessable Entity",
+    "title": "Unprocessable Content",
     "status": 422,
     "code": "unknown_field",
     "detail": "'traget' is not known. Did you mean 'target'?",
