@@ -1,12 +1,12 @@
 import csv
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from epochal.pipeline import predict_rows
 from gpu_engine import Diverged
+from tests.service import shared_data
 from tests.tabular import (
     codes,
     dense,
@@ -19,27 +19,23 @@ from tests.tabular import (
     trained,
 )
 
-SHARED = Path(__file__).parents[2].parent / "shared" / "data"
 PETS = read(pets())
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is not there")
 
 
-@needs_shared
 @pytest.mark.parametrize("training", [{}, {"seed": 1}, {"seed": 2}])
 def test_penguins_have_at_most_three_percent_test_error(training):
     model = trained(
-        (SHARED / "penguins.train.csv").read_bytes(), target="species", training=training
+        shared_data("penguins.train.csv").read_bytes(), target="species", training=training
     )
-    test = (SHARED / "penguins.test.csv").read_bytes()
+    test = shared_data("penguins.test.csv").read_bytes()
     truth = [row["species"] for row in csv.DictReader(test.decode().splitlines())]
     answer = predict_file(model, test)
     assert np.mean(np.array(answer.predictions) != truth) <= 0.03
 
 
-@needs_shared
 def test_sequences_of_different_lengths_are_learnt_with_no_options():
-    model = trained((SHARED / "japanesevowels.train.jsonl").read_bytes())
-    lines = (SHARED / "japanesevowels.test.jsonl").read_text().splitlines()
+    model = trained(shared_data("japanesevowels.train.jsonl").read_bytes())
+    lines = shared_data("japanesevowels.test.jsonl").read_text().splitlines()
     samples = [json.loads(line) for line in lines]
     answer = predict_rows(model, [sample["input"] for sample in samples])
     assert np.mean(np.array(answer.predictions) == [sample["output"] for sample in samples]) >= 0.95
