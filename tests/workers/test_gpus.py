@@ -4,9 +4,9 @@ import os
 import signal
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 
-from epochal.app.database.schema import workers
+from epochal.app.database.schema import jobs, workers
 from tests.programs import eventually, find_program
 from tests.service import ROOT, Deployment, expect, line_job, warning_codes
 from tests.workers.faults import wait_for_log, writing_to
@@ -161,8 +161,12 @@ def test_large_jobs_and_trials_wait_for_the_gpu_worker_and_small_ones_pass(emula
     gpu_worker.send_signal(signal.SIGCONT)
 
     [trial] = expect(api.get(f"/sweeps/{sweep_id}"))["trials"]
-    for job in map(api.finish, [large, trial["job_id"]]):
-        assert (job["device"], job["attempt"]) == ("cuda", 1)
+    assert [api.finish(job_id)["attempt"] for job_id in (large, trial["job_id"])] == [1, 1]
+    with writing_to(deployment) as connection:
+        taken = select(jobs.c.id).where(
+            jobs.c.worker_id == workers.c.id, workers.c.device == "cuda"
+        )
+        assert set(connection.scalars(taken)) == {large, trial["job_id"]}
 
 
 def test_a_large_job_runs_on_the_cpu_once_the_gpu_worker_is_gone(emulate, deployment):
