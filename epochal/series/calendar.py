@@ -9,6 +9,7 @@ from epochal.tables.columns import Array
 from gpu_engine import Definition
 
 _DAY = 86_400
+_ONE_DAY, _ONE_MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 _SEASONS = {"months": (12,), "weekdays": (5,), "seconds": (3_600, _DAY, 7 * _DAY, 364 * _DAY)}
 
 
@@ -27,7 +28,7 @@ class Calendar(Definition):
         days = _days(times)
         if step >= 28 * _DAY and (gaps % step).any():
             months = days.astype("datetime64[M]")
-            month_end = bool(((days + 1).astype("datetime64[M]") > months).all())
+            month_end = bool(((days + _ONE_DAY).astype("datetime64[M]") > months).all())
             step = _commonest(np.diff(months.astype(np.int64))[follows])
             return cls(unit="months", step=max(step, 1), month_end=month_end)
         if step == _DAY and np.is_busday(days).all():
@@ -59,8 +60,8 @@ class Calendar(Definition):
             days = np.busday_offset(day, ahead.astype(np.int64), roll="backward")
         else:
             month = day.astype("datetime64[M]")
-            months = month + ahead.astype(np.int64)
-            days = (months + 1).astype("datetime64[D]") - 1
+            months = month + ahead.astype(np.int64) * _ONE_MONTH
+            days = (months + _ONE_MONTH).astype("datetime64[D]") - _ONE_DAY
             if not self.month_end:
                 days = np.minimum(days, months + (day - month))
         times: Array = days.astype(np.int64) * _DAY + time % _DAY

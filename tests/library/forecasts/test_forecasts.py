@@ -17,13 +17,16 @@ def rows_at(times):
     return [{"t": time, "y": 5 + at} for at, time in enumerate(times)]
 
 
+HOUR, DAY, MONTH = (np.timedelta64(1, unit) for unit in "hDM")
+
+
 def shops(days):
     """Two shops of very different sizes, each with a trend, a weekly pattern and a little noise."""
     noise = np.random.default_rng(0).normal(0, 0.3, (2, 200)).tolist()
     return [
         {
             "shop": shop,
-            "t": str(np.datetime64("2024-01-01") + day),
+            "t": str(np.datetime64("2024-01-01") + day * DAY),
             "y": size * (50 + day / 2 + [0, 1, 2, 3, 9, 14, -9][day % 7] + noise[at][day]),
         }
         for day in days
@@ -62,17 +65,17 @@ def test_several_series_in_any_order_are_each_continued_at_their_own_level():
         plan(shops(range(140)), base=model)
 
 
-MONTHS = np.datetime64("2020-08") + np.arange(43)
+MONTHS = np.datetime64("2020-08") + np.arange(43) * MONTH
 
 
 @pytest.mark.parametrize(
     "times",
     [
-        [str(month.astype("datetime64[D]") - 1) for month in MONTHS + 1],
-        [f"{month}-15" for month in np.datetime64("2001-01") + 3 * np.arange(43)],
+        [str(month.astype("datetime64[D]") - DAY) for month in MONTHS + MONTH],
+        [f"{month}-15" for month in np.datetime64("2001-01") + 3 * np.arange(43) * MONTH],
         [f"{year}-01-01" for year in range(1980, 2023)],
         [str(day) for day in np.busday_offset("2024-01-01", np.arange(43))],
-        [str(time) for time in np.datetime64("2024-01-01T00:30:00") + 3600 * np.arange(43)],
+        [str(time) for time in np.datetime64("2024-01-01T00:30:00") + np.arange(43) * HOUR],
         list(range(1980, 2023)),
         [round(at / 10, 1) for at in range(43)],
     ],

@@ -180,7 +180,7 @@ def test_the_split_is_stratified_seeded_and_leaves_each_class_a_row():
 
 
 def test_split_by_keeps_groups_whole_and_validates_on_the_latest_dates():
-    days = np.random.default_rng(0).permutation(120) + np.datetime64("2024-01-01")
+    days = np.random.default_rng(0).permutation(120).astype("m8[D]") + np.datetime64("2024-01-01")
     rows = [pet | {"owner": f"o{at % 10}", "day": str(days[at])} for at, pet in enumerate(pets())]
     by_owner = plan(rows, target="kind", training={"split_by": "owner"})
     held, kept = (
