@@ -3,15 +3,17 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpu_engine.backends.array import ArrayBackend
 from gpu_engine.backends.cuda.backend import CudaBackend, CudaMachine, CudaRunner
 from gpu_engine.backends.cuda.device import Gpu
+from gpu_engine.backends.cuda.shapes import Tuning
 from gpu_engine.backends.interface import Machine, Runner, row_count
-from gpu_engine.graph.values import Array, Program
+from gpu_engine.graph.functions import matmul
+from gpu_engine.graph.values import ROWS, Array, Input, Program, State
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +21,7 @@ _TOLERANCE = 0.02  # relative to a tensor's change in one trial
 _ROUNDING = 1e-6  # relative to the tensor itself
 _NOISE_MARGIN = 10
 _MOST_OPERATIONS = 2**33  # in one trial, which NumPy repeats on the host
+_PROBE_SIDE = 48
 _AGREEING_TRIALS = 2  # the first launches each kernel plainly, the second replays a graph
 
 Tensors = Mapping[str, Array]
@@ -60,12 +63,14 @@ class CheckedMachine:
             return self._machine.read_state()
 
     def _check(self, machine: CudaMachine, program: str, data: Tensors) -> None:
-        identity = (hash(machine.code.source), program)
+        identity = (hash((machine.code.source, machine.backend.tf32)), program)
         if identity in self._gpu.proven:
             return
         state = machine.read_state()
         try:
             wrong = find_mismatch(machine, program, data)
+            if machine.backend.tf32 and not wrong and not _tensor_cores_agree(machine.backend):
+                wrong = "a product in TF32"
         except RuntimeError as error:
             self._fall_back(state, f"they could not be run ({_first_line(error)})")
             return
@@ -130,6 +135,19 @@ def find_mismatch(machine: CudaMachine, program: str, data: Tensors) -> str | No
         if trial + 1 == _AGREEING_TRIALS and not strikes:
             break
     return None
+
+
+def _tensor_cores_agree(backend: CudaBackend) -> bool:
+    """Trials run without TF32. Its code is the same in all programs, so one product tests it."""
+    random, side = np.random.default_rng(0), _PROBE_SIDE
+    # TF32 holds small whole numbers exactly.
+    x, weights = random.integers(-9, 9, (2, side, side)).astype(np.float32)
+    product = matmul(Input((ROWS, side), (), "x"), State((side, side), (), "weights"))
+    in_tiles = replace(backend, tuning=Tuning(resident_until=0, chained_until=0))
+    machine = in_tiles.load({"probe": Program(side, {"y": product})}, {"weights": weights}, 0)
+    runner = machine.bind("probe", {"x": x})
+    runner.run(np.arange(side), 0, side, 0)
+    return np.array_equal(runner.outputs["y"], x @ weights)
 
 
 @dataclass

@@ -175,6 +175,17 @@ def test_faulty_kernels_are_never_trained_on(fault):
     assert_identical(found, trained(*small_case(), ArrayBackend()))
 
 
+def test_a_fault_in_tf32_alone_is_caught_too():
+    def transpose(source):
+        return source.replace(
+            "#else\n  multiply_exactly(left, right", "#else\n  multiply_exactly(right, left"
+        )
+
+    warnings = []
+    trained(*small_case(), checked(EmulatedCupy(edit=transpose), warnings, tf32=True))
+    assert "TF32" in warnings[0]
+
+
 def test_a_capture_that_fails_is_a_cause_to_fall_back():
     def refuse():
         raise CUDARuntimeError(900, "cudaErrorStreamCaptureUnsupported")
