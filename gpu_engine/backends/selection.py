@@ -1,4 +1,4 @@
-"""Choosing a back end for the hardware at hand, and for the size of a step."""
+"""Choosing a back end for the hardware at hand."""
 
 import logging
 from collections.abc import Callable
@@ -47,7 +47,7 @@ def select_backend(
 
 
 def suits_a_gpu(program: Program) -> bool:
-    """Whether a step's kernels are, on average, large enough to be worth a launch each."""
+    """A guess for those who have no GPU to time it on: whether a step's kernels are large."""
     (routine,) = plan({"step": program}).routines.values()
     launches = sum(kernel.scan.steps if kernel.scan else 1 for kernel in routine.kernels)
     return routine.operations >= launches * _OPERATIONS_WORTH_A_LAUNCH
