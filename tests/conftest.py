@@ -4,7 +4,9 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-pytest.register_assert_rewrite("tests.programs", "tests.service", "tests.workers.faults")
+pytest.register_assert_rewrite(
+    "tests.library.formats.runtimes", "tests.programs", "tests.service", "tests.workers.faults"
+)
 # ruff: noqa: E402
 
 from epochal.app.database.startup import open_database

@@ -1,8 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.library.formats.runtimes")
-
-from tests.library.formats.runtimes import Node  # noqa: E402
+from tests.library.formats.runtimes import Node
 
 
 @pytest.fixture(scope="session")
