@@ -73,7 +73,7 @@ def test_each_gpu_gets_one_worker_and_jobs_say_where_they_ran(emulate, alone):
 
 
 def test_a_job_whose_kernels_fail_their_check_is_right_and_carries_a_warning(emulate, alone):
-    emulate("edit=lambda source: source.replace('(float)rows', '-1.0f')")
+    emulate("edit=lambda source: source.replace('(float)batch_rows', '-1.0f')")
     api = alone.serve()
 
     job = api.train(line_job(device="cuda"))
