@@ -53,7 +53,7 @@ IDLE_SECONDS = 1  # jobs come in bursts, and the next one reuses the last one's 
 
 
 class _LeftToAGpu(Exception):
-    """Planning has shown that the job is for a worker with a GPU."""
+    """The job is a large one, which was not known when it was queued."""
 
 
 @dataclass
@@ -145,7 +145,7 @@ class Runner:
                 end(transitions.release)
                 log.info("%s: handed back", lease.job_id)
             except _LeftToAGpu:
-                end(transitions.release)
+                end(transitions.leave_to_gpu)
                 log.info("%s: left to a worker with a GPU", lease.job_id)
             except GpuLost as error:
                 log.error("%s: the GPU failed", lease.job_id, exc_info=True)
@@ -196,7 +196,11 @@ class Runner:
             reporter.warn([each for each in job.warnings if each.code != "gpu_fallback"])
             loaded = inputs.load(connection, JobSpec.model_validate(job.spec), self.settings)
             plan = plans.read(connection, job.id)
-        return job, loaded, plan or self._plan(reporter, job, loaded)
+        plan = plan or self._plan(reporter, job, loaded)
+        with self.database.read() as connection:
+            if not self.gpu and routing.prefers_gpu(connection, plan):
+                raise _LeftToAGpu
+        return job, loaded, plan
 
     def _plan(self, reporter: Reporter, job: JobView, loaded: Inputs) -> Plan:
         """Plan a fold, a sweep's trial or a job that an earlier release queued, and store that."""
@@ -213,9 +217,6 @@ class Runner:
         with reporter.transaction() as connection:
             transitions.renew(connection, reporter.lease, **shown)
             plans.add(connection, job.id, stored)
-            needed = routing.needed_device(connection, job.id)
-        if needed not in self.worker.accepts:
-            raise _LeftToAGpu
         return plan
 
     def _folds(self, job_id: str) -> list[dict[str, Any]]:

@@ -22,9 +22,9 @@ def needed_device(connection: Connection, job_id: str) -> str:
     return device
 
 
-def prefers_gpu(plan: Plan) -> bool:
-    """Whether the job leaves the device open, and has steps large enough for a GPU."""
-    if plan.spec.device != "auto":
+def prefers_gpu(connection: Connection, plan: Plan) -> bool:
+    """Whether to leave the job to a GPU worker. Without one, no time is spent on sizing it."""
+    if plan.spec.device != "auto" or not connection.scalar(select(_A_GPU_WORKER_LIVES)):
         return False
     training = plan.spec.training
     # The split, if there is one, spans the table, and no batch has more rows than that.

@@ -37,6 +37,8 @@ def submit(database: Database, spec: JobSpec, limits: Limits, idempotency_key: s
 
     def row_of(plan: Plan) -> Add:
         stored, planned = plan.to_bytes(), plan_columns(plan)
+        with database.read() as connection:
+            planned["prefers_gpu"] = routing.prefers_gpu(connection, plan)
 
         def add(connection: Connection) -> str:
             job_id = add_job(connection, plan.spec, planned, **identity)
@@ -107,7 +109,6 @@ def plan_columns(plan: Plan) -> Columns:
         "column_uses": plan.columns,
         "warnings": plan.warnings,
         "progress": JobProgress(epochs=training.epochs * training.members),
-        "prefers_gpu": routing.prefers_gpu(plan),
     }
 
 

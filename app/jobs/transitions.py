@@ -70,8 +70,13 @@ def renew(connection: Connection, lease: Lease, **columns: Any) -> None:
 
 
 def release(connection: Connection, lease: Lease) -> None:
-    """running -> queued, for a worker that leaves the job to another. It spends no attempt."""
+    """running -> queued, for a worker that was asked to stop. The attempt is not counted."""
     _update_leased(connection, lease, attempt=lease.attempt - 1, **_requeued())
+
+
+def leave_to_gpu(connection: Connection, lease: Lease) -> None:
+    """running -> queued for a worker with a GPU. The attempt is not counted."""
+    _update_leased(connection, lease, attempt=lease.attempt - 1, prefers_gpu=True, **_requeued())
 
 
 def retry_or_fail(connection: Connection, lease: Lease, problem: Problem) -> None:
