@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from tqdm import tqdm
 
 _DELAY_SECONDS = 0.5
+_BAR_COLUMNS = 20
 
 
 def is_watched() -> bool:
@@ -21,9 +22,13 @@ def transfer_bar(total_bytes: int | None, shown: bool) -> tqdm[NoReturn]:
 
 class TrainingBar:
     def __init__(self, shown: bool) -> None:
-        self._bar = _bar(shown, bar_format="{bar:20} {desc}", total=1, miniters=0)
+        self._bar = _bar(shown, total=1, miniters=0)
+        self._columns = shutil.get_terminal_size().columns - 1
 
     def update(self, share_done: float, status: str) -> None:
+        # tqdm cuts a long line at its end, where the time left is. The bar gives way instead.
+        width = max(1, min(_BAR_COLUMNS, self._columns - len(status) - 1))
+        self._bar.bar_format = f"{{bar:{width}}} {{desc}}"
         self._bar.set_description_str(status, refresh=False)
         self._bar.update(share_done - self._bar.n)
 
