@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 
 .PHONY: run test test-cuda test-install lint chaos bench bench-serving bench-wide bench-quality constraints
 
-run: .venv/has-epochal
+run: .venv/has-onnx
 	exec $(BIN)/epochal serve $(ARGS)
 
 test: .venv/has-dev
@@ -53,10 +53,6 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("Epochal needs Python 3.14. Name one, as in: make run PYTHON=python3.14")'
 	$(PYTHON) -m venv .venv
 
-.venv/has-epochal: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) .
-	@touch $@
-
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[$*]"
-	@touch $@ .venv/has-epochal
+	@touch $@

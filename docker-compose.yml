@@ -12,7 +12,7 @@ x-epochal: &epochal
     EPOCHAL_API_KEY: ${EPOCHAL_API_KEY:?set EPOCHAL_API_KEY to a long random secret}
     EPOCHAL_PREDICT_KEY: ${EPOCHAL_PREDICT_KEY:-}
     EPOCHAL_DATABASE_URL: postgresql://epochal@postgres:5432/epochal
-    EPOCHAL_REDIS_URL: redis://redis:6379/0
+    EPOCHAL_REDIS_URL: redis://:${REDIS_PASSWORD:-epochal}@redis:6379/0
     PGPASSWORD: &postgres-password ${POSTGRES_PASSWORD:-epochal}
 
 services:
@@ -73,9 +73,12 @@ services:
   redis:
     image: redis:7
     restart: unless-stopped
-    command: [redis-server, --save, ""]  # the queue is rebuilt from Postgres
+    environment:
+      REDISCLI_AUTH: &redis-password ${REDIS_PASSWORD:-epochal}
+    # Nothing is saved: the queue is rebuilt from Postgres.
+    command: [redis-server, --save, "", --requirepass, *redis-password]
     healthcheck:
-      test: [CMD, redis-cli, ping]
+      test: [CMD, redis-cli, -e, ping]  # without -e, a refused password counts as healthy
       interval: 5s
 
 volumes:

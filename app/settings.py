@@ -61,6 +61,8 @@ def _parse_database_url(secret: SecretStr) -> URL:
         url = make_url(secret.get_secret_value())
     except ArgumentError, ValueError:
         raise ValueError(expected) from None
+    if "@" in (url.host or ""):  # the rest of a password, which messages would show as the host
+        raise ValueError("write an @ in the password as %40")
     if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
         return url.set(drivername="postgresql+psycopg")
     # Workers are other processes, so a database in memory cannot serve.

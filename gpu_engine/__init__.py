@@ -35,7 +35,7 @@ from gpu_engine.differentiation import Gradients, differentiate
 from gpu_engine.ensemble import ensemble_mean
 from gpu_engine.examples import Examples
 from gpu_engine.model import Model, ModelDocument
-from gpu_engine.predictor import Predictor, WouldBlock
+from gpu_engine.predictor import Predictor, WouldBlock, prediction_memory
 from gpu_engine.sizing import Summary, estimate_memory, summarize
 from gpu_engine.trainer import CurvePoint, Diverged, Outcome, Progress, train
 from gpu_engine.webnn import gru, gru_cell
@@ -107,6 +107,7 @@ __all__ = [
     "find_gpus",
     "gru",
     "gru_cell",
+    "prediction_memory",
     "select_backend",
     "summarize",
     "train",

@@ -39,15 +39,15 @@ class _Routine:
 
     def __init__(self, model: Model, steps: Mapping[str, int]) -> None:
         self.steps = steps
+        self.idle: deque[_Copy] = deque()
         self.forward = model.lower(training=False, steps=steps)
         self.program = prediction_program(self.forward, _BATCH)
         self.inputs = list(
             dict.fromkeys([*self.forward.inputs.values(), *leaves(self.program.results, Input)])
         )
-        self.idle: deque[_Copy] = deque()
-        batch = self.program.batch_size
         values = [v for v in needed_for(self.program.results) if ROWS in v.shape]
         self.operations = sum(map(_operations, values))
+        batch = self.program.batch_size
         self.scratch = sum(element_count(v.shape, batch) for v in values if not isinstance(v, View))
         inputs = sum(element_count(value.shape, batch) for value in self.inputs)
         self.rows = batch * min(_MOST_BATCHES_A_CALL, max(1, _MOST_INPUTS_A_CALL // inputs))
@@ -55,6 +55,12 @@ class _Routine:
         sequences = {lengths[self.forward.inputs[name]]: name for name in steps}
         output_lengths = lengths.get(self.forward.output)
         self.answers_each_step_of = None if output_lengths is None else sequences[output_lengths]
+
+
+def prediction_memory(members: Sequence[Model]) -> int:
+    """The bytes that one thread needs beside the weights, for the shortest sequences."""
+    steps = {name: _FEWEST_STEPS for name, shape in members[0].inputs.items() if shape[0] is None}
+    return _Routine(members[0], steps).scratch * len(members) * FLOAT_BYTES
 
 
 def _operations(value: Value) -> int:
@@ -68,7 +74,6 @@ class _Copy:
     """All members, loaded and bound to the same arrays. It serves one thread at a time."""
 
     def __init__(self, routine: _Routine, members: Sequence[Model], backend: Backend) -> None:
-        self._routine = routine
         self._order = np.arange(routine.rows)
         self._staged = Examples(
             {
@@ -83,19 +88,20 @@ class _Copy:
             for member in members
         ]
 
-    def predict(self, examples: Examples, rows: int) -> Array:
-        self._stage(examples, rows)
+    def predict(self, routine: _Routine, examples: Examples, rows: int) -> Array:
+        """It does not keep its routine, which keeps it: a cycle would delay freeing both."""
+        self._stage(routine, examples, rows)
         outputs = []
         for runner in self._runners:
             runner.run(self._order, 0, rows, 0)
             outputs.append(runner.outputs[PREDICT][:rows])
         mean = ensemble_mean(outputs)
-        if (name := self._routine.answers_each_step_of) is not None:
+        if (name := routine.answers_each_step_of) is not None:
             return mean[:, : examples.inputs[name].shape[1]]
         return mean
 
-    def _stage(self, examples: Examples, rows: int) -> None:
-        routine, staged = self._routine, self._staged
+    def _stage(self, routine: _Routine, examples: Examples, rows: int) -> None:
+        staged = self._staged
         for name, room in staged.inputs.items():
             given = examples.inputs[name]
             if name in routine.steps:
@@ -146,7 +152,7 @@ class Predictor:
         except IndexError:
             raise WouldBlock from None
         try:
-            return copy.predict(examples, rows)
+            return copy.predict(routine, examples, rows)
         finally:
             routine.idle.append(copy)
 
@@ -184,7 +190,7 @@ class Predictor:
                     copy = _Copy(routine, self._members, self._backend)
             try:
                 with np.errstate(all="ignore"):  # the caller's setting does not reach a helper
-                    return copy.predict(examples, len(examples))
+                    return copy.predict(routine, examples, len(examples))
             finally:
                 routine.idle.append(copy)
 

@@ -10,7 +10,7 @@ from epochal.app.api import create_app, with_front
 from epochal.app.background import StopFlag
 from epochal.app.cli.supervisor import supervised_workers
 from epochal.app.collector import spare_the_collector
-from epochal.app.database import blobs
+from epochal.app.database.space import tidying
 from epochal.app.database.startup import open_database
 from epochal.app.http.access import is_loopback
 from epochal.app.jobs.queue import JobQueue
@@ -46,10 +46,12 @@ def run_server(settings: Settings, host: str, port: int, workers: int, stopping:
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     database = open_database(settings, upgrade=True)
     log.info("Data is kept in %s", database)
-    with database.write() as connection:
-        blobs.discard_abandoned(connection)
     queue = JobQueue(settings.redis_url) if settings.redis_url else None
-    with supervised_workers(settings, workers, stopping), reconciling(database, queue):
+    with (
+        supervised_workers(settings, workers, stopping),
+        reconciling(database, queue),
+        tidying(database),
+    ):
         config = uvicorn.Config(
             with_front(create_app(settings, database, queue, stopping)),
             host=host,

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from io import BytesIO
 
-from sqlalchemy import Connection, delete, exists, insert, select
+from sqlalchemy import Connection, and_, delete, exists, insert, select
 
 from epochal.app.database.connection import OUTAGES, Database, Now
 from epochal.app.database.schema import blob_chunks, blobs, metadata
@@ -75,7 +75,11 @@ def discard_of_job(connection: Connection, job_id: str) -> None:
     connection.execute(delete(blobs).where(blobs.c.job_id == job_id, *_UNOWNED))
 
 
-def discard_abandoned(connection: Connection) -> None:
+def discard_abandoned(database: Database) -> None:
     """Delete what processes were staging when they died."""
-    is_old = blobs.c.created_at < Now() - ABANDONED_AFTER_SECONDS
-    connection.execute(delete(blobs).where(is_old, *_UNOWNED))
+    is_abandoned = and_(blobs.c.created_at < Now() - ABANDONED_AFTER_SECONDS, *_UNOWNED)
+    with database.read() as connection:
+        if not connection.scalar(select(exists().where(is_abandoned))):
+            return
+    with database.write(durable=False) as connection:
+        connection.execute(delete(blobs).where(is_abandoned))

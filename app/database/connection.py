@@ -12,6 +12,7 @@ from sqlalchemy.sql.functions import FunctionElement
 from epochal.app.settings import CannotStart
 
 SQLITE_LOCK_WAIT_SECONDS = 30
+SQLITE_KEPT_LOG_BYTES = 16 * 2**20
 POSTGRES_CONNECT_SECONDS = 5
 POSTGRES_SILENT_WRITER_SECONDS = 10
 
@@ -77,6 +78,10 @@ def _serialize(value: object) -> str:
 def _configure_sqlite(connection: SqliteConnection, _record: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone leaves data in the drive
+    # Debian's default writes zeros over deleted data, which takes as much room again in the log.
+    connection.execute("PRAGMA secure_delete = FAST")
+    # After a large transaction, the log shrinks back to this size.
+    connection.execute(f"PRAGMA journal_size_limit = {SQLITE_KEPT_LOG_BYTES}")
 
 
 def _begin_sqlite(connection: Connection) -> None:

@@ -14,6 +14,7 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import DBAPIError
 
 from epochal.app.database.connection import Database
+from epochal.app.database.space import make_shrinkable
 from epochal.app.settings import CannotStart, Settings
 
 POSTGRES_MIGRATION_LOCK = int.from_bytes(b"epochal")
@@ -26,7 +27,7 @@ def open_database(settings: Settings, *, upgrade: bool) -> Database:
     """
     database = Database(settings.database)
     try:
-        with _migration_lock(database) as connection:
+        with _migration_lock(database, upgrade=upgrade) as connection:
             _migrate(connection, upgrade=upgrade)
     except (DBAPIError, sqlite3.Error, OSError) as error:
         cause = error.orig if isinstance(error, DBAPIError) else error
@@ -60,7 +61,7 @@ def _migrate(connection: Connection, *, upgrade: bool) -> None:
 
 
 @contextmanager
-def _migration_lock(database: Database) -> Iterator[Connection]:
+def _migration_lock(database: Database, *, upgrade: bool) -> Iterator[Connection]:
     """A transaction that one starting process has at a time."""
     if not database.is_sqlite:
         with database.write() as connection:
@@ -71,11 +72,15 @@ def _migration_lock(database: Database) -> Iterator[Connection]:
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # The switch to WAL cannot be in a transaction, and fails at once if two processes try it.
     with FileLock(f"{file}.lock"):
-        with (
-            database.engine.connect() as connection,
-            closing(connection.connection.cursor()) as raw,
-        ):
-            raw.execute("PRAGMA page_size = 16384")  # for a new file, most of which will be blobs
-            raw.execute("PRAGMA journal_mode = WAL")
+        if not file.exists():
+            file.touch(mode=0o600)  # SQLite gives its log the same mode
+        with closing(database.engine.raw_connection()) as pooled:
+            sqlite = pooled.driver_connection
+            assert sqlite
+            # Both of these apply to a new file only. Most of it will be blobs.
+            sqlite.executescript("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL")
+            sqlite.executescript("PRAGMA journal_mode = WAL")
+            if upgrade:
+                make_shrinkable(sqlite, file)
         with database.write() as connection:
             yield connection

@@ -42,10 +42,11 @@ class Served:
         on_growth: Callable[[str], None],
     ) -> None:
         self.id = model_id
-        self.model = replace(model, compiled=self._predict)
         self._file_bytes = file_bytes
-        self._on_growth = on_growth
         self._predictor = Predictor(model.members, select_backend("cpu", threads=1))
+        # Not a method: the reference cycle would keep a forgotten model's memory.
+        predict = partial(_predict, self._predictor, partial(on_growth, model_id))
+        self.model = replace(model, compiled=predict)
         self._kind = kind_of_model(model.file)
         self._reader = RowReader(model.file.input_schema)
         at_once = partial(self._predictor.predict_nowait, most_operations=_MOST_OPERATIONS)
@@ -77,8 +78,9 @@ class Served:
             raise WouldBlock
         return answer
 
-    def _predict(self, examples: Examples) -> Array:
-        try:
-            return self._predictor.predict(examples)
-        finally:
-            self._on_growth(self.id)
+
+def _predict(predictor: Predictor, on_growth: Callable[[], None], examples: Examples) -> Array:
+    try:
+        return predictor.predict(examples)
+    finally:
+        on_growth()

@@ -92,7 +92,8 @@ def _read(order: Order, data: bytes) -> tuple[Outcome, bytes]:
 def _cap_memory(size: int) -> None:
     _, hard = resource.getrlimit(resource.RLIMIT_DATA)
     ceiling = sys.maxsize if hard == resource.RLIM_INFINITY else hard
-    resource.setrlimit(resource.RLIMIT_DATA, (min(size, ceiling), hard))
+    with suppress(ValueError, OSError):  # macOS refuses; the readers' own limits still hold
+        resource.setrlimit(resource.RLIMIT_DATA, (min(size, ceiling), hard))
 
 
 if __name__ == "__main__":

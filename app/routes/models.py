@@ -13,6 +13,7 @@ from epochal.app.models import store
 from epochal.app.models.names import check_name
 from epochal.app.models.store import ModelView
 from epochal.formats.reading import read_model
+from gpu_engine import prediction_memory
 
 router = APIRouter(tags=["models"])
 
@@ -82,6 +83,7 @@ def _import(
     model = read_model(data, services.settings, as_written)
     summary = model.describe()
     services.settings.check_layers(len(summary.layers))
+    services.settings.check_unpacked(prediction_memory(model.members), "A prediction by this model")
     database = services.database
     with blobs.staged(database, model.to_json()) as blob_id, database.write() as connection:
         return store.add(connection, summary, blob_id, name=name, promote=promote)

@@ -14,7 +14,7 @@ from epochal.limits import MEBIBYTE
 from tests.files import npy_header, parquet, sound_files, understated, unzipped, xlsx, zipped
 from tests.programs import eventually
 from tests.service import ROOT, Deployment, expect, expect_problem, line_job
-from tests.tabular import npz
+from tests.tabular import npz, trained
 
 MEMORY_CAP = 3072 * MEBIBYTE
 UNPACKED = 16 * MEBIBYTE
@@ -103,6 +103,20 @@ def test_a_file_to_predict_for_is_guarded_alike(capped):
     response = capped.post("/predict?model=table", content=aborts_its_reader())
 
     expect_limit(response, 413, "UNPACKED_BYTES")
+
+
+def test_a_small_model_whose_prediction_would_take_much_is_not_imported(capped):
+    images = npz(x=np.random.default_rng(0).random((8, 4, 4, 1)), y=np.arange(8.0))
+    layers = [{"type": "conv2d", "filters": 8, "padding": 1}, {"type": "global_avg_pool"}]
+    network = {"layers": [*layers, {"type": "dense"}]}
+    model = json.loads(
+        trained(images, target="y", network=network, training={"epochs": 1}).to_json()
+    )
+    expect(capped.post("/models", json=model), 201)
+
+    model["networks"][0]["network"]["layers"][0]["padding"] = 1000
+
+    expect_limit(capped.post("/models", json=model), 413, "UNPACKED_BYTES")
 
 
 def test_an_archive_is_not_read_past_the_size_that_it_states(capped):

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.programs import PATIENCE_SECONDS, find_program, free_port
+from tests.programs import PATIENCE_SECONDS, eventually, find_program, free_port
 from tests.service import A_PENGUIN, EPOCHAL, PENGUINS, ROOT, Deployment, expect_problem
 
 KEY = "a-key-for-compose"
@@ -54,14 +54,14 @@ def test_only_the_api_is_published_and_the_gpu_is_opt_in(compose_config):
     assert targets == set(stages) == {"cpu", "cuda"}
 
 
-def test_the_services_commands_and_variables_run_the_main_job(
-    compose_config, tmp_path, postgres, redis_server
-):
-    port = free_port()
-    services = json.dumps(services_of(compose_config(EPOCHAL_API_KEY=KEY)))
+def test_the_services_commands_and_variables_run_the_main_job(compose_config, tmp_path, postgres):
+    port, redis_port = free_port(), str(free_port())
+    services = json.dumps(services_of(compose_config(EPOCHAL_API_KEY=KEY, REDIS_PASSWORD="0f9e")))
     addresses = {
         "postgresql://epochal@postgres:5432/epochal": postgres.create_database(),
-        "redis://redis:6379/0": redis_server.url,
+        "@redis:6379/": f"@127.0.0.1:{redis_port}/",
+        '"redis-server"': f'"redis-server", "--bind", "127.0.0.1", "--port", "{redis_port}"',
+        '"redis-cli"': f'"redis-cli", "-p", "{redis_port}"',
         "0.0.0.0": "127.0.0.1",
         '"8000"': f'"{port}"',
         ":8000/": f":{port}/",
@@ -76,6 +76,12 @@ def test_the_services_commands_and_variables_run_the_main_job(
 
         def start(service, command):
             return deployment.start(command, PATH=path, **services[service]["environment"])
+
+        find_program("redis-server")
+        start("redis", services["redis"]["command"])
+        _cmd, *health_check = services["redis"]["healthcheck"]["test"]
+        eventually(lambda: start("redis", health_check).wait(PATIENCE_SECONDS) == 0)
+        assert deployment.start(health_check).wait(PATIENCE_SECONDS) == 1  # without the password
 
         api = deployment.connect(port, start("api", services["api"]["command"]), KEY)
         _cmd, *health_check = services["api"]["healthcheck"]["test"]

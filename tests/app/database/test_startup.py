@@ -82,3 +82,11 @@ def test_a_file_that_is_no_database_is_named_and_left_alone(tmp_path):
         open_database(Settings(data_dir=tmp_path, database_url=None), upgrade=True)
 
     assert file.read_text() == "my notes\n" * 100
+
+
+def test_an_at_sign_in_the_password_is_refused_without_showing_its_tail():
+    with pytest.raises(ValueError, match="%40") as refusal:
+        _ = Settings(
+            database_url="postgresql://epochal:head@secret-tail@127.0.0.1/epochal"
+        ).database
+    assert "secret-tail" not in str(refusal.value)

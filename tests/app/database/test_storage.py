@@ -51,8 +51,9 @@ def test_only_old_blobs_without_an_owner_are_abandoned(database):
             connection.execute(insert(schema.blobs).values(id=blob_id, created_at=created_at))
         own(connection, "owned")
 
-        blobs.discard_abandoned(connection)
+    blobs.discard_abandoned(database)
 
+    with database.read() as connection:
         assert set(connection.scalars(select(schema.blobs.c.id))) == {"owned", "staging"}
 
 
