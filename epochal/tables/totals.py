@@ -136,7 +136,7 @@ def _group(block: Array, is_sparse: Array, is_above: bool) -> tuple[int, int]:
     smallest = np.minimum.accumulate(np.where(parts == 0, np.inf, np.abs(parts)))
     matches &= np.abs(totals - sums) < 0.9 * smallest
     terms = np.cumsum(parts != 0, axis=0) * matches
-    is_whole = ~(np.abs(totals - sums) > _ROUGHLY * np.abs(sums)).any(axis=1)
+    is_whole = ~_is_far(totals, sums).any(axis=1)
     is_backed = matches.sum(axis=1) + is_sparse >= 2
     is_backed |= ((terms >= 2 * _FEWEST_TERMS) & (np.abs(totals) >= 100)).any(axis=1)
     most = terms.max(axis=1)
@@ -171,13 +171,18 @@ def _footer(numbers: Array, is_sparse: Array, is_total: Array) -> Array:
 def _are_grand_totals(rows: Array, others: Array, is_sparse: Array) -> Array:
     sums, terms, largest = _add_up(others)
     matches = _are_equal(rows, sums) & (terms >= _FEWEST_TERMS) & (np.abs(rows) > largest)
+    # A few small counts often add up by chance. The rest of the row must then be sums or means.
+    is_chance = (np.abs(sums) < 100) & (sums % 1 == 0) & (terms < 10)
+    means = sums / np.count_nonzero(~np.isnan(others), axis=0).clip(1)
+    is_odd = _is_far(rows, sums) & _is_far(rows, means)
+    matches &= (matches & ~is_chance).any(axis=1, keepdims=True) | ~is_odd.any(axis=1)[:, None]
     towers = (matches & (np.abs(rows) > 3 * largest)).any(axis=1)
     return np.asarray(towers | (matches.sum(axis=1) + is_sparse >= 2))
 
 
 def _is_near_sum(row: Array, others: Array) -> bool:
     sums, terms, largest = _add_up(others)
-    is_near = np.abs(row - sums) <= _ROUGHLY * np.abs(sums)
+    is_near = ~_is_far(row, sums)
     return bool((is_near & (terms >= _FEWEST_ROUGH_TERMS) & (np.abs(row) > 5 * largest)).any())
 
 
@@ -190,6 +195,11 @@ def _add_up(numbers: Array) -> tuple[Array, Array, Array]:
 
 def _are_equal(numbers: Array, sums: Array) -> Array:
     return np.asarray((np.abs(numbers - sums) <= _ROUNDING * np.abs(sums)) & (sums != 0))
+
+
+def _is_far(numbers: Array, figures: Array) -> Array:
+    """False for a gap."""
+    return np.asarray(np.abs(numbers - figures) > _ROUGHLY * np.abs(figures))
 
 
 def _is_labelled(columns: list[Column], rows: Array) -> bool:

@@ -469,3 +469,16 @@ def test_every_kind_of_arrow_column_is_read():
         **{"wait": 120, "time": 3600, "json.city": "Oslo", "tensor": [[1], [1]], "decimals": [1.5]},
         **{"home.city": "Rome", "home.rooms": 2},
     }
+
+
+@pytest.mark.parametrize(
+    ("lines", "kept"),
+    [
+        (["A,6,5,0", "B,3,2,3", "C,2,1,4", "D,1,1,5", "E,0,1,4"], 5),
+        (["A,0,2,7", "B,3,2,1", "C,1,3,4", "D,2,3,6", "E,0,10,2"], 5),
+        (["A,1,2,7", "B,3,2,1", "C,1,3,4", "D,2,3,6", "Yhteensä,7,10,4.5"], 4),
+    ],
+    ids=["a medal table", "a large order", "sums and a mean"],
+)
+def test_small_counts_are_a_total_only_if_the_whole_row_agrees(lines, kept):
+    assert read("\n".join(["name,a,b,c", *lines])).rows == kept
