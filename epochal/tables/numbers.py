@@ -7,11 +7,12 @@ import polars as pl
 
 from epochal.tables.options import Decimal
 
-_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc})"
+# Other capitals before digits are a code, such as "SKU 123".
+_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL)"
 # Letters count as a unit after a space, or if well known: "12A" and "3rd" are labels.
 _UNIT = rf"{_CURRENCY}|%|°[CF]?|[kmc]?[gm]|lbs?|ms|[KMGT]B| \p{{L}}[\p{{L}}/]{{0,9}}[23]?"
 _PARTS = (
-    rf"^(?<open>[-+(]?) ?(?<before>{_CURRENCY}?) ?(?<minus>-?)"
+    rf"^(?<open>[-+(]?) ?(?<before>{_CURRENCY}?) *(?<minus>[-(]?)"
     r"(?<digits>[\d.,](?:[\d.,' ]*[\d.,])?(?:[eE][-+]?\d+)?)"
     rf"(?<trailing>-?) ?(?<after>{_UNIT})?(?<close>\)?)$"
 )
@@ -80,6 +81,8 @@ def read_numbers(text: pl.Series) -> NumberReadings:
         ["\N{MINUS SIGN}", "\N{EN DASH}", "\N{RIGHT SINGLE QUOTATION MARK}"], ["-", "-", "'"]
     )
     tidy = tidy.str.replace(r"(\d[.,])--?", "${1}00")  # in 450,- the dash is no cents, and no sign
+    # Beside a currency, a lone dash is how accountants write zero.
+    tidy = tidy.str.replace(rf"^({_CURRENCY}) *-$|^- *({_CURRENCY})$", "${1}0${2}")
     signs = pl.concat_str("open", "minus", "trailing", "close")
     sign = (
         pl.when(signs.is_in(["", "+"]))
