@@ -198,7 +198,18 @@ def _are_dotted_months(text: pl.Series) -> bool:
     first = text[0] if len(text) else None
     if first is not None and not re.match(dates.DOTTED_MONTH, first):  # spares most columns a query
         return False
-    return text.count() > 1 and bool(without_gaps(text).str.contains(dates.DOTTED_MONTH).all())
+    cells = without_gaps(text).drop_nulls()
+    if len(cells) < 2 or not cells.str.contains(dates.DOTTED_MONTH).all():
+        return False
+    return cells[0].startswith("0") or cells.str.head(2).n_unique() > 1  # not 10.1987, 10.2013
+
+
+def _are_seasons(sample: pl.Series) -> bool:
+    """2004/05 and 2005/06 span two years each. One alone may be a month."""
+    spans = [re.fullmatch(r"\d\d(\d\d)[-/](\d\d)", cell) for cell in sample.unique()]
+    return len(spans) > 1 and all(
+        span and (int(span[2]) - int(span[1])) % 100 == 1 for span in spans
+    )
 
 
 def _as_values(column: Scalars, text: pl.Series, sample: pl.Series, hints: Hints) -> Scalars | None:
@@ -210,5 +221,5 @@ def _as_values(column: Scalars, text: pl.Series, sample: pl.Series, hints: Hints
     if read_seconds(sample).count() > len(sample) / 2:
         return guess_numbers(column, text, hints)
     if sample.str.contains(dates.LOOKS_LIKE_A_DATE).sum() > len(sample) / 2:
-        return guess_dates(column, text, hints, PLAIN)
+        return None if _are_seasons(sample) else guess_dates(column, text, hints, PLAIN)
     return None

@@ -486,3 +486,17 @@ def test_every_kind_of_arrow_column_is_read():
 )
 def test_small_counts_are_a_total_only_if_the_whole_row_agrees(lines, kept):
     assert read("\n".join(["name,a,b,c", *lines])).rows == kept
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (["10.1987", "10.2013", "10.2004"], [10.1987, 10.2013, 10.2004]),
+        (["2004/05", "2005/06"], ["2004/05", "2005/06"]),
+        (["2004-05", "2005-06"], ["2004-05", "2005-06"]),
+        (["2004-05", "2004-06"], [seconds(2004, 5, 1), seconds(2004, 6, 1)]),
+        (["11.2019", "12.2019"], [seconds(2019, 11, 1), seconds(2019, 12, 1)]),
+    ],
+)
+def test_months_are_told_from_decimals_and_seasons(written, meant):
+    assert cells(column_of(written)) == meant
