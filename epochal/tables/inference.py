@@ -144,7 +144,9 @@ def _are_gaps(typed: Scalars, text: pl.Series) -> bool:
     if text.n_unique() - failed.n_unique() <= min(20, values / 2) or values < 2:
         return False
     words = failed.filter(~failed.str.contains(r"\d"))
-    if words.n_unique() <= _MOST_MARKERS and values >= 10:  # such as 'unknown', however often
+    # One word, such as 'unknown', may fill most of a column. Several that do are its labels.
+    repeats = words.unique_counts().sort()
+    if len(repeats) <= _MOST_MARKERS and values >= max(10, repeats[:-1].sum()):
         failed = failed.filter(failed.str.contains(r"\d"))
     return len(failed) <= max(1, present / 20) and len(failed) < values
 

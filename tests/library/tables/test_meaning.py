@@ -500,3 +500,10 @@ def test_small_counts_are_a_total_only_if_the_whole_row_agrees(lines, kept):
 )
 def test_months_are_told_from_decimals_and_seasons(written, meant):
     assert cells(column_of(written)) == meant
+
+
+def test_several_words_that_outnumber_the_numbers_are_labels():
+    plans = [*map(str, range(100, 112)), *["Basic", "Gold", "Premium"] * 16]
+
+    assert cells(column_of(plans)) == plans
+    assert cells(column_of([*AMOUNTS[:12], *["unknown"] * 48])) == [*AMOUNTS[:12], *[None] * 48]
