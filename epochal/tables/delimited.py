@@ -17,7 +17,7 @@ from epochal.limits import Limits
 from epochal.problems import Problem
 from epochal.tables.columns import Array, Column, Scalars
 from epochal.tables.header import TOP_ROWS, Header, count_headings, find_header, rows_to_look_at
-from epochal.tables.layout import name_columns
+from epochal.tables.layout import NOTE, name_columns
 from epochal.tables.measurements import LARGE_ROWS, SAMPLE_ROWS, find_measurements
 from epochal.tables.numbers import number_in
 from epochal.tables.options import ReadOptions
@@ -253,8 +253,9 @@ def _check_widths(fields: Array, frame: pl.DataFrame, header: Header, may_have_n
     if is_long.sum() <= has_values.sum() / 2:
         ragged |= is_long
     full = np.flatnonzero(has_values & (fields > 1))
-    if may_have_notes and len(full) and len(blanks := np.flatnonzero(~has_values[full[-1] :])):
-        ragged[full[-1] + blanks[0] :] = False  # notes, set apart below the table
+    if may_have_notes and len(full) and (end := int(full[-1]) + 1) < len(frame):
+        if not has_values[end] or NOTE.match(str(frame[end, 0])):
+            ragged[end:] = False  # notes below the table
     if ragged.any():
         at = int(ragged.argmax())
         row = int(has_values[: at + 1].sum())

@@ -13,6 +13,8 @@ from epochal.tables.spelling import MISSING_VALUES
 from epochal.tables.totals import find_totals
 
 _MOST_NAMED = 10
+# As in "Source: the registry", "* provisional" and "(40 rows)".
+NOTE = re.compile(r"[^\W\d][\w ]*: |[*©†(].*[^\W\d]")
 
 
 def name_columns(names: list[str], width: int) -> list[str]:
@@ -59,7 +61,7 @@ def tidy(
     if expected is None:
         if len(rows) > 2 and any(header.names) and _is_units_row(columns, rows):
             rows = leave_out(np.array([0]), "the columns' units")
-        rows = leave_out(_find_notes(columns, rows, cells), "notes below the table")
+        rows = leave_out(_find_notes(columns, rows, cells, is_written), "notes below the table")
         gaps = np.zeros(len(cells), np.int32)  # in the columns that are usually filled
         for is_filled in filled.values():
             if np.count_nonzero(is_filled) > 0.6 * len(rows):
@@ -85,16 +87,21 @@ def tidy(
     return columns, rows + header.first_data_row + 1, warnings
 
 
-def _find_notes(columns: list[Column], rows: Array, cells: Array) -> Array:
-    """The last rows, if each is one text in the first column and an empty row sets them apart."""
+def _find_notes(columns: list[Column], rows: Array, cells: Array, is_written: Array) -> Array:
+    """The last rows, if each is one text in the first column and something sets them apart."""
     first = len(rows)
     while len(columns) > 1 and first > 1 and cells[rows[first - 1]] == 1:
         cell = _cell(columns[0], int(rows[first - 1]))
-        if not re.search(r"[^\W\d]", cell) or cell.lower() in MISSING_VALUES:
+        is_value = not re.search(r"[^\W\d]", cell) or cell.lower() in MISSING_VALUES
+        if is_value and is_written[rows[first - 1]]:
             break
         first -= 1
-    apart = np.flatnonzero(np.diff(rows[first - 1 :]) > 1)
-    return np.arange(first + apart[0] if len(apart) else len(rows), len(rows))
+    spacing = 2 if first > 1 and (np.diff(rows[:first]) > 1).all() else 1
+    for at, row in enumerate(rows[first:].tolist(), first):
+        is_apart = row - rows[at - 1] > spacing or not is_written[row]
+        if is_apart or NOTE.match(_cell(columns[0], row)):
+            return np.arange(at, len(rows))
+    return np.arange(0)
 
 
 def _filled(column: Column) -> Array:

@@ -211,7 +211,7 @@ SUBTOTALS = [
 ]
 ABOVE = [row for at in range(0, 44, 11) for row in [SUBTOTALS[at + 10], *SUBTOTALS[at : at + 10]]]
 TOTAL, AVERAGE = total("All", SHOPS), ["Average", "", 6, round(np.mean(AMOUNTS), 2)]
-SOURCE = ["Source: the registry", "", "", ""]
+SOURCE = ["From the registry", "", "", ""]
 PAGES = {
     "a total and an average": ([*SHOPS, TOTAL, AVERAGE], "rows 42, 43"),
     "an average and a total": ([*SHOPS, AVERAGE, TOTAL], "rows 42, 43"),
@@ -230,6 +230,9 @@ PAGES = {
     "a total that is out of date": ([*SHOPS, ["All 2024", "", "", 17000]], "row 42"),
     "a total first": ([total("World", SHOPS), *SHOPS], "row 2"),
     "subtotals": ([*SUBTOTALS, total("Gesamt", SHOPS)], "rows 12, 23, 34, 45, 46"),
+    "a source with no empty row": ([*SHOPS, ["Source: the registry"], ["Revised"]], "rows 42, 43"),
+    "a padded source": ([*SHOPS, ["Source: the registry", "", "", ""]], "row 42"),
+    "a footnote": ([*SHOPS, ["* provisional"]], "row 42"),
     "a source": ([*SHOPS, [], ["Source: the registry"]], "row 43"),
 }
 
@@ -507,3 +510,11 @@ def test_several_words_that_outnumber_the_numbers_are_labels():
 
     assert cells(column_of(plans)) == plans
     assert cells(column_of([*AMOUNTS[:12], *["unknown"] * 48])) == [*AMOUNTS[:12], *[None] * 48]
+
+
+def test_a_last_row_with_only_its_label_is_no_note():
+    lines = ["name,age", "Ann,31", "Bob,42", "Cy,27"]
+
+    assert read("\r\r\n".join([*lines, "Di,"])).rows == 4
+    with refused("ragged_row", row=4):
+        read("\n".join([*lines, "Di"]))
