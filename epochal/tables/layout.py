@@ -61,6 +61,7 @@ def tidy(
     if expected is None:
         if len(rows) > 2 and any(header.names) and _is_units_row(columns, rows):
             rows = leave_out(np.array([0]), "the columns' units")
+        rows = leave_out(_find_headers(columns, rows), "repeats of the header")
         rows = leave_out(_find_notes(columns, rows, cells, is_written), "notes below the table")
         gaps = np.zeros(len(cells), np.int32)  # in the columns that are usually filled
         for is_filled in filled.values():
@@ -85,6 +86,19 @@ def tidy(
     if len(rows) < len(columns[0]):
         columns = [column.take(rows) for column in columns]
     return columns, rows + header.first_data_row + 1, warnings
+
+
+def _find_headers(columns: list[Column], rows: Array) -> Array:
+    """Rows that say every column's name. Among labels alone, or numbers alone, that may be data."""
+    found = np.arange(len(rows))
+    for column in columns:
+        if not len(found) or not isinstance(column, Scalars) or column.text is None:
+            return found[:0]
+        is_name = (column.text == column.name).fill_null(False).to_numpy()
+        found = found[is_name[rows[found]]]
+    firsts = ((column.name, _cell(column, int(rows[0]))) for column in columns)
+    differs = any(number_in(name) is None and number_in(cell) is not None for name, cell in firsts)
+    return found if differs else found[:0]
 
 
 def _find_notes(columns: list[Column], rows: Array, cells: Array, is_written: Array) -> Array:

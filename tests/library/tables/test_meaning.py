@@ -233,6 +233,7 @@ PAGES = {
     "a source with no empty row": ([*SHOPS, ["Source: the registry"], ["Revised"]], "rows 42, 43"),
     "a padded source": ([*SHOPS, ["Source: the registry", "", "", ""]], "row 42"),
     "a footnote": ([*SHOPS, ["* provisional"]], "row 42"),
+    "the header again": ([*SHOPS[:20], HEADER, *SHOPS[20:]], "row 22"),
     "a source": ([*SHOPS, [], ["Source: the registry"]], "row 43"),
 }
 
