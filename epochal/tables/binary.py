@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -102,8 +103,9 @@ def read_workbook(
             for sheet in workbook.sheets_metadata
             if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
         ]
+        has_merged = _has_merged_cells(data)
         candidates = (
-            _load_sheet(workbook, name, limits)
+            _load_sheet(workbook, name, has_merged, limits)
             for name in (visible if wanted is None else [wanted])
         )
         sheets = [sheet for sheet in candidates if sheet.height > 1]
@@ -120,6 +122,8 @@ def read_workbook(
         options.header,
         expected,
     )
+    if has_merged:
+        _fill_merged(rows, sheet, header.first_data_row)
     if not (body := rows[header.first_data_row :]):
         raise no_rows()
     names = name_columns(header.names, len(header.names))
@@ -157,9 +161,31 @@ def _padded_columns(data: bytes, sheet: str, first_row: int, first_column: int) 
     return {}
 
 
-def _load_sheet(workbook: CalamineWorkbook, name: str, limits: Limits) -> CalamineSheet:
+def _has_merged_cells(data: bytes) -> bool:
+    """To list them, calamine parses each sheet a second time."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        sheets = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
+        return any(b"mergeCell " in archive.read(name) for name in sheets)
+    return False
+
+
+def _fill_merged(rows: list[list[Any]], sheet: CalamineSheet, first_row: int) -> None:
+    """A label holds for each row that it spans. An amount would be counted several times."""
+    ends = dict.fromkeys(range(sheet.width), first_row)  # so that overlaps cost no second pass
+    for (top, left), (bottom, right) in sorted(sheet.merged_cell_ranges):
+        at = left - (sheet.start or (0, 0))[1]
+        if left == right and at in ends and ends[at] <= top < len(rows):
+            ends[at] = bottom + 1
+            if not isinstance(label := rows[top][at], int | float):
+                for row in rows[top : bottom + 1]:
+                    row[at] = label
+
+
+def _load_sheet(
+    workbook: CalamineWorkbook, name: str, merged: bool, limits: Limits
+) -> CalamineSheet:
     try:
-        return workbook.get_sheet_by_name(name, load_merged_cells=False)
+        return workbook.get_sheet_by_name(name, load_merged_cells=merged)
     except CalamineError as error:
         if refused := re.search(r"(\d+) cells requested", str(error)):  # by its own limit
             _check_cells(int(refused[1]), limits)

@@ -519,3 +519,17 @@ def test_a_last_row_with_only_its_label_is_no_note():
     assert read("\r\r\n".join([*lines, "Di,"])).rows == 4
     with refused("ragged_row", row=4):
         read("\n".join([*lines, "Di"]))
+
+
+def test_a_label_merged_down_a_column_holds_for_each_row():
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in [[], *([None, *row] for row in [HEADER, *SHOPS[8:12]])]:
+        book.active.append(row)
+    for merged in ["B3:B4", "B5:B6", "D3:D4", "A3:A6", "B20:B21"]:
+        book.active.merge_cells(merged)
+    book.save(file)
+
+    columns = read(file.getvalue()).columns
+
+    assert cells(columns["region"]) == ["R0", "R0", "R1", "R1"]
+    assert cells(columns["staff"]) == [4, None, 9, 7]
