@@ -253,9 +253,9 @@ def _check_widths(fields: Array, frame: pl.DataFrame, header: Header, may_have_n
     if is_long.sum() <= has_values.sum() / 2:
         ragged |= is_long
     full = np.flatnonzero(has_values & (fields > 1))
-    if may_have_notes and len(full) and (end := int(full[-1]) + 1) < len(frame):
-        if not has_values[end] or NOTE.match(str(frame[end, 0])):
-            ragged[end:] = False  # notes below the table
+    end = int(full[-1]) + 1 if may_have_notes and len(full) else len(frame)
+    if end < len(frame) and (not has_values[end] or NOTE.match(str(frame[end, 0]))):
+        ragged[end:] = False  # notes below the table
     if ragged.any():
         at = int(ragged.argmax())
         row = int(has_values[: at + 1].sum())
