@@ -44,6 +44,10 @@ def details(table):
     ("written", "meant"),
     [
         (["450,- €", "1.350,-", "€ 100,-", "-7,- €", "2,50 €"], [450, 1350, 100, -7, 2.5]),
+        (["$ 1,234.50", "$ (7.75)", "$(2.00)", "$-", "$   -"], [1234.5, -7.75, -2, 0, 0]),
+        (["12,50 €", "-   €", "-3,00 €"], [12.5, 0, -3]),
+        (["CHF 6'841.90", "CHF -12.50", "7.00 CHF"], [6841.9, -12.5, 7]),
+        (["SKU 123", "SKU 456"], ["SKU 123", "SKU 456"]),
         (["900", "917", "1.002", "1.903"], [900, 917, 1002, 1903]),
         (["02:01", "2:01 PM", "0:00:30", "1 day, 0:00:01"], [7260, 50460, 30, 86401]),
         (["PT5M", "P1DT2H", "PT0.5S"], [300, 93600, 0.5]),
@@ -207,7 +211,7 @@ SUBTOTALS = [
 ]
 ABOVE = [row for at in range(0, 44, 11) for row in [SUBTOTALS[at + 10], *SUBTOTALS[at : at + 10]]]
 TOTAL, AVERAGE = total("All", SHOPS), ["Average", "", 6, round(np.mean(AMOUNTS), 2)]
-SOURCE = ["Source: the registry", "", "", ""]
+SOURCE = ["From the registry", "", "", ""]
 PAGES = {
     "a total and an average": ([*SHOPS, TOTAL, AVERAGE], "rows 42, 43"),
     "an average and a total": ([*SHOPS, AVERAGE, TOTAL], "rows 42, 43"),
@@ -226,6 +230,10 @@ PAGES = {
     "a total that is out of date": ([*SHOPS, ["All 2024", "", "", 17000]], "row 42"),
     "a total first": ([total("World", SHOPS), *SHOPS], "row 2"),
     "subtotals": ([*SUBTOTALS, total("Gesamt", SHOPS)], "rows 12, 23, 34, 45, 46"),
+    "a source with no empty row": ([*SHOPS, ["Source: the registry"], ["Revised"]], "rows 42, 43"),
+    "a padded source": ([*SHOPS, ["Source: the registry", "", "", ""]], "row 42"),
+    "a footnote": ([*SHOPS, ["* provisional"]], "row 42"),
+    "the header again": ([*SHOPS[:20], HEADER, *SHOPS[20:]], "row 22"),
     "a source": ([*SHOPS, [], ["Source: the registry"]], "row 43"),
 }
 
@@ -469,3 +477,59 @@ def test_every_kind_of_arrow_column_is_read():
         **{"wait": 120, "time": 3600, "json.city": "Oslo", "tensor": [[1], [1]], "decimals": [1.5]},
         **{"home.city": "Rome", "home.rooms": 2},
     }
+
+
+@pytest.mark.parametrize(
+    ("lines", "kept"),
+    [
+        (["A,6,5,0", "B,3,2,3", "C,2,1,4", "D,1,1,5", "E,0,1,4"], 5),
+        (["A,0,2,7", "B,3,2,1", "C,1,3,4", "D,2,3,6", "E,0,10,2"], 5),
+        (["A,1,2,7", "B,3,2,1", "C,1,3,4", "D,2,3,6", "Yhteensä,7,10,4.5"], 4),
+    ],
+    ids=["a medal table", "a large order", "sums and a mean"],
+)
+def test_small_counts_are_a_total_only_if_the_whole_row_agrees(lines, kept):
+    assert read("\n".join(["name,a,b,c", *lines])).rows == kept
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (["10.1987", "10.2013", "10.2004"], [10.1987, 10.2013, 10.2004]),
+        (["2004/05", "2005/06"], ["2004/05", "2005/06"]),
+        (["2004-05", "2005-06"], ["2004-05", "2005-06"]),
+        (["2004-05", "2004-06"], [seconds(2004, 5, 1), seconds(2004, 6, 1)]),
+        (["11.2019", "12.2019"], [seconds(2019, 11, 1), seconds(2019, 12, 1)]),
+    ],
+)
+def test_months_are_told_from_decimals_and_seasons(written, meant):
+    assert cells(column_of(written)) == meant
+
+
+def test_several_words_that_outnumber_the_numbers_are_labels():
+    plans = [*map(str, range(100, 112)), *["Basic", "Gold", "Premium"] * 16]
+
+    assert cells(column_of(plans)) == plans
+    assert cells(column_of([*AMOUNTS[:12], *["unknown"] * 48])) == [*AMOUNTS[:12], *[None] * 48]
+
+
+def test_a_last_row_with_only_its_label_is_no_note():
+    lines = ["name,age", "Ann,31", "Bob,42", "Cy,27"]
+
+    assert read("\r\r\n".join([*lines, "Di,"])).rows == 4
+    with refused("ragged_row", row=4):
+        read("\n".join([*lines, "Di"]))
+
+
+def test_a_label_merged_down_a_column_holds_for_each_row():
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in [[], *([None, *row] for row in [HEADER, *SHOPS[8:12]])]:
+        book.active.append(row)
+    for merged in ["B3:B4", "B5:B6", "D3:D4", "A3:A6", "B20:B21"]:
+        book.active.merge_cells(merged)
+    book.save(file)
+
+    columns = read(file.getvalue()).columns
+
+    assert cells(columns["region"]) == ["R0", "R0", "R1", "R1"]
+    assert cells(columns["staff"]) == [4, None, 9, 7]
