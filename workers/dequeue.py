@@ -1,6 +1,7 @@
 """The two ways in which a worker learns of a job: by asking SQL, or by waiting on Redis."""
 
 import logging
+import math
 import time
 from contextlib import suppress
 
@@ -18,12 +19,12 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.05
 ALERT_POLL_SECONDS, ALERT_SECONDS = 0.01, 10
-RETRY_SECONDS = 1
+RETRY_SECONDS = 5
 
 
-def poll_sql(runner: Runner) -> None:
-    last_busy = time.monotonic()
-    while runner.takes_jobs:
+def poll_sql(runner: Runner, seconds: float = math.inf) -> None:
+    started = last_busy = time.monotonic()
+    while runner.takes_jobs and time.monotonic() - started < seconds:
         job_id = None
         # The reconciler's thread logs an outage.
         with suppress(*OUTAGES), runner.database.read() as connection:
@@ -38,19 +39,19 @@ def poll_sql(runner: Runner) -> None:
 
 
 def listen_to_redis(runner: Runner, queue: JobQueue) -> None:
-    """RQ's worker gives up on most errors, so a new one is started until we are told to stop."""
+    """RQ's worker gives up on most errors. Jobs then come from SQL until a new one is tried."""
     while runner.takes_jobs:
         try:
             _RqWorker(runner, queue).work(logging_level="WARNING")
         except RedisError as error:
-            log.warning("waiting for Redis: %s", error)
-            time.sleep(RETRY_SECONDS)
+            log.warning("taking jobs from the database, as Redis cannot be used: %s", error)
+        poll_sql(runner, RETRY_SECONDS)
 
 
 class _RqWorker(SimpleWorker):
     """Runs jobs in this process, which keeps compiled code and the CUDA context between them."""
 
-    max_connection_wait_time = RETRY_SECONDS
+    max_connection_wait_time = 1
 
     def __init__(self, runner: Runner, queue: JobQueue) -> None:
         self._runner = runner
@@ -73,7 +74,10 @@ class _RqWorker(SimpleWorker):
         self._runner.rest()
         if not self._runner.takes_jobs:
             raise StopRequested
-        super().heartbeat()
+        try:
+            super().heartbeat()
+        except RedisError as error:  # RQ would try to connect for ever
+            raise StopRequested from error
 
     def request_stop(self, signum: object, frame: object) -> None:
         self._runner.stopping.set()

@@ -31,12 +31,13 @@ class JobQueue:
             for name in dict.fromkeys(map(_queue_name, requested))
         ]
 
-    def offer(self, job_id: str, device: str) -> None:
-        """Wake a worker for a committed job. If Redis is down, the reconciler does it later."""
+    def offer(self, job_ids: list[str], device: str) -> None:
+        """Wake workers for committed jobs. If Redis is down, the reconciler does it later."""
         try:
-            self._enqueue(job_id, device)
+            for job_id in job_ids:
+                self._enqueue(job_id, device)
         except RedisError as error:
-            log.warning("%s waits for Redis: %s", job_id, error)
+            log.warning("%s could not be offered through Redis: %s", job_id, error)
 
     def restore(self, queued: Iterable[tuple[str, str]]) -> None:
         """Enqueue each (job id, device) that its queue lacks. A second copy would do no harm."""

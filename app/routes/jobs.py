@@ -173,6 +173,5 @@ def _submit(services: Services, body: bytes, idempotency_key: str | None) -> Job
         if spec.folds:
             ready = folds.first_ids(connection, job_id, FOLDS_OFFERED_AT_ONCE)
     if services.queue:
-        for ready_id in ready:
-            services.queue.offer(ready_id, device)
+        services.queue.offer(ready, device)
     return job

@@ -113,9 +113,9 @@ def test_a_job_delivered_again_and_again_trains_once(with_redis, redis_server):
     job_id = api.submit(job_of_some_seconds())
     api.wait_for_training(job_id)
 
-    queue.offer(job_id, "auto")  # while it runs
+    queue.offer([job_id], "auto")  # while it runs
     job = api.finish(job_id)
-    queue.offer(job_id, "auto")  # and after it has ended
+    queue.offer([job_id], "auto")  # and after it has ended
     later = api.train(line_job())
 
     assert api.job(job_id) == job
@@ -135,7 +135,7 @@ def test_jobs_flushed_from_redis_still_run(with_redis, redis_server):
     assert [api.finish(job_id)["attempt"] for job_id in job_ids] == [1, 1, 1]
 
 
-def test_while_redis_is_down_jobs_end_and_are_accepted_and_workers_live(with_redis, redis_server):
+def test_while_redis_is_down_jobs_are_accepted_and_run(with_redis, redis_server):
     api = with_redis.serve(workers=0)
     with_redis.worker()
     running = api.submit(job_of_some_seconds())
@@ -146,9 +146,23 @@ def test_while_redis_is_down_jobs_end_and_are_accepted_and_workers_live(with_red
     api.finish(running)
 
     assert expect(api.get("/health/ready")) == {"status": "degraded", "redis": "unreachable"}
-    assert api.job(waiting)["status"] == "queued"
-    redis_server.start()
     assert api.finish(waiting)["attempt"] == 1
+    redis_server.start()
+    eventually(lambda: redis_server.client.keys("rq:worker:*"))
+    api.train(line_job())
+
+
+@pytest.mark.parametrize(
+    "refusal", ["CONFIG SET requirepass unknown", "ACL SETUSER default -blmove -lmove"]
+)
+def test_jobs_run_though_redis_wants_a_password_or_lacks_a_command(
+    with_redis, redis_server, refusal
+):
+    redis_server.client.execute_command(*refusal.split())
+
+    with_redis.serve(workers=1).train(line_job())
+
+    assert with_redis.log.read_text().count("Traceback") < 10
 
 
 def test_a_job_that_ends_while_postgres_is_down_is_published_when_it_is_back(
