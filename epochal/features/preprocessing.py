@@ -61,8 +61,11 @@ class Input(Definition):
         first, *others = columns
         if isinstance(first, Scalars) and first.type == "text" and not others:
             return cls(name=name, encoders=[Text.fit(first, rows, vocabulary)], indices=True)
-        encoders = cls.fit(name, columns, rows, scale=False).encoders
-        return cls(name=name, encoders=[_as_indices(each) for each in encoders], indices=True)
+        return cls.fit(name, columns, rows, scale=False).as_indices()
+
+    def as_indices(self) -> Self:
+        encoders = [_as_indices(each) for each in self.encoders]
+        return type(self)(name=self.name, encoders=encoders, indices=True)
 
     def in_shape(self) -> Self:
         """This input, unflattened if it is a single array with a shape to keep."""

@@ -1,7 +1,8 @@
 """Joining a network to the data: what feeds each input, and whether its outputs fit the target."""
 
 import math
-from itertools import islice, product
+from collections.abc import Container, Iterator
+from itertools import combinations, islice, product
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from epochal.problems import Problem
 from epochal.tables.columns import Array, Arrays, Column, Shape
 from epochal.tables.matching import find_name
 from epochal.tables.spelling import quote
-from gpu_engine import Conv2d, DefinitionError, Network, Summary, summarize
+from gpu_engine import Conv2d, DefinitionError, Embedding, Network, Summary, summarize
 
 OTHER_COLUMNS = "*"  # the input that takes whatever no other input does
 _MOST_ARRANGEMENTS = 32
@@ -53,14 +54,39 @@ def fit_preprocessing(
         name: Input.fit(name, columns, rows, scale, has_images and _is_grid(columns), bins)
         for name, columns in feeds.items()
     }
-    try:
-        indexed = check_network(network, arrange(list(inputs.values())), objective).vocabularies
-    except _WrongOutputs as refusal:  # as indices, a sequence has another shape, which may fit
-        indexed = refusal.summary.vocabularies
+
+    def vocabularies() -> dict[str, int]:
+        """Which inputs an embedding reads shows only once the whole network has been lowered."""
+        refusals = []
+        for numbered in islice(_index_candidates(network, feeds), _MOST_ARRANGEMENTS):
+            probe = [
+                each.as_indices() if name in numbered else each for name, each in inputs.items()
+            ]
+            try:
+                return check_network(network, arrange(probe), objective).vocabularies
+            except (
+                _WrongOutputs
+            ) as refusal:  # as indices, a sequence has another shape, which may fit
+                return refusal.summary.vocabularies
+            except Problem as refusal:
+                refusals.append(refusal)
+        raise refusals[0]
+
     inputs |= {
-        name: Input.of_indices(name, feeds[name], rows, size) for name, size in indexed.items()
+        name: Input.of_indices(name, feeds[name], rows, size)
+        for name, size in vocabularies().items()
     }
     return arrange(list(inputs.values()))
+
+
+def _index_candidates(network: Network, feeds: dict[str, list[Column]]) -> Iterator[Container[str]]:
+    """The sets of inputs whose categories may be indices rather than one-hot, largest first."""
+    names = []
+    if any(isinstance(layer, Embedding) for layer in from_the_end(network.layers)):
+        names = [name for name in feeds if any(each.type == "category" for each in feeds[name])]
+    for count in range(len(names), 0, -1):
+        yield from combinations(names, count)
+    yield ()
 
 
 def _is_grid(columns: list[Column]) -> bool:

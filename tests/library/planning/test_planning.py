@@ -162,6 +162,26 @@ def test_indices_beyond_an_embedding_are_refused():
         plan(npz(input=[[0, 1], [2, 3]], output=[0, 1]), network={"layers": layers})
 
 
+@pytest.mark.parametrize("join", ["concat", "add"])
+def test_embeddings_of_categories_with_different_levels_can_be_joined(join):
+    rows = [
+        {"a": f"a{at % 10}", "b": f"b{at % 20}", "c": f"c{at % 4}", "y": at / 7} for at in range(80)
+    ]
+    layers = [
+        {"type": "embedding", "vocabulary": 11, "units": 4, "inputs": ["a"], "name": "of_a"},
+        {"type": "embedding", "vocabulary": 21, "units": 4, "inputs": ["b"], "name": "of_b"},
+        {"type": join, "inputs": ["of_a", "of_b"]},
+        {"type": "flatten"},
+        {"type": "dense", "units": 4, "name": "embedded"},
+        {"type": "add", "inputs": ["embedded", "c"]},  # which needs c's four one-hot inputs
+        {"type": "dense"},
+    ]
+
+    planned = plan(rows, target="y", network={"inputs": ["a", "b", "c"], "layers": layers})
+
+    assert planned.preprocessing.shapes == {"a": (1,), "b": (1,), "c": (4,)}
+
+
 def test_rows_without_a_target_are_dropped_and_counted():
     planned = plan(with_target(["a", None, "b", "", "b"]))
     assert planned.rows.training.indices.tolist() == [0, 2, 4]
