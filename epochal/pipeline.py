@@ -11,6 +11,8 @@ import numpy as np
 
 from epochal.evaluation.held_out import no_held_out_rows
 from epochal.evaluation.report import Evaluation
+from epochal.features.fingerprints import LearntRows
+from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import Columns, bind
 from epochal.inference.answers import Answer, RowAnswer
 from epochal.inference.rows import RowReader
@@ -18,11 +20,14 @@ from epochal.kinds import kind_of_job, kind_of_model, kind_of_request
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
 from epochal.planning.diagnostics import steep_schedule
+from epochal.planning.objective import Objective
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.planner import check_limits
 from epochal.planning.recovery import recover_plan
+from epochal.planning.rows import bind_with_targets, row_hashes
+from epochal.planning.selection import hints_of
 from epochal.problems import Notice
-from epochal.tables import ReadOptions
+from epochal.tables import ReadOptions, Table
 from epochal.tables.header import no_rows
 from epochal.tables.hints import Hints
 from epochal.tables.reading import Cells
@@ -68,10 +73,14 @@ def train_job(
     summary = kind.summarize_folds(folds) if folds else {}
     if best_fold := summary.get("best_fold"):
         plan = plan_fold(plan, inputs, best_fold)
-    fitted = kind.train(plan, kind.rows(plan, inputs), inputs.base, trainer)
+    rows = kind.rows(plan, inputs)
+    fitted = kind.train(plan, rows, inputs.base, trainer)
     if folds:
         fitted = fitted.with_metrics(fitted.metrics | {"folds": summary})
-    return replace(fitted, model=fitted.model.with_fields(warnings=warnings + fitted.warnings))
+    model = fitted.model.with_fields(
+        warnings=warnings + fitted.warnings, learnt_rows=kind.learnt_rows(plan, rows, inputs.base)
+    )
+    return replace(fitted, model=model)
 
 
 def predict_rows(
@@ -113,6 +122,28 @@ def evaluate(
 ) -> Evaluation:
     """`explain` adds the features' importance, which takes most of the time."""
     return kind_of_model(model.file).evaluate(model, columns, hints, limits, explain)
+
+
+def share_learnt(model: TrainedModel, table: Table) -> float:
+    """How much of the table the model is known to have trained on."""
+    file = model.file
+    return _overlap(file.learnt_rows, file.preprocessing, Objective.of(model), table)
+
+
+def share_to_learn(plan: Plan, inputs: Inputs, table: Table) -> float:
+    """As `share_learnt`, for the model that the plan will give."""
+    kind = kind_of_job(plan.spec)
+    learnt = kind.learnt_rows(plan, kind.rows(plan, inputs), inputs.base)
+    return _overlap(learnt, plan.preprocessing, plan.objective, table)
+
+
+def _overlap(
+    learnt: LearntRows | None, preprocessing: Preprocessing, objective: Objective, table: Table
+) -> float:
+    if learnt is None:
+        return 0
+    bound = bind_with_targets(preprocessing, objective, table.columns, hints_of(table))
+    return learnt.overlap(row_hashes(preprocessing, objective, bound))
 
 
 def score_held_out(model: TrainedModel, inputs: Inputs, plan: Plan | None) -> Evaluation:

@@ -18,6 +18,7 @@ _CODES = {
     HTTPStatus.METHOD_NOT_ALLOWED: ["method_not_allowed"],
     HTTPStatus.CONFLICT: [
         "in_use",
+        "incompatible_version",
         "job_unfinished",
         "model_serving",
         "newer_dataset",

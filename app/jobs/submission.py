@@ -95,8 +95,7 @@ def _plan(database: Database, spec: JobSpec, inline: Table | None, limits: Limit
     with database.read() as connection:
         loaded = inputs.load(connection, spec, limits, inline)
     plan = plan_job(loaded, limits)
-    with database.read() as connection:
-        promotion.check_contest(connection, plan)
+    promotion.check_contest(database, plan, loaded, limits)
     return plan
 
 

@@ -13,6 +13,7 @@ from epochal.app.database.pages import Page, PageRequest, read_page
 from epochal.app.database.schema import jobs, model_names, models
 from epochal.app.ids import is_id, new_id
 from epochal.app.models import names
+from epochal.app.models.compatibility import why_incompatible
 from epochal.app.references import require_unused
 from epochal.model.document import ModelSummary
 from epochal.problems import Problem
@@ -38,6 +39,7 @@ def add(
     *,
     name: str | None = None,
     promote: bool = False,
+    force: bool = False,
     job_id: str | None = None,
 ) -> ModelView:
     model_id = new_id("model")
@@ -48,16 +50,17 @@ def add(
     )
     if name is None:
         return get(connection, model_id)
-    return give_name(connection, model_id, name, promote)
+    model = give_name(connection, model_id, name)
+    return _serve(connection, name, model, force) if promote else model
 
 
-def give_name(connection: Connection, model_id: str, name: str, promote: bool) -> ModelView:
-    """A name's first version serves at once, a later one only if promoted."""
+def give_name(connection: Connection, model_id: str, name: str) -> ModelView:
+    """A name's first version serves at once. The name stays locked until the transaction ends."""
     version = names.next_version(connection, name)
     connection.execute(
         update(models).where(models.c.id == model_id).values(name=name, version=version)
     )
-    if promote or names.serving_id(connection, name, lock=True) is None:
+    if names.serving_id(connection, name, lock=True) is None:
         names.serve(connection, name, model_id)
     return get(connection, model_id)
 
@@ -106,11 +109,16 @@ def read_json(connection: Connection, reference: str) -> bytes:
     return data
 
 
-def set_serving(connection: Connection, name: str, version: int) -> ModelView:
+def set_serving(connection: Connection, name: str, version: int, force: bool) -> ModelView:
     names.serving_id(connection, name, lock=True)
-    model_id = resolve(connection, f"{name}:{version}")
-    names.serve(connection, name, model_id)
-    return get(connection, model_id)
+    return _serve(connection, name, get(connection, f"{name}:{version}"), force)
+
+
+def _serve(connection: Connection, name: str, model: ModelView, force: bool) -> ModelView:
+    if not force and (reason := why_incompatible(model, get(connection, name))):
+        raise Problem("incompatible_version", reason, field="force")
+    names.serve(connection, name, model.id)
+    return get(connection, model.id)
 
 
 def remove(connection: Connection, reference: str) -> None:

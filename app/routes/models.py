@@ -19,6 +19,7 @@ router = APIRouter(tags=["models"])
 Reference = Annotated[
     str, Path(description="An id, a name (its serving version) or `name:version`")
 ]
+_FORCE = "Serve it even if its columns differ from the serving version's"
 
 
 class ModelFilter(PageRequest):
@@ -27,6 +28,7 @@ class ModelFilter(PageRequest):
 
 class ServingChoice(BaseModel, extra="forbid"):
     version: int = Field(ge=1, strict=True)
+    force: bool = Field(False, description=_FORCE)
 
 
 @router.post("/models", status_code=201, openapi_extra=request_body(FILE_CONTENT))
@@ -36,6 +38,7 @@ async def import_model(
     services: Context,
     name: Annotated[str | None, Query(description="Store it as this name's next version")] = None,
     promote: Annotated[bool, Query(description="Serve it even if another version does")] = False,
+    force: Annotated[bool, Query(description=_FORCE)] = False,
     as_written: Annotated[
         bool, Query(description="Keep `leaky-relu` in a model from brain.js's GPU class")
     ] = False,
@@ -43,7 +46,7 @@ async def import_model(
     """Store a model that was exported as JSON, by Epochal or by brain.js."""
     check_name(name)
     upload = await read_upload(request)
-    model = await services.compute(_import, services, upload.data, name, promote, as_written)
+    model = await services.compute(_import, services, upload.data, name, promote, force, as_written)
     response.headers["Location"] = f"/models/{model.id}"
     return model
 
@@ -77,17 +80,17 @@ def delete_model(ref: Reference, services: Context) -> None:
 
 
 def _import(
-    services: Services, data: bytes, name: str | None, promote: bool, as_written: bool
+    services: Services, data: bytes, name: str | None, promote: bool, force: bool, as_written: bool
 ) -> ModelView:
     model = read_model(data, services.settings, as_written)
     summary = model.describe()
     services.settings.check_layers(len(summary.layers))
     database = services.database
     with blobs.staged(database, model.to_json()) as blob_id, database.write() as connection:
-        return store.add(connection, summary, blob_id, name=name, promote=promote)
+        return store.add(connection, summary, blob_id, name=name, promote=promote, force=force)
 
 
 def _set_serving(services: Services, name: str, body: bytes) -> ModelView:
     choice = parse_json(ServingChoice, body)
     with services.database.write() as connection:
-        return store.set_serving(connection, name, choice.version)
+        return store.set_serving(connection, name, choice.version, choice.force)

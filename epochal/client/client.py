@@ -128,16 +128,17 @@ class Client(Connection):
     def import_model(
         self, model: Model | str | PathLike[str], name: str | None = None, **options: bool
     ) -> RemoteModel:
-        """Store a model, or its JSON file. The options are `promote` and `as_written`."""
+        """Store a model, or its JSON file. The options are `promote`, `force` and `as_written`."""
         data = model.export() if isinstance(model, Model) else model
         with sending(data, (), self.shows_progress) as body:
             summary = self.call("POST", "/models", {"name": name, **options}, **body.request)
         self.warn(summary["warnings"])
         return RemoteModel(self, summary["id"], summary)
 
-    def promote(self, name: str, version: int) -> RemoteModel:
-        """Make this version the one that the name serves."""
-        summary = self.call("PUT", path_of("models", name, "serving"), json={"version": version})
+    def promote(self, name: str, version: int, *, force: bool = False) -> RemoteModel:
+        """Make this version the one that the name serves. `force` allows other columns."""
+        choice = {"version": version, "force": force}
+        summary = self.call("PUT", path_of("models", name, "serving"), json=choice)
         return RemoteModel(self, summary["id"], summary)
 
     def job(self, job_or_sweep_id: str) -> Json:

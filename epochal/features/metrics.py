@@ -1,7 +1,7 @@
 """How good predictions are, beside a constant guess taken from the training rows."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,6 +9,15 @@ from epochal.features.targets import Classes, Target, Task, is_one_hot
 from epochal.tables.columns import Array
 
 Scores = dict[str, float | None]
+Metric = Literal["log_loss", "accuracy", "balanced_accuracy", "auc", "rmse", "mae", "r2"]
+LOWER_IS_BETTER = ("log_loss", "rmse", "mae")
+
+
+def names_for(task: Task, targets: list[Target]) -> tuple[Metric, ...]:
+    """The metrics that `report` gives."""
+    if task == "regression":
+        return "rmse", "mae", "r2"
+    return "log_loss", "accuracy", "balanced_accuracy", "auc"
 
 
 def classification(truth: Array, probabilities: Array) -> Scores:

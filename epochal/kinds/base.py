@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from epochal.evaluation.report import Evaluation
+from epochal.features.fingerprints import LearntRows
 from epochal.features.schema import Columns
 from epochal.inference.answers import Answer
 from epochal.limits import Limits
@@ -63,6 +64,12 @@ class Kind(ABC):
         self, plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer
     ) -> Fitted:
         return fit(plan, rows, base, trainer)
+
+    def learnt_rows(
+        self, plan: Plan, rows: JobRows, base: TrainedModel | None
+    ) -> LearntRows | None:
+        """What a model of this plan will have trained on, if that is rows of a table."""
+        return None
 
     def score_fold(self, model: TrainedModel, rows: JobRows) -> dict[str, Any]:
         return folds.score_fold(model, rows)

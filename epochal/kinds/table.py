@@ -2,6 +2,7 @@
 
 from epochal.evaluation.held_out import HeldOut
 from epochal.evaluation.report import Evaluation, evaluate_held_out, evaluate_rows
+from epochal.features.fingerprints import LearntRows
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import Columns
 from epochal.inference.answers import RowAnswer
@@ -16,7 +17,7 @@ from epochal.planning.job_rows import JobRows
 from epochal.planning.objective import Objective, choose_objective
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.planner import plan_rows
-from epochal.planning.rows import Rows, bind_with_targets
+from epochal.planning.rows import Rows, bind_with_targets, row_hashes
 from epochal.planning.selection import Selection, hints_of, select, with_class_numbers
 from epochal.planning.stepwise import with_sequences
 from epochal.problems import Notice
@@ -47,6 +48,10 @@ class TableKind(Kind):
         features = [column.name for column in plan.preprocessing.columns]
         has_masks = rows.member_masks is not None
         return diagnose_rows(plan.objective, features, rows.training, rows.validation, has_masks)
+
+    def learnt_rows(self, plan: Plan, rows: JobRows, base: TrainedModel | None) -> LearntRows:
+        hashes = row_hashes(plan.preprocessing, plan.objective, rows.training.columns)
+        return LearntRows.of(hashes, rows.training.indices, base.file.learnt_rows if base else None)
 
     def answer(
         self, model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits

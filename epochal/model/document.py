@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from epochal.features import steps
 from epochal.features.encoders import Category, Keys
+from epochal.features.fingerprints import LearntRows
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import ColumnSchema
 from epochal.features.targets import Classes, Label, Target, Task, decode
@@ -57,6 +58,7 @@ class ModelFile(Definition):
     brainjs: BrainjsOptions | None = None
     metrics: dict[str, Any]
     warnings: list[Notice] = Field([], description="From reading its data, and from training.")
+    learnt_rows: LearntRows | None = None
     networks: list[ModelDocument] = Field(min_length=1, max_length=MAX_MEMBERS)
 
     @property

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from epochal.features import steps
+from epochal.features.fingerprints import hash_rows
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import Columns, bind
 from epochal.features.targets import Classes, is_binary, is_one_hot
@@ -148,6 +149,12 @@ def bind_with_targets(
     names = require_columns([wanted.name for wanted in schema], columns).values()
     unrolled = {name: steps.unroll(columns[name], features[objective.per_step]) for name in names}
     return features | bind(schema, unrolled, hints)
+
+
+def row_hashes(preprocessing: Preprocessing, objective: Objective, bound: Columns) -> Array:
+    """Of each row's features and targets. Targets for each step are left out."""
+    targets = [] if objective.per_step else [target.column for target in objective.targets]
+    return hash_rows(bound[column.name] for column in preprocessing.columns + targets)
 
 
 def class_weights(training: TrainingSpec, objective: Objective, rows: Rows) -> Array | None:

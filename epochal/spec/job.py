@@ -11,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from epochal.features.metrics import Metric
 from epochal.features.targets import Task
 from epochal.problems import Problem
 from epochal.spec.brainjs import BrainjsOptions
@@ -72,10 +73,21 @@ class ForecastSpec(BaseModel, frozen=True, extra="forbid"):
     )
 
 
-class Contest(BaseModel, frozen=True, extra="forbid"):
-    """Serve the new version only if it scores better than the serving one."""
+class PromotionSpec(BaseModel, frozen=True, extra="forbid"):
+    """The conditions on which a new version takes over from the serving one."""
 
-    dataset: str = Field(description="The id of the dataset on which both are scored.")
+    dataset: str | None = Field(
+        None, description="Serve it only if it scores better on this dataset, new to both."
+    )
+    metric: Metric | None = Field(None, description="What decides. Default: `auc` or `rmse`.")
+    force: bool = Field(False, description="Allow other columns than the serving version has.")
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.metric and self.dataset is None:
+            detail = "`metric` needs a `dataset` on which to score both versions."
+            raise Problem("conflicting_fields", detail, field="promote.metric")
+        return self
 
 
 class JobSpec(BaseModel, frozen=True, extra="forbid"):
@@ -105,7 +117,7 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
         None, ge=2, le=MAX_FOLDS, description="Also cross-validate, in so many folds."
     )
     from_model: str | None = Field(None, description="A model to go on training.")
-    promote: bool | Contest = Field(
+    promote: bool | PromotionSpec = Field(
         False,
         description="Serve this version even if the name has another. With a `dataset`: only if it "
         "scores better there.",

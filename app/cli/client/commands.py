@@ -11,6 +11,7 @@ from epochal.app.cli.client.options import (
     DateFormat,
     Decimal,
     Encoding,
+    Force,
     HeaderRow,
     Job,
     Limit,
@@ -61,6 +62,7 @@ def train(
         str | None, typer.Option(metavar="MODEL", help="Go on training this model.")
     ] = None,
     promote: Promote = False,
+    force: Force = False,
     spec: Annotated[
         Path | None,
         typer.Option(
@@ -94,7 +96,7 @@ def train(
         "forecast": {"time": time, "horizon": horizon, "series": series},
         "folds": folds,
         "from_model": from_model,
-        "promote": promote or None,
+        "promote": {"force": True} if force else promote or None,
     }
     reading = reading_options(context)
     with service.connected(url, as_json) as client:
@@ -199,12 +201,14 @@ def list_models(
 
 
 @commands.command("promote")
-def promote_model(model: Model, as_json: AsJson = False, url: Url = DEFAULT_URL) -> None:
+def promote_model(
+    model: Model, force: Force = False, as_json: AsJson = False, url: Url = DEFAULT_URL
+) -> None:
     """Make a version the one that its name serves, or roll back."""
     from epochal.app.cli.client import models, service
 
     with service.connected(url, as_json) as client:
-        models.promote(client, model, as_json)
+        models.promote(client, model, force, as_json)
 
 
 @commands.command()
@@ -228,6 +232,7 @@ def import_model(
     file: Annotated[Path, file_argument("A model as Epochal's or brain.js's JSON")],
     name: Name = None,
     promote: Promote = False,
+    force: Force = False,
     as_written: Annotated[
         bool, typer.Option("--as-written", help="Keep leaky-relu from brain.js's GPU class.")
     ] = False,
@@ -238,4 +243,5 @@ def import_model(
     from epochal.app.cli.client import models, service
 
     with service.connected(url, as_json) as client:
-        models.store(client, file, name, {"promote": promote, "as_written": as_written}, as_json)
+        options = {"promote": promote or force, "force": force, "as_written": as_written}
+        models.store(client, file, name, options, as_json)

@@ -48,14 +48,14 @@ def evaluate(service: Service, reference: str, file: Path, reading: Json, as_jso
         terminal.show_table(["column", "importance"], largest)
 
 
-def promote(service: Service, reference: str, as_json: bool) -> None:
+def promote(service: Service, reference: str, force: bool, as_json: bool) -> None:
     model = service.model(reference).summary
     if model["name"] is None:
         raise Failure(Exit.REFUSED, "This model has no name, so it is only asked for by its id.")
     if reference == model["name"]:
         message = f"Say which version is to serve, as in {reports.reference(model)!r}."
         raise Failure(Exit.USAGE, message)
-    model = service.promote(model["name"], model["version"]).summary
+    model = service.promote(model["name"], model["version"], force=force).summary
     if as_json:
         terminal.show_json(model)
     else:

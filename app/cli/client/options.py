@@ -38,6 +38,9 @@ Output = Annotated[
 Promote = Annotated[
     bool, typer.Option("--promote", help="Serve this version even if the name has another.")
 ]
+Force = Annotated[
+    bool, typer.Option("--force", help="Promote it even if the serving version has other columns.")
+]
 Name = Annotated[str | None, typer.Option(help="The model becomes this name's next version.")]
 Model = Annotated[
     str,

@@ -19,7 +19,7 @@ chatter = Console(soft_wrap=True, stderr=True)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FIELDS_WITH_OPTIONS = (
     "decimal|date_format|encoding|sheet|header|separator|missing|"
-    "target|task|ignore|folds|from_model|promote|as_written|url"
+    "target|task|ignore|folds|from_model|promote|force|as_written|url"
 )
 _FIELD = re.compile(rf"`\??({_FIELDS_WITH_OPTIONS})(?:=([^`]*))?`")
 

@@ -170,7 +170,7 @@ def test_a_loaded_model_answers_without_its_database(deployment):
 
 
 def test_a_version_is_promoted_only_if_it_scores_better(api):
-    rows = line_job(slope=2)["data"]
+    rows = [{"x": x / 7 + 0.01, "y": 2 * (x / 7 + 0.01)} for x in range(14)]
     contest = {"dataset": expect(api.post("/datasets", json=rows), 201)["id"]}
     api.train(line_job(name="contest", slope=1))
 

@@ -58,8 +58,9 @@ def test_trials_are_measured_on_the_same_rows_whatever_their_loss_seed_and_membe
 
 @on_sqlite
 def test_trials_with_folds_are_ranked_by_their_mean_and_the_best_can_win_the_name(api):
-    rival = api.train(line_job(name="contested", epochs=1))
-    promote = {"dataset": rival["spec"]["dataset"]}
+    api.train(line_job(name="contested", epochs=1))
+    rows = [{"x": x / 7 + 0.01, "y": 2 * (x / 7 + 0.01)} for x in range(14)]
+    promote = {"dataset": expect(api.post("/datasets", json=rows), 201)["id"]}
     job = line_job(folds=2, name="contested", promote=promote)
 
     sweep = finish(api, start(api, job, {"training.epochs": [1, 20]}, metric="r2"))

@@ -4,16 +4,23 @@ import { call, path, withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { created, MODEL } from "./columns.js";
 import { card, table } from "./layout.js";
-import { action } from "./states.js";
+import { action, failure } from "./states.js";
 
 export function serveButton(model, serving, outcome, reload) {
   if (!model.name || model.serving) return null;
-  const onclick = action(outcome, async () => {
-    await call("PUT", path`models/${model.name}/serving`, { json: { version: model.version } });
-    await reload();
-  });
+  const serve = (force) =>
+    action(outcome, async () => {
+      const json = { version: model.version, force };
+      try {
+        await call("PUT", path`models/${model.name}/serving`, { json });
+      } catch (error) {
+        if (error.code !== "incompatible_version") throw error;
+        return [failure(error), h("button.danger", { onclick: serve(true) }, "Serve it anyway")];
+      }
+      await reload();
+    });
   const verb = model.version < serving?.version ? "Roll back to" : "Promote";
-  return h("button", { onclick }, `${verb} version ${model.version}`);
+  return h("button", { onclick: serve(false) }, `${verb} version ${model.version}`);
 }
 
 export function versionsCard({ name }, versions, serving, reload) {

@@ -1,0 +1,59 @@
+"""Whether one model is better than another, and than a guess, on the same rows."""
+
+import math
+
+import numpy as np
+
+from epochal.evaluation.report import Evaluation
+from epochal.features.metrics import LOWER_IS_BETTER, Metric
+from epochal.features.targets import Task
+
+# AUC is 0.5 for noise under any class balance. Accuracy and log loss can prefer noise.
+_CRITERIA: dict[Task, tuple[Metric, ...]] = {
+    "classification": ("auc", "log_loss"),
+    "regression": ("rmse",),
+}
+_STANDARD_ERRORS = 2
+_CLEAR_LEAD = 0.99  # of the guess's RMSE
+
+
+def why_not_better(
+    new: Evaluation, old: Evaluation, task: Task, metric: Metric | None
+) -> str | None:
+    """None if `new` wins. A tie on `metric` is broken by the task's usual criteria."""
+    if reason := _why_no_better_than_guess(new, task):
+        return reason
+    for name in [metric, *_CRITERIA[task]] if metric else _CRITERIA[task]:
+        ours, theirs = new.metrics.get(name), old.metrics.get(name)
+        if ours is None or theirs is None:
+            return f"The {name} of one of them is undefined."
+        if ours != theirs:
+            is_better = (ours < theirs) == (name in LOWER_IS_BETTER)
+            return None if is_better else f"Its {name} is {ours:.6g}, against {theirs:.6g}."
+    return "The two score the same."
+
+
+def _why_no_better_than_guess(evaluation: Evaluation, task: Task) -> str | None:
+    name = _CRITERIA[task][0]
+    score, guess = evaluation.metrics[name], evaluation.metrics["baseline"][name]
+    if score is None or guess is None:
+        return f"Its {name} is undefined on that dataset."
+    if task == "regression":
+        leads = score < _CLEAR_LEAD * guess
+    else:
+        leads = score > guess + _STANDARD_ERRORS * _standard_error_of_auc(evaluation)
+    if leads:
+        return None
+    return (
+        f"On {evaluation.rows:,} rows its {name} of {score:.6g} is not clearly better than a "
+        f"guess ({guess:.6g})."
+    )
+
+
+def _standard_error_of_auc(evaluation: Evaluation) -> float:
+    """For scores that are noise: Mann and Whitney's variance, for the mean over the classes."""
+    matrix = evaluation.confusion_matrix
+    counts = np.sum(matrix.counts, axis=1) if matrix else np.full(2, evaluation.rows / 2)
+    counts, rows = counts[counts > 0], counts.sum()
+    variances = (rows + 1) / (12 * counts * (rows - counts))
+    return math.sqrt(variances.mean() / (len(counts) - 1))
