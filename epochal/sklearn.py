@@ -131,8 +131,11 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return np.array(probabilities[:, self._order], order="C")
 
     def predict(self, X: Any) -> Array:
-        places = self.predict_proba(X).argmax(axis=1)
-        labels: Array = self.classes_[places]
+        # Not the likeliest class: `class_weight` moves the answers, and not the probabilities.
+        answers = self._answer(X)["prediction"]
+        learnt = self.model_.summary["classes"]
+        class_of = {learnt[place]: at for at, place in enumerate(self._order)}
+        labels: Array = self.classes_[[class_of[answer] for answer in answers]]
         return labels
 
 

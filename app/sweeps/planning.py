@@ -18,6 +18,7 @@ from epochal.app.sweeps.spec import (
     value_at,
     with_params,
 )
+from epochal.features import metrics
 from epochal.planning.plan import Plan
 from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec
@@ -35,10 +36,6 @@ _SCALING_THE_ERROR = (
     "training.label_smoothing",
     "training.class_weight",
 )
-_METRICS: dict[str, tuple[Metric, ...]] = {  # the first is the default
-    "classification": ("log_loss", "accuracy", "balanced_accuracy", "auc"),
-    "regression": ("rmse", "mae", "r2"),
-}
 _MOST_CONTEXTS = 16
 
 
@@ -153,7 +150,7 @@ def _as_read(path: str, value: Any, job: dict[str, Any], contexts: list[dict[str
 
 
 def _metric(request: SweepRequest, plan: Plan, warnings: list[Notice]) -> Metric:
-    known = _METRICS[plan.objective.task]
+    known: tuple[Metric, ...] = metrics.names_for(plan.objective.task, plan.objective.targets)
     if not (plan.spec.training.validation or plan.spec.folds):
         known = ("error",)
         advice = "Give the job `folds`"

@@ -2,10 +2,11 @@
 
 import copy
 from decimal import Decimal
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, Strict, model_validator
 
+from epochal.features import metrics
 from epochal.problems import Problem
 from epochal.spec.job import JobSpec
 
@@ -18,8 +19,8 @@ FIXED = (
     *("forecast.time", "forecast.horizon", "forecast.series"),
 )
 
-Metric = Literal["log_loss", "accuracy", "balanced_accuracy", "auc", "rmse", "mae", "r2", "error"]
-MAXIMIZED = ("accuracy", "balanced_accuracy", "auc", "r2")
+Metric = Literal[metrics.Metric, "error"]
+MAXIMIZED = tuple(name for name in get_args(metrics.Metric) if name not in metrics.LOWER_IS_BETTER)
 
 # A float holds every whole number in this range exactly.
 Bound = Annotated[float, Strict(), Field(ge=-1e15, le=1e15)]

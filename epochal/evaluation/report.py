@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from epochal.evaluation.held_out import HeldOut
 from epochal.evaluation.importance import Importance, importances
 from epochal.features import metrics
-from epochal.features.targets import Classes, Target, Task, is_binary, is_one_hot
+from epochal.features.targets import Classes, Target, Task, is_binary, is_one_hot, uncalibrated
 from epochal.inference.answers import RowAnswer
 from epochal.model.document import TrainedModel
 from epochal.planning.rows import Rows
@@ -114,7 +114,7 @@ def _confusion_matrix(
     if len(targets) > 1 or threshold is None:
         return None
     if isinstance(target, Classes):
-        labels, chosen = target.classes, decoded.argmax(axis=1)
+        labels, chosen = target.classes, target.choose(decoded)
     elif is_one_hot(truth):
         labels = target.keys or [*range(target.outputs)]
         truth, chosen = truth.argmax(axis=1), decoded.argmax(axis=1)
@@ -137,7 +137,7 @@ def _worst_rows(
     firsts = starts(lengths)
     losses = np.add.reduceat(losses, firsts) / lengths
 
-    def spell(parts: list[Array]) -> Any:
+    def spell(targets: list[Target], parts: list[Array]) -> Any:
         row_lengths = None if rows.lengths is None else np.array([len(parts[0])])
         return RowAnswer(task, targets, parts, [], row_lengths).predictions[0]
 
@@ -153,8 +153,8 @@ def _worst_rows(
         worst.append(
             WorstRow(
                 row=rows.indices[at] + 1,
-                expected=spell(expected),
-                predicted=spell([values[span] for values in decoded]),
+                expected=spell(uncalibrated(targets), expected),
+                predicted=spell(targets, [values[span] for values in decoded]),
                 loss=losses[at],
             )
         )

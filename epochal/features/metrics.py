@@ -1,7 +1,7 @@
 """How good predictions are, beside a constant guess taken from the training rows."""
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -9,20 +9,31 @@ from epochal.features.targets import Classes, Target, Task, is_one_hot
 from epochal.tables.columns import Array
 
 Scores = dict[str, float | None]
-Metric = Literal["log_loss", "accuracy", "balanced_accuracy", "auc", "rmse", "mae", "r2"]
+_OfClasses = Literal["log_loss", "accuracy", "balanced_accuracy", "auc"]
+_OfTwoClasses = Literal["average_precision", "precision", "recall", "f1"]
+_OfNumbers = Literal["rmse", "mae", "r2"]
+Metric = Literal[_OfClasses, _OfTwoClasses, _OfNumbers]
 LOWER_IS_BETTER = ("log_loss", "rmse", "mae")
 
 
 def names_for(task: Task, targets: list[Target]) -> tuple[Metric, ...]:
-    """The metrics that `report` gives."""
+    """The metrics that `report` gives, beginning with the loss."""
     if task == "regression":
-        return "rmse", "mae", "r2"
-    return "log_loss", "accuracy", "balanced_accuracy", "auc"
+        return get_args(_OfNumbers)
+    are_pairs = all(isinstance(each, Classes) and len(each.classes) == 2 for each in targets)
+    return get_args(_OfClasses) + (get_args(_OfTwoClasses) if are_pairs else ())
 
 
-def classification(truth: Array, probabilities: Array) -> Scores:
-    """`auc` and `balanced_accuracy` are means over the classes that occur in `truth`."""
-    right = probabilities.argmax(axis=1) == truth
+def rarer_of_two(truth: Array) -> Literal[0, 1]:
+    return 0 if truth.mean() > 0.5 else 1
+
+
+def classification(truth: Array, probabilities: Array, chosen: Array | None = None) -> Scores:
+    """`auc` and `balanced_accuracy` are means over the classes that occur in `truth`.
+
+    `chosen` has the answers, where they are not the likeliest classes.
+    """
+    right = (probabilities.argmax(axis=1) if chosen is None else chosen) == truth
     counts = np.bincount(truth)
     classes = np.flatnonzero(counts)
     recalls = np.bincount(truth, right)[classes] / counts[classes]
@@ -32,6 +43,24 @@ def classification(truth: Array, probabilities: Array) -> Scores:
         "log_loss": float(row_losses(truth, probabilities).mean()),
         "auc": _mean([_auc(truth == each, probabilities[:, each]) for each in classes]),
     }
+
+
+def detection(is_positive: Array, scores: Array, is_flagged: Array) -> Scores:
+    hits = int(np.count_nonzero(is_positive & is_flagged))
+    positives, flagged = int(is_positive.sum()), int(is_flagged.sum())
+    return {
+        "average_precision": _average_precision(is_positive, scores) if positives else None,
+        "precision": hits / flagged if flagged else None,
+        "recall": hits / positives if positives else None,
+        "f1": 2 * hits / (positives + flagged) if positives + flagged else None,
+    }
+
+
+def _average_precision(is_positive: Array, scores: Array) -> float:
+    """The mean precision with each positive row's score as the threshold, not interpolated."""
+    thresholds = np.sort(scores[is_positive])
+    hits = len(thresholds) - np.searchsorted(thresholds, thresholds)
+    return float(np.mean(hits / (len(scores) - np.searchsorted(np.sort(scores), thresholds))))
 
 
 def row_losses(truth: Array, predicted: Array) -> Array:
@@ -68,14 +97,25 @@ def _mean(scores: list[float | None]) -> float | None:
 
 
 def _mean_scores(all_scores: list[Scores]) -> Scores:
-    return {name: _mean([scores[name] for scores in all_scores]) for name in all_scores[0]}
+    shared = [name for name in all_scores[0] if all(name in scores for scores in all_scores)]
+    return {name: _mean([scores[name] for scores in all_scores]) for name in shared}
+
+
+def _score_labels(
+    target: Classes, seen: Array, truth: Array, predicted: Array, chosen: Array
+) -> Scores:
+    scores = classification(truth, predicted, chosen)
+    if len(target.classes) > 2:
+        return scores
+    positive = rarer_of_two(seen) if target.positive is None else target.positive
+    return scores | detection(truth == positive, predicted[:, positive], chosen == positive)
 
 
 def _score(task: Task, truth: Array, predicted: Array, exclusive: bool) -> Scores:
     if task == "regression":
         return regression(truth, predicted)
     if exclusive:
-        return classification(truth if truth.ndim == 1 else truth.argmax(axis=1), predicted)
+        return classification(truth.argmax(axis=1), predicted)
     return _mean_scores(  # each output is its own yes or no
         [
             classification((yes > 0.5).astype(np.intp), np.stack([1 - chance, chance], axis=1))
@@ -96,10 +136,15 @@ def report(
     for target, seen, truth, predicted in zip(targets, trained_on, truths, decoded, strict=True):
         if isinstance(target, Classes):
             guess = np.bincount(seen, minlength=len(target.classes)) / len(seen)
-            exclusive = True
-        else:
-            guess = seen.mean(axis=0, dtype=np.float64)
-            exclusive = task == "classification" and is_one_hot(seen > 0.5)
+            shares, commonest = (
+                np.broadcast_to(guess, predicted.shape),
+                np.full(len(truth), guess.argmax()),
+            )
+            scores.append(_score_labels(target, seen, truth, predicted, target.choose(predicted)))
+            guesses.append(_score_labels(target, seen, truth, shares, commonest))
+            continue
+        guess = seen.mean(axis=0, dtype=np.float64)
+        exclusive = task == "classification" and is_one_hot(seen > 0.5)
         scores.append(_score(task, truth, predicted, exclusive))
         guesses.append(_score(task, truth, np.broadcast_to(guess, predicted.shape), exclusive))
     result: dict[str, Any] = {**_mean_scores(scores), "baseline": _mean_scores(guesses)}

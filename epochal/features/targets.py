@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
-from epochal.features.calibration import tempered
+from epochal.features.calibration import Calibration
 from epochal.features.encoders import by_keys
 from epochal.features.scaling import moments
 from epochal.features.schema import Columns, ColumnSchema, scalars
@@ -31,12 +31,33 @@ class Classes(Definition):
     outputs: PositiveInt
     match_case: bool = False
     temperature: float = Field(1, ge=0.01, le=100)
+    offsets: list[Annotated[float, Field(ge=-100, le=100)]] | None = None
+    floor: float = Field(0, ge=0, le=0.5)
+    weights: list[NonNegativeFloat] | None = Field(
+        None, description="The answer is the class with the largest probability times weight."
+    )
+    positive: Literal[0, 1] | None = Field(None, description="Of two classes, the one to detect.")
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
         if self.outputs != len(self.classes) and (self.outputs, len(self.classes)) != (1, 2):
             raise ValueError(f"{self.outputs} outputs cannot stand for {len(self.classes)} classes")
+        if any(each and len(each) != len(self.classes) for each in (self.offsets, self.weights)):
+            raise ValueError("`offsets` and `weights` need one number for each class")
         return self
+
+    @property
+    def calibration(self) -> Calibration | None:
+        calibration = Calibration(self.temperature, self.offsets, self.floor)
+        return None if calibration == Calibration() else calibration
+
+    def calibrated(
+        self, calibration: Calibration | None = None, weights: Array | None = None
+    ) -> Self:
+        listed = None if weights is None else weights.tolist()
+        return self.model_copy(
+            update=(calibration or Calibration())._asdict() | {"weights": listed}
+        )
 
     @cached_property
     def names(self) -> list[str]:
@@ -74,10 +95,14 @@ class Classes(Definition):
             shares = np.minimum(shares, 1)
             shares = np.concatenate([1 - shares, shares], axis=1)
         shares /= shares.sum(axis=1, keepdims=True)
-        return shares if self.temperature == 1 else tempered(shares, self.temperature)
+        return calibration.apply(shares) if (calibration := self.calibration) else shares
+
+    def choose(self, decoded: Array) -> Array:
+        """Each row's answer, as a place in `classes`."""
+        return np.asarray((decoded * self.weights if self.weights else decoded).argmax(axis=1))
 
     def answers(self, decoded: Array) -> list[Any]:
-        return list(map(self.classes.__getitem__, decoded.argmax(axis=1).tolist()))
+        return list(map(self.classes.__getitem__, self.choose(decoded).tolist()))
 
 
 def find_classes(column: Scalars) -> tuple[list[Label], bool]:
@@ -187,6 +212,10 @@ def decode(targets: list[Target], outputs: Array) -> list[Array]:
         decoded.append(target.decode(outputs[:, start : start + target.outputs]))
         start += target.outputs
     return decoded
+
+
+def uncalibrated(targets: list[Target]) -> list[Target]:
+    return [each.calibrated() if isinstance(each, Classes) else each for each in targets]
 
 
 def is_one_hot(truth: Array) -> bool:

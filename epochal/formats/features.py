@@ -7,6 +7,7 @@ from typing import assert_never
 import numpy as np
 
 from epochal.features.bins import Bins
+from epochal.features.calibration import FLOOR_SOFTNESS
 from epochal.features.encoders import Boolean, Category, Datetime, Encoder, Keys, Numbers, Tensor
 from epochal.features.preprocessing import Input, Preprocessing
 from epochal.features.scaling import Scaling
@@ -158,8 +159,13 @@ def _probabilities(target: Classes, outputs: Value) -> Value:
     shares = call("clip", outputs, _LEAST_SHARE, 1 if target.outputs == 1 else math.inf)
     if target.outputs == 1:
         shares = fn.concat_last([1 - shares, shares])
+    if target.floor:
+        excess = shares / fn.sum_last(shares) - target.floor
+        shares = excess + call("pow", excess * excess + (FLOOR_SOFTNESS * target.floor) ** 2, 0.5)
     if target.temperature != 1:
         shares = call("pow", shares / fn.max_last(shares), 1 / target.temperature)
+    if target.offsets:
+        shares = shares * numbers(np.exp(target.offsets))
     return shares / fn.sum_last(shares)
 
 

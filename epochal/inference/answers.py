@@ -99,7 +99,7 @@ class RowAnswer(Answer):
         for target, values in self._parts:
             arrays = [values]
             if isinstance(target, Classes):
-                arrays.insert(0, typed_labels(target)[values.argmax(axis=1)])
+                arrays.insert(0, typed_labels(target)[target.choose(values)])
             for spec, array in zip(target_tensors(file, target), arrays, strict=True):
                 array = array.reshape(len(array), *spec.shape[2 if file.per_step else 1 :])
                 outputs.append((spec, _by_row(array, self.lengths) if file.per_step else array))
@@ -115,7 +115,7 @@ class RowAnswer(Answer):
         for target, values in self._parts:
             name = target.column.name if several else "prediction"
             if isinstance(target, Classes):
-                table.append(_labels(target, for_csv)[values.argmax(axis=1)].alias(name))
+                table.append(_labels(target, for_csv)[target.choose(values)].alias(name))
                 prefix = f"{name}_probability" if several else "probability"
                 names = [f"{prefix}_{label}" for label in target.names]
             elif target.column.type in ("array", "keyed"):

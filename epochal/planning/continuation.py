@@ -29,6 +29,8 @@ def _inherit_training(given: TrainingSpec, base: ModelFile) -> TrainingSpec:
     options: dict[str, Any] = dict(base.training)
     if "epochs" in given.model_fields_set:
         options["patience"] = None  # epochs that were asked for all run
+    if given.class_weight is not None:
+        options["calibrate"] = True
     for name in given.model_fields_set:
         if getattr(given, name) is not None or name not in ("loss", "validation"):
             options[name] = getattr(given, name)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from epochal.features.targets import Classes
+from epochal.features.targets import Classes, Target
 from epochal.planning.objective import Objective
 from epochal.planning.rows import Rows
 from epochal.problems import Notice
@@ -72,6 +72,27 @@ def diagnose_metrics(scores: dict[str, Any], baseline_name: str) -> list[Notice]
         f"{baseline_name} ({guess:.4g}). Check the target and the columns, or add rows or epochs."
     )
     return [Notice(code="no_better_than_guess", detail=detail)]
+
+
+def diagnose_answers(
+    targets: list[Target], truths: list[Array], decoded: list[Array]
+) -> list[Notice]:
+    """Classes that the held-out rows have, and that the model never answers with."""
+    found = []
+    for target, truth, shares in zip(targets, truths, decoded, strict=True):
+        if not isinstance(target, Classes):
+            continue
+        is_common = np.bincount(truth, minlength=len(target.classes)) >= _FEWEST_IN_A_CLASS
+        if len(unused := np.setdiff1d(np.flatnonzero(is_common), target.choose(shares))):
+            names = ", ".join(quote(target.names[at]) for at in unused[:_MOST_NAMED])
+            detail = (
+                f"On {len(truth):,} held-out rows the model never answers with {names}. Rank rows "
+                "by `probabilities`, or set `training.class_weight` to `balanced`."
+            )
+            found.append(
+                Notice(code="class_never_predicted", detail=detail, column=target.column.name)
+            )
+    return found
 
 
 def _rare_classes(objective: Objective, rows: Rows) -> list[Notice]:

@@ -58,7 +58,7 @@ def complete_plan(
     wiring.check_indices(summary, preprocessing, selection.columns)
     training = _complete(
         spec.training,
-        recipe.training(preprocessing.width),
+        recipe.training(preprocessing.width, rows),
         {"loss": objective.loss, "validation": held_out, "split_by": selection.split_by},
     )
     if training.label_smoothing and objective.loss != "cross_entropy":

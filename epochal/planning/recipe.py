@@ -13,6 +13,7 @@ import numpy as np
 from epochal.features.bins import Binning
 from epochal.features.targets import Classes
 from epochal.planning.objective import Objective
+from epochal.planning.rows import Rows
 from epochal.planning.selection import Selection
 from epochal.planning.wiring import OTHER_COLUMNS
 from epochal.spec.job import JobSpec
@@ -29,6 +30,7 @@ _MANY_LEVELS = 256  # above this, a category's levels would share inputs
 _MEMBERS = 5
 _TUNED_EPOCHS, _FEWEST_EPOCHS_A_MEMBER = 40, 20
 _MOST_SMOOTHED_CLASSES = 100  # smoothed targets take a number for each class
+_SMOOTHING, _CLEAR_OF_FLOOR = 0.15, 1.5
 _FEWEST_NGRAMS, _MOST_NGRAMS = 2**11, 2**16
 _SEQUENCE_UNITS, _FEWEST_STEPS_OR_PIXELS = 64, 8
 _MOST_BINS, _FEWEST_BINS, _ROWS_A_BIN = 32, 4, 16
@@ -110,10 +112,11 @@ class Recipe:
         joined = {"type": "concat", "inputs": [part["name"] for part in parts]}
         return Network.model_validate({"inputs": [*branches], "layers": [*parts, joined, *head]})
 
-    def training(self, inputs: int) -> dict[str, Any]:
-        """The options for a network that takes `inputs` numbers a row."""
+    def training(self, inputs: int, rows: Rows) -> dict[str, Any]:
+        """The options for a network that takes `inputs` numbers of each of these rows."""
         if not self.is_tuned:
-            return self._plain_training(inputs)
+            is_weighted = self.spec.training.class_weight is not None
+            return self._plain_training(inputs) | {"calibrate": is_weighted}
         epochs = max(_TUNED_EPOCHS, self._epochs_for_fewest_steps)
         options: dict[str, Any] = {
             "members": self.members,
@@ -128,14 +131,21 @@ class Recipe:
         if not self._is_classification:
             adamw = {"type": "adamw", "learning_rate": 0.002, "beta2": 0.95, "weight_decay": 0.9}
             return options | {"optimizer": adamw}
-        # Calibration undoes the underconfidence of label smoothing, but only for labels.
-        is_labels = isinstance(self.objective.targets[0], Classes)
-        is_few = self.objective.outputs <= _MOST_SMOOTHED_CLASSES
-        if self.objective.loss == "cross_entropy" and is_labels and is_few:
-            options["label_smoothing"] = 0.15
+        if self._can_smooth(rows):
+            options["label_smoothing"] = _SMOOTHING
         if not self._sets_a_penalty:
             options["l1"] = float(f"{3 / max(self.rows, 1_500):.2g}")
         return options
+
+    def _can_smooth(self, rows: Rows) -> bool:
+        """Smoothing puts a floor under each probability, and calibration must see beneath it."""
+        target, classes = self.objective.targets[0], self.objective.outputs
+        if self.objective.loss != "cross_entropy" or not isinstance(target, Classes):
+            return False
+        if classes > _MOST_SMOOTHED_CLASSES:
+            return False
+        rarest = np.bincount(rows.truths[0], minlength=classes).min() / len(rows)
+        return bool(rarest >= _CLEAR_OF_FLOOR * _SMOOTHING / classes)
 
     def _plain_training(self, inputs: int) -> dict[str, Any]:
         given, rows = self.spec.training.model_fields_set, self.rows

@@ -6,17 +6,17 @@ from typing import Any, Self
 import numpy as np
 
 from epochal.features import metrics
-from epochal.features.calibration import best_temperature
-from epochal.features.targets import Classes, Target
+from epochal.features.calibration import fit_calibration
+from epochal.features.targets import Classes, Target, uncalibrated
 from epochal.limits import Limits
 from epochal.model.document import ModelFile, TrainedModel
-from epochal.planning.diagnostics import diagnose_metrics
+from epochal.planning.diagnostics import diagnose_answers, diagnose_metrics
 from epochal.planning.job_rows import JobRows
 from epochal.planning.plan import Plan
 from epochal.planning.rows import Rows, class_weights
 from epochal.problems import Notice, Problem
 from epochal.tables.columns import Array
-from epochal.training.ensemble import Trainer, seed_of, train_members
+from epochal.training.ensemble import HeldOutOutputs, Trainer, seed_of, train_members
 from gpu_engine import Examples, Model
 
 _CHECKED_ROWS = 64
@@ -39,8 +39,11 @@ class Fitted:
 def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) -> Fitted:
     training, objective = plan.spec.training, plan.objective
     weights = class_weights(training, objective, rows.training)
-    examples = _examples(plan, rows.training, weights)
-    validation = _examples(plan, rows.validation, weights) if rows.validation else rows.member_masks
+    # A weighted loss would distort calibrated probabilities, so there the answers bear the weights.
+    is_calibrated = training.calibrate and isinstance(objective.targets[0], Classes)
+    in_loss = None if is_calibrated else weights
+    examples = _examples(plan, rows.training, in_loss)
+    validation = _examples(plan, rows.validation, in_loss) if rows.validation else rows.member_masks
     ensemble = train_members(_starts(plan, base), training, examples, validation, trainer)
     outcomes = ensemble.outcomes
     members = [outcome.model for outcome in outcomes]
@@ -53,13 +56,15 @@ def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) 
         "training_rows": len(rows.training),
         "validation_rows": 0,
     }
-    keeps_temperature = training.calibrate and not ensemble.held_out  # that of `from_model`
     file = ModelFile(
         task=objective.task,
         preprocess=plan.spec.preprocess,
         bins=plan.spec.bins or 0,
         preprocessing=plan.preprocessing,
-        targets=[t if keeps_temperature else _at_temperature(t, 1) for t in objective.targets],
+        targets=[
+            _before_calibration(*each, training.calibrate, weights)
+            for each in zip(objective.targets, rows.training.truths, strict=True)
+        ],
         per_step=objective.per_step,
         forecaster=plan.forecaster,
         training=training,
@@ -67,20 +72,17 @@ def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) 
         metrics={},
         networks=[member.to_document() for member in members],
     )
-    model = TrainedModel(file, members)
+    model, warnings = TrainedModel(file, members), ensemble.warnings
     if answered := ensemble.held_out:
         scored = (rows.validation or rows.training).where(answered.chosen)
         if training.calibrate:
-            decoded = model.decode(answered.outputs, answered.examples)
-            pairs = zip(file.targets, scored.truths, decoded, strict=True)
-            model = model.with_fields(
-                targets=[_calibrated(*each, answered.examples.weights) for each in pairs]
-            )
+            model = _calibrated(model, answered, scored.truths, weights)
         decoded = model.decode(answered.outputs, answered.examples)
         scores |= {"validation_rows": len(scored)} | rows.score(model.file, scored, decoded)
+        warnings += diagnose_answers(model.file.targets, scored.truths, decoded)
     model = model.with_fields(metrics=metrics.json_safe(scores))
     _check_export(model, plan, rows.training)
-    warnings = ensemble.warnings + diagnose_metrics(model.file.metrics, rows.baseline_name)
+    warnings += diagnose_metrics(model.file.metrics, rows.baseline_name)
     return Fitted(model, outcomes[-1].stop_reason, warnings)
 
 
@@ -107,15 +109,28 @@ def _examples(plan: Plan, rows: Rows, weights: Array | None) -> Examples:
     return replace(rows.inputs(plan.preprocessing), targets=targets, weights=weights)
 
 
-def _at_temperature(target: Target, temperature: float) -> Target:
-    is_labels = isinstance(target, Classes)
-    return target.model_copy(update={"temperature": temperature}) if is_labels else target
-
-
-def _calibrated(target: Target, truth: Array, decoded: Array, weights: Array | None) -> Target:
+def _before_calibration(
+    target: Target, truth: Array, calibrate: bool, weights: Array | None
+) -> Target:
+    """That of `from_model` stays, until held-out rows replace it."""
     if not isinstance(target, Classes):
         return target
-    return _at_temperature(target, best_temperature(truth, decoded, weights))
+    if len(target.classes) == 2 and target.positive is None:
+        target = target.model_copy(update={"positive": metrics.rarer_of_two(truth)})
+    return target.calibrated(target.calibration, weights) if calibrate else target.calibrated()
+
+
+def _calibrated(
+    model: TrainedModel, answered: HeldOutOutputs, truths: list[Array], weights: Array | None
+) -> TrainedModel:
+    smoothing = model.file.training.label_smoothing
+    targets = uncalibrated(model.file.targets)
+    decoded = model.with_fields(targets=targets).decode(answered.outputs, answered.examples)
+    for at, (target, truth, shares) in enumerate(zip(targets, truths, decoded, strict=True)):
+        if isinstance(target, Classes):
+            calibration = fit_calibration(truth, shares, smoothing)
+            targets[at] = target.calibrated(calibration, weights)
+    return model.with_fields(targets=targets)
 
 
 def _check_export(model: TrainedModel, plan: Plan, rows: Rows) -> None:

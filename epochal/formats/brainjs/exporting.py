@@ -135,8 +135,9 @@ def _output_names(file: ModelFile, activation: ActivationSettings) -> list[str]:
         if isinstance(target, Classes):
             if len(file.targets) > 1 or target.outputs > 1 or activation.type != "sigmoid":
                 raise _refusal(f"it turns its outputs into probabilities of the labels in {name}")
-            if target.temperature != 1:
-                raise _refusal(f"it calibrates the probabilities of {name}")
+            if target.calibration or target.weights:
+                advice = 'Train it with `"calibrate": false`'
+                raise _refusal(f"it calibrates the probabilities of {name}. {advice}")
             return target.names[1:]
         if not target.is_unscaled:
             raise _refusal(f'it scales {name}. Train it with `"preprocess": "none"`')

@@ -57,8 +57,8 @@ function byTarget(decoded, answerOf) {
   });
 }
 
-function predictionOf({ classes, keys, shape }, numbers) {
-  if (classes) return classes[largest(numbers)];
+function predictionOf({ classes, weights, keys, shape }, numbers) {
+  if (classes) return classes[largest(numbers.map((share, at) => share * (weights?.[at] ?? 1)))];
   return keys ? named(keys, numbers) : nested(numbers, shape);
 }
 

@@ -107,8 +107,11 @@ def _answers(nodes: Nodes, file: ModelFile, target: Target, decoded: OnnxValue) 
         labels = nodes.constant(
             target.names if label_type == STRING else target.classes, label_type
         )
-        likeliest = nodes.add("ArgMax", decoded, type=INT64, axis=-1)
-        return [nodes.add("Gather", labels, likeliest), decoded]
+        weighted = decoded
+        if target.weights:
+            weighted = nodes.add("Mul", decoded, nodes.constant(target.weights, DOUBLE))
+        chosen = nodes.add("ArgMax", weighted, type=INT64, axis=-1)
+        return [nodes.add("Gather", labels, chosen), decoded]
     if len(target.column.shape or ()) < 2:
         return [decoded]
     return [nodes.reshape(decoded, [max(extent, 0) for extent in prediction.shape])]

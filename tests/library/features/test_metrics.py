@@ -19,6 +19,13 @@ def test_classification_figures_match_a_worked_example():
     )
 
 
+def test_detection_figures_match_a_worked_example():
+    scores, is_positive = np.array([0.1, 0.4, 0.6, 0.4, 0.8]), np.arange(5) >= 3
+    assert metrics.detection(is_positive, scores, scores > 0.2) == pytest.approx(
+        {"average_precision": (1 + 2 / 4) / 2, "precision": 2 / 4, "recall": 1, "f1": 2 / 3}
+    )
+
+
 def test_regression_figures_match_a_worked_example():
     figures = metrics.regression(np.array([[1.0], [2], [6]]), np.array([[2.0], [2], [4]]))
     assert figures == pytest.approx({"rmse": math.sqrt(5 / 3), "mae": 1, "r2": 1 - 5 / 14})

@@ -7,6 +7,7 @@ import onnx
 import orjson
 import pytest
 
+from epochal.features.calibration import Calibration
 from epochal.formats.javascript import module
 from epochal.formats.onnx import model as onnx_model
 from epochal.model.document import TrainedModel
@@ -99,6 +100,17 @@ def test_every_type_of_column_is_encoded_inside_the_export(node, classifier):
 def test_every_kind_of_target_is_decoded_inside_the_export(node, fields):
     model = quickly(ROWS, features=["weight", "age", "walks"], network=dense(4), **fields)
     check_both(node, model, [*map(flat, ROWS[:9]), UNUSUAL[0]])
+
+
+def test_calibration_and_class_weights_are_inside_the_export(node, classifier):
+    calibration = Calibration(temperature=0.7, offsets=[0.5, -1, 0], floor=0.05)
+    target = classifier.file.targets[0].calibrated(calibration, np.array([0.01, 50, 1]))
+    model, rows = classifier.with_fields(targets=[target]), list(map(flat, ROWS))
+
+    answer = predict_rows(model, rows)
+
+    assert answer.predictions != [max(shares, key=shares.get) for shares in answer.probabilities]
+    check_both(node, model, rows)
 
 
 def test_a_label_for_each_step(node):

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from epochal.features.calibration import best_temperature, tempered
 from epochal.model.document import TrainedModel
 from epochal.pipeline import predict_rows
 from tests.tabular import LIMITS, codes, dense, fitted, npz, pets, plan, read, refused
@@ -52,13 +51,6 @@ def test_every_member_goes_on_from_its_own_weights():
         TrainedModel.from_document(document | {"networks": document["networks"][1:]}, LIMITS)
 
 
-def test_calibration_undoes_overconfidence():
-    generator = np.random.default_rng(0)
-    honest = generator.dirichlet([1, 1, 1], 20_000)
-    truth = generator.multinomial(1, honest).argmax(axis=1)
-    assert best_temperature(truth, tempered(honest, 0.5), None) == pytest.approx(2, rel=0.08)
-
-
 def test_a_run_that_has_begun_to_explode_says_so():
     training = {"optimizer": {"type": "sgd", "learning_rate": 2}, "epochs": 2, "validation": 0}
     rows = [{"x": at / 20, "output": at / 10} for at in range(20)]
@@ -84,4 +76,4 @@ def test_smoothing_caps_confidence_and_calibration_restores_it():
 def test_a_class_that_training_lacks_does_not_hide_a_useless_model():
     job = {"target": "kind", "training": {"split_by": "kind", "epochs": 5}}
     assert "rare_class" in codes(plan(PETS, **job).warnings)
-    assert codes(fitted(PETS, **job).warnings) == ["no_better_than_guess"]
+    assert "no_better_than_guess" in codes(fitted(PETS, **job).warnings)

@@ -85,15 +85,20 @@ def test_labels_and_one_hot_arrays_train_the_same_network():
     np.testing.assert_allclose(predict_rows(by_array, x.tolist()).predictions, chances, atol=1e-6)
 
 
-def test_class_weights_move_the_answers():
+@pytest.mark.parametrize(
+    ("options", "answer", "probability"),
+    [
+        ({}, "usual", 0.1),
+        ({"class_weight": {"rare": 81}}, "rare", 0.1),
+        ({"class_weight": {"rare": 81}, "calibrate": False}, "rare", 0.9),
+    ],
+)
+def test_class_weights_move_the_answers(options, answer, probability):
     rows = [{"x": at % 2, "output": "rare" if at < 10 else "usual"} for at in range(100)]
-    for weights, expected in [(None, 0.1), ("balanced", 0.5), ({"rare": 81}, 0.9)]:
-        model = trained(
-            rows, training={"class_weight": weights, "validation": 0, "batch_size": 100}
-        )
-        assert predict_rows(model, [0]).probabilities[0]["rare"] == pytest.approx(
-            expected, abs=0.03
-        )
+    model = trained(rows, training={"validation": 0, "batch_size": 100, **options})
+    result = predict_rows(model, [0])
+    assert result.predictions == [answer]
+    assert result.probabilities[0]["rare"] == pytest.approx(probability, abs=0.03)
 
 
 def test_class_weights_also_apply_to_a_list_of_one_zero_or_one():

@@ -12,6 +12,12 @@ const METRICS = [
   },
   { key: "auc", name: "AUC", format: number, meaning: "1 ranks perfectly, 0.5 by chance" },
   {
+    key: "average_precision",
+    name: "Average precision",
+    format: number,
+    meaning: "How well the rarer class ranks first",
+  },
+  {
     key: "log_loss",
     name: "Log loss",
     format: number,
