@@ -11,6 +11,7 @@ from typing import Any
 
 from epochal.app.predict.bodies import to_json, to_json_in_parts
 from epochal.app.predict.served import Served
+from epochal.features.broken_input import FEWEST_ROWS_TO_COMPARE
 from epochal.problems import Problem
 from gpu_engine import WouldBlock
 
@@ -29,6 +30,8 @@ class MicroBatcher:
         """Raises as `Served.answer_nowait` does."""
         if not rows:
             raise WouldBlock
+        if len(rows) >= FEWEST_ROWS_TO_COMPARE:  # others' rows could dilute its warnings
+            return to_json(served, served.answer_nowait(rows))
         group, question = self._groups.setdefault(served, []), _Question(rows)
         group.append(question)
         await asyncio.sleep(0)  # yield once, so that waiting requests join the batch

@@ -6,6 +6,7 @@
 import math
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain, islice, starmap
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from epochal.features import scaling, steps
 from epochal.features.bins import Binning, Bins
+from epochal.features.broken_input import Extent, GapShare, check_gaps
 from epochal.features.ranges import Ranges
 from epochal.features.scaling import Scaling
 from epochal.features.schema import Block, Columns, scalars, side_by_side
@@ -26,6 +28,7 @@ from gpu_engine import Definition
 
 OWN_SLOTS = 128  # the commonest levels get an input each; the rest share as many more
 MAX_STEPS = 32  # of a sequence that is flattened
+_MOST_NAMED = 5
 _DAY = 86_400.0
 _YEAR = 365.2425 * _DAY
 
@@ -44,10 +47,13 @@ class Numbers(Definition):
     flagged: list[NonNegativeInt] = Field([], description="Places in `columns`.")
     bins: Bins | None = None
     ranges: Ranges | None = None
+    gap_shares: list[GapShare] | None = None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
         _check_widths(len(self.columns), self.scaling, self.bins, self.ranges)
+        if self.gap_shares is not None and len(self.gap_shares) != len(self.columns):
+            raise ValueError("each column needs one share of gaps")
         if max(self.flagged, default=0) >= len(self.columns):
             raise ValueError("a flag has no column")
         return self
@@ -62,18 +68,34 @@ class Numbers(Definition):
             flagged=[at for at, numbers in enumerate(values) if scale and np.isnan(numbers).any()],
             bins=Bins.fit(values, bins),
             ranges=Ranges.fit(values) if scale else None,
+            gap_shares=[float(np.isnan(numbers).mean()) for numbers in values],
         )
 
     @property
     def width(self) -> int:
         return len(self.columns) + len(self.flagged) + (self.bins.width if self.bins else 0)
 
+    @cached_property
+    def usual_gaps(self) -> list[float | None]:
+        """A model of format 1 shows only by its flags which columns had none."""
+        if self.gap_shares is not None:
+            return [*self.gap_shares]
+        return [
+            0 if self.ranges and at not in self.flagged else None for at in range(len(self.columns))
+        ]
+
     def check(self, columns: Columns) -> list[Notice]:
-        if self.ranges is None:
-            return []
         if isinstance(columns, Block):
-            return self.ranges.check(self.columns, side_by_side(columns, self.columns))
-        return self.ranges.check_columns({n: scalars(columns, n).numbers() for n in self.columns})
+            values = side_by_side(columns, self.columns)
+            far = self.ranges.check(self.columns, values) if self.ranges else []
+            return far + self._check_gaps(values.T) if np.count_nonzero(np.isnan(values)) else far
+        by_name = {name: scalars(columns, name).numbers() for name in self.columns}
+        far = self.ranges.check_columns(by_name) if self.ranges else []
+        return far + self._check_gaps(by_name.values())
+
+    def _check_gaps(self, columns: Iterable[Array]) -> list[Notice]:
+        each = zip(self.columns, map(np.isnan, columns), self.usual_gaps, strict=True)
+        return list(islice(chain.from_iterable(starmap(check_gaps, each)), _MOST_NAMED))
 
     def encode(self, columns: Columns) -> list[Array]:
         values = side_by_side(columns, self.columns)
@@ -84,10 +106,18 @@ class Numbers(Definition):
 
 class _OneColumn(Definition):
     column: str
+    gap_share: GapShare | None = None
 
     @property
     def columns(self) -> list[str]:
         return [self.column]
+
+    @property
+    def usual_gaps(self) -> list[float | None]:
+        return [self.gap_share]
+
+    def _check_gaps(self, is_gap: Array) -> list[Notice]:
+        return check_gaps(self.column, is_gap, self.usual_gaps[0])
 
 
 class Boolean(_OneColumn):
@@ -96,12 +126,17 @@ class Boolean(_OneColumn):
     type: Literal["boolean"] = "boolean"
     false: float
 
+    @classmethod
+    def fit(cls, column: Scalars, rows: Array, scale: bool) -> Self:
+        gap_share = float(np.isnan(column.numbers()[rows]).mean())
+        return cls(column=column.name, false=-1 if scale else 0, gap_share=gap_share)
+
     @property
     def width(self) -> int:
         return 1
 
     def check(self, columns: Columns) -> list[Notice]:
-        return []
+        return self._check_gaps(np.isnan(scalars(columns, self.column).numbers()))
 
     def encode(self, columns: Columns) -> list[Array]:
         truth = scalars(columns, self.column).numbers()[:, None]
@@ -139,7 +174,13 @@ class Category(_OneColumn):
             slots=slots,
             missing_slot=max(slots, default=-1) + 1 if has_gaps else None,
             match_case=levels.match_case,
+            gap_share=1 - sum(levels.counts) / len(rows),
         )
+
+    @property
+    def usual_gaps(self) -> list[float | None]:
+        had_none = self.slots is not None and self.missing_slot is None
+        return [0 if had_none else self.gap_share]
 
     @cached_property
     def width(self) -> int:
@@ -154,14 +195,18 @@ class Category(_OneColumn):
 
     def check(self, columns: Columns) -> list[Notice]:
         column = scalars(columns, self.column)
-        if not len(unseen := (self._lookup[0].look_up(column) == UNSEEN).nonzero()[0]):
+        levels = self._lookup[0].look_up(column)
+        if not np.count_nonzero(levels < 0):
             return []
+        gaps = self._check_gaps(levels == MISSING)
+        if not len(unseen := np.flatnonzero(levels == UNSEEN)):
+            return gaps
         detail = (
             f"Row {unseen[0] + 1}, column {quote(self.column)}: "
             f"{quote(label_at(column, int(unseen[0])))} was not seen in training. Rows with "
             f"such labels ({len(unseen)}) are answered from their other columns."
         )
-        return [Notice(code="unseen_category", detail=detail, column=self.column)]
+        return [*gaps, Notice(code="unseen_category", detail=detail, column=self.column)]
 
     def encode(self, columns: Columns) -> list[Array]:
         index, slots = self._lookup
@@ -206,6 +251,7 @@ class Datetime(_OneColumn):
             flagged=bool(np.isnan(seconds).any()),
             bins=Bins.fit([seconds], bins),
             ranges=Ranges.fit([seconds]),
+            gap_share=float(np.isnan(seconds).mean()),
         )
 
     @property
@@ -214,7 +260,8 @@ class Datetime(_OneColumn):
 
     def check(self, columns: Columns) -> list[Notice]:
         seconds = scalars(columns, self.column).numbers()[:, None]
-        return self.ranges.check(self.columns, seconds, moment) if self.ranges else []
+        far = self.ranges.check(self.columns, seconds, moment) if self.ranges else []
+        return far + self._check_gaps(np.isnan(seconds[:, 0]))
 
     def encode(self, columns: Columns) -> list[Array]:
         seconds = scalars(columns, self.column).numbers()[:, None]
@@ -236,6 +283,7 @@ class Tensor(_OneColumn):
     scaling: Scaling
     steps: PositiveInt | None = None
     ranges: Ranges | None = None
+    extent: Extent | None = None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -264,6 +312,8 @@ class Tensor(_OneColumn):
             if sample.lengths is None
             else int(np.clip(np.median(sample.lengths), 2, MAX_STEPS)),
             ranges=Ranges.fit(list(values.T)) if scale and is_vector else None,
+            extent=Extent.fit(sample) if scale else None,
+            gap_share=float(column.gaps()[rows].mean()),
         )
 
     @cached_property
@@ -272,9 +322,12 @@ class Tensor(_OneColumn):
         return size if self.steps is None else self.steps * size + 1
 
     def check(self, columns: Columns) -> list[Notice]:
-        if self.ranges is None or (given := columns[self.column].values) is None:
-            return []
-        return self.ranges.check(self.columns * self.width, given)
+        column = columns[self.column]
+        assert isinstance(column, Arrays)
+        warnings = self._check_gaps(column.gaps())
+        if self.ranges:
+            warnings += self.ranges.check(self.columns * self.width, column.values)
+        return warnings + (self.extent.check(self.column, column) if self.extent else [])
 
     def encode(self, columns: Columns) -> list[Array]:
         values, lengths = self._scaled(columns)
@@ -321,6 +374,7 @@ class Keys(_OneColumn):
         return cls(
             column=column.name,
             keys=column.keys,
+            gap_share=float(column.gaps()[rows].mean()),
             ranges=Ranges.fit(list(column.values[rows].T)) if scale else None,
             scaling=fitted if scale else scaling.unchanged(fitted.fill),
         )
@@ -331,7 +385,7 @@ class Keys(_OneColumn):
 
     def check(self, columns: Columns) -> list[Notice]:
         values, unseen = by_keys(columns, self.column, self.keys)
-        warnings = []
+        warnings = self._check_gaps(np.isnan(values).all(axis=1))
         if unseen:
             detail = (
                 f"Column {quote(self.column)}: the key {quote(unseen[0])} was not seen in "

@@ -161,7 +161,7 @@ class Preprocessing(Definition):
         return None if any(None in shape for shape in self.shapes.values()) else self.width
 
     def check(self, columns: Columns) -> list[Notice]:
-        encoders = (encoder for each in self.inputs if not each.shaped for encoder in each.encoders)
+        encoders = (encoder for each in self.inputs for encoder in each.encoders)
         return [warning for encoder in encoders for warning in encoder.check(columns)]
 
     def encode_rows(self, columns: Columns, rows: Array) -> Examples:
@@ -191,7 +191,11 @@ def _width(shapes: dict[str, Shape]) -> int:
 def _as_indices(encoder: Encoder) -> Encoder:
     if isinstance(encoder, Category):
         return Category(
-            column=encoder.column, levels=encoder.levels, slots=None, match_case=encoder.match_case
+            column=encoder.column,
+            levels=encoder.levels,
+            slots=None,
+            match_case=encoder.match_case,
+            gap_share=encoder.gap_share,
         )
     if isinstance(encoder, Numbers | Tensor):  # a mean is not a valid index, so missing is 0
         return encoder.model_copy(update={"scaling": unchanged([0.0])})
@@ -204,7 +208,7 @@ def _fit(column: Column, rows: Array, scale: bool, is_image: bool, bins: Binning
     if isinstance(column, Keyed):
         return Keys.fit(column, rows, scale)
     if column.type == "boolean":
-        return Boolean(column=column.name, false=-1 if scale else 0)
+        return Boolean.fit(column, rows, scale)
     if column.type == "datetime":
         return Datetime.fit(column, rows, bins)
     if column.type == "text":

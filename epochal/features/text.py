@@ -9,6 +9,7 @@ import polars as pl
 from pydantic import Field, PositiveInt, model_validator
 
 from epochal.features import steps
+from epochal.features.broken_input import GapShare, check_gaps
 from epochal.features.scaling import thin_out
 from epochal.features.schema import Columns, scalars
 from epochal.problems import Notice
@@ -30,6 +31,7 @@ class Text(Definition):
     column: str
     known: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(min_length=1)
     slots: PositiveInt | None
+    gap_share: GapShare | None = None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -47,7 +49,8 @@ class Text(Definition):
             commonest = commonest[counts[commonest] > 1]
         known = np.sort(hashes[commonest]).tolist() or [0]
         slots = None if vocabulary else min(len(known), SLOTS)
-        return cls(column=column.name, known=known, slots=slots)
+        gap_share = float(_gaps(column)[rows].mean())
+        return cls(column=column.name, known=known, slots=slots, gap_share=gap_share)
 
     @property
     def columns(self) -> list[str]:
@@ -61,8 +64,12 @@ class Text(Definition):
     def _known(self) -> Array:
         return np.array(self.known)
 
+    @property
+    def usual_gaps(self) -> list[float | None]:
+        return [self.gap_share]
+
     def check(self, columns: Columns) -> list[Notice]:
-        return []
+        return check_gaps(self.column, _gaps(scalars(columns, self.column)), self.gap_share)
 
     def encode(self, columns: Columns) -> list[Array]:
         rows, places, counts = self._find(columns)
@@ -87,6 +94,12 @@ class Text(Definition):
         is_known = self._known[places] == hashes
         rows = rows[is_known]
         return rows, places[is_known], np.bincount(rows, minlength=len(column))
+
+
+def _gaps(column: Scalars) -> Array:
+    if column.text is None:
+        return np.asarray(np.isnan(column.numbers()))
+    return (column.text.fill_null("") == "").to_numpy()
 
 
 def _ngrams(column: Scalars) -> tuple[Array, Array]:

@@ -5,7 +5,8 @@
 export function predict(rows) {
   if (!Array.isArray(rows)) throw new Refusal("invalid_request", "predict takes a list of rows.");
   const warnings = new Map();
-  const decoded = Array.from(rows, (row, at) => decodeRow(row, at + 1, warnings));
+  const gaps = new Map(MODEL.columns.map((column) => [column, []]));
+  const decoded = Array.from(rows, (row, at) => decodeRow(row, at + 1, warnings, gaps));
   const answer = { model_id: MODEL.id, predictions: byTarget(decoded, predictionOf) };
   if (MODEL.isClassification) {
     answer.probabilities = byTarget(decoded, (target, shares) => named(target.names, shares));
@@ -13,7 +14,7 @@ export function predict(rows) {
   if (MODEL.hasLikely) {
     answer.likely = byTarget(decoded, ({ keys }, own) => keys?.[largest(own)] ?? largest(own));
   }
-  return { ...answer, warnings: [...warnings.values()] };
+  return { ...answer, warnings: [...warnings.values(), ...gapWarnings(gaps, rows.length)] };
 }
 
 /** The prediction for one row. For a brain.js model, this is what `toFunction` gives. */
@@ -30,9 +31,9 @@ export class Refusal extends Error {
 let members;
 
 /** For each target, the row's probabilities or values: a list of them, with one for each step. */
-function decodeRow(row, number, warnings) {
+function decodeRow(row, number, warnings, gaps) {
   members ??= WEIGHTS.map((weights) => weights.map(unpack));
-  const cells = readRow(row, number, warnings);
+  const cells = readRow(row, number, warnings, gaps);
   const inputs = encode(cells);
   const total = members
     .map((weights) => map(Math.fround, network(inputs, weights)[0]))

@@ -3,6 +3,7 @@
 from importlib.resources import files
 from typing import Any
 
+from epochal.features import broken_input
 from epochal.features.encoders import Category, Datetime, Encoder, Keys, Numbers, Tensor
 from epochal.features.schema import ColumnSchema
 from epochal.features.targets import Classes, Target
@@ -33,6 +34,14 @@ const SPELLING = {{
   largest: {LARGEST},
 }};
 """
+_BROKEN_INPUT = f"""\
+const BROKEN_INPUT = {{
+  fewestRows: {broken_input.FEWEST_ROWS_TO_COMPARE},
+  fewestNumbers: {broken_input.FEWEST_NUMBERS_FOR_SPREAD},
+  moreGaps: {broken_input.MORE_GAPS},
+  standardErrors: {broken_input.STANDARD_ERRORS},
+}};
+"""
 
 
 def write(model: TrainedModel, model_id: str) -> bytes:
@@ -56,6 +65,7 @@ def write(model: TrainedModel, model_id: str) -> bytes:
         *map(_script, scripts),
         "// The model's data.\n",
         _SPELLING,
+        _BROKEN_INPUT,
         _description(model.file, model_id),
         "".join(f"const {name} = {source};\n" for source, name in functions.constants.items()),
         _weights(model, [value.name for value in weights]),
@@ -112,6 +122,10 @@ def _column(column: ColumnSchema, encoder: Encoder | None) -> dict[str, Any]:
         is_shared = isinstance(encoder, Numbers)
         part = [encoder.columns.index(column.name)] if is_shared else slice(None)
         entry["low"], entry["high"] = (ends[part].tolist() for ends in encoder.ranges.bounds)
+    if isinstance(encoder, Tensor) and encoder.extent:
+        entry["extent"] = encoder.extent.bounds
+    if encoder:
+        entry["usualGaps"] = encoder.usual_gaps[encoder.columns.index(column.name)]
     return {key: value for key, value in entry.items() if value is not None}
 
 

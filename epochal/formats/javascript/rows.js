@@ -6,7 +6,7 @@ const isNull = (value) => value === null || Number.isNaN(value);
 const entriesOf = (object) => Object.entries(object).filter(([, value]) => value !== undefined);
 
 /** Each column's cell by name: a tensor, a category's level, or a text. */
-function readRow(given, number, warnings) {
+function readRow(given, number, warnings, gaps) {
   const [first, ...others] = MODEL.columns;
   const row = !others.length && isBare(given, first) ? named([first.name], [given]) : given;
   if (!isObject(row)) {
@@ -35,9 +35,34 @@ function readRow(given, number, warnings) {
     if (column.low?.some((low, at) => cell.data[at] < low || cell.data[at] > column.high[at])) {
       warn("outside_training_range", `${quote(value)} is far outside the training range`);
     }
+    if (column.extent && hasAnotherScale(cell.data, column.extent)) {
+      warn("unexpected_scale", "its numbers are not on the scale of the training data");
+    }
+    if (cell === -1 || cell === "" || cell.data?.every(Number.isNaN)) gaps.get(column).push(number);
     cells.set(name, cell);
   }
   return cells;
+}
+
+function hasAnotherScale(numbers, [lowest, highest, leastSpread]) {
+  if (numbers.length < BROKEN_INPUT.fewestNumbers) return false;
+  const low = numbers.reduce((least, n) => (n < least ? n : least), Infinity);
+  const high = numbers.reduce((most, n) => (n > most ? n : most), -Infinity);
+  return low < lowest || high > highest || (high > low && high - low < leastSpread);
+}
+
+/** For gaps where training had none, or far more than it had. `gaps` has each column's rows. */
+function* gapWarnings(gaps, rows) {
+  const { fewestRows, moreGaps, standardErrors } = BROKEN_INPUT;
+  for (const [{ name, usualGaps: usual }, found] of gaps) {
+    if (usual === undefined || !found.length) continue;
+    const noise = standardErrors * Math.sqrt((usual * (1 - usual)) / rows);
+    const isFarMore = found.length / rows - usual > Math.max(moreGaps * (1 - usual), noise);
+    if (usual && !(rows >= fewestRows && isFarMore)) continue;
+    const cause = `the value is missing in ${found.length} of ${rows} rows, unlike in training`;
+    const detail = `Row ${found[0]}, column ${quote(name)}: ${cause}.`;
+    yield { code: "missing_values", detail, column: name };
+  }
 }
 
 function isBare(row, column) {

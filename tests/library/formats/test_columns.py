@@ -113,6 +113,18 @@ def test_calibration_and_class_weights_are_inside_the_export(node, classifier):
     check_both(node, model, rows)
 
 
+def test_javascript_warns_of_broken_input_as_the_service_does(node, classifier):
+    rows = list(map(flat, ROWS))
+    for sent in (rows, [row | {"age": None} for row in rows], [ROW | {"coat": None}]):
+        check_javascript(node, classifier, sent)
+    pixels = np.random.default_rng(0).integers(256, size=(20, 4, 4))
+    model = quickly([{"input": each.tolist(), "output": at % 2} for at, each in enumerate(pixels)])
+    for scale in (1, 1 / 255, 255):
+        sent = (pixels[:2] * scale).tolist()
+        assert bool(predict_rows(model, sent).warnings) == (scale != 1)
+        check_javascript(node, model, sent)
+
+
 def test_a_label_for_each_step(node):
     rows = [{"x": row["walks"], "y": [int(a > 0) for a, _ in row["walks"]]} for row in ROWS]
     model = quickly(rows, target="y", task="classification")
