@@ -151,6 +151,10 @@ def _as_read(path: str, value: Any, job: dict[str, Any], contexts: list[dict[str
 
 def _metric(request: SweepRequest, plan: Plan, warnings: list[Notice]) -> Metric:
     known: tuple[Metric, ...] = metrics.names_for(plan.objective.task, plan.objective.targets)
+    if not plan.is_measured:
+        cause = next(each.detail for each in plan.warnings if each.code == "no_unseen_rows")
+        detail = f"The trials could not be ranked. {cause}"
+        raise Problem("conflicting_fields", detail, field="job.from_model")
     if not (plan.spec.training.validation or plan.spec.folds):
         known = ("error",)
         advice = "Give the job `folds`"

@@ -32,6 +32,10 @@ class LearntRows(Definition):
     fingerprints: str = Field(description="Rising little-endian uint32, as base64.")
     limit: int = Field(ge=0, le=_LARGEST, description="Larger fingerprints were not kept.")
     repeats: float = Field(ge=0, le=1, description="The share of rows that equal another.")
+    is_complete: bool = Field(True, description="False if an ancestor's rows are unknown.")
+    member_split: int | None = Field(
+        None, description="A checksum of the table and of the rows that each member never saw."
+    )
 
     @model_validator(mode="after")
     def _is_readable(self) -> Self:
@@ -58,6 +62,12 @@ class LearntRows(Definition):
     def _kept(self) -> Array:
         return np.frombuffer(base64.b64decode(self.fingerprints), "<u4")
 
+    def may_include(self, hashes: Array) -> Array:
+        """Which of a table's rows cannot be shown to be new."""
+        fingerprints = _fingerprints(hashes)
+        is_unknown = (fingerprints > self.limit) | (not self.is_complete)
+        return np.asarray(is_unknown | np.isin(fingerprints, self._kept))
+
     def overlap(self, hashes: Array) -> float:
         """The share of a table's rows that were learnt, or 0 if chance explains that many.
 
@@ -72,6 +82,10 @@ class LearntRows(Definition):
         noise = 3 * math.sqrt(self.repeats * (1 - self.repeats) / len(found))
         is_same_table = share == 1 and len(found) == len(self._kept)
         return share if is_same_table or share > self.repeats + noise + _TOLERATED_OVERLAP else 0
+
+
+def split_checksum(hashes: Array, member_masks: Array) -> int:
+    return zlib.crc32(hashes.astype("<u8").tobytes() + np.packbits(member_masks).tobytes())
 
 
 def hash_rows(columns: Iterable[Column]) -> Array:

@@ -1,8 +1,8 @@
 """The usual job: each row of a table has its own target."""
 
-from epochal.evaluation.held_out import HeldOut
+from epochal.evaluation.held_out import HeldOut, no_held_out_rows
 from epochal.evaluation.report import Evaluation, evaluate_held_out, evaluate_rows
-from epochal.features.fingerprints import LearntRows
+from epochal.features.fingerprints import LearntRows, split_checksum
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import Columns
 from epochal.inference.answers import RowAnswer
@@ -51,7 +51,13 @@ class TableKind(Kind):
 
     def learnt_rows(self, plan: Plan, rows: JobRows, base: TrainedModel | None) -> LearntRows:
         hashes = row_hashes(plan.preprocessing, plan.objective, rows.training.columns)
-        return LearntRows.of(hashes, rows.training.indices, base.file.learnt_rows if base else None)
+        ancestors = base.file.learnt_rows if base else None
+        masks = plan.split.member_masks if plan.is_measured else None
+        provenance = {
+            "is_complete": ancestors.is_complete if ancestors else base is None,
+            "member_split": None if masks is None else split_checksum(hashes, masks),
+        }
+        return LearntRows.of(hashes, rows.training.indices, ancestors).model_copy(update=provenance)
 
     def answer(
         self, model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
@@ -68,6 +74,8 @@ class TableKind(Kind):
         return self._evaluate_rows(model, rows, answer, explain)
 
     def evaluate_held_out(self, model: TrainedModel, plan: Plan, inputs: Inputs) -> Evaluation:
+        if not plan.is_measured:
+            raise no_held_out_rows("the model that it went on from may have trained on them")
         held_out = HeldOut.of(model, self.rows(plan, inputs))
         return evaluate_held_out(held_out, self._threshold(model.file))
 

@@ -2,11 +2,15 @@
 
 from typing import Any
 
+from epochal.features.fingerprints import split_checksum
 from epochal.model.document import ModelFile, TrainedModel
+from epochal.planning.job_rows import rows_of_dataset
 from epochal.planning.objective import CLASSIFICATION_LOSSES, Objective
-from epochal.planning.rows import bind_with_targets
+from epochal.planning.plan import Inputs
+from epochal.planning.rows import Rows, bind_with_targets, row_hashes
 from epochal.planning.selection import ColumnUse, Selection, Use, hints_of, resolve, resolve_all
-from epochal.problems import Problem
+from epochal.planning.split import Split, Splitter
+from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec, TrainingSpec
 from epochal.tables import Table
 from epochal.tables.matching import require_columns
@@ -22,6 +26,37 @@ def inherit(
     selection, objective = _inherit_columns(spec, table, file, base.network)
     spec = spec.model_copy(update={"preprocess": file.preprocess, "bins": file.bins})
     return spec, selection, objective
+
+
+def hold_out_new_rows(
+    inputs: Inputs, splitter: Splitter, split: Split, rows: Rows, warnings: list[Notice]
+) -> Split | None:
+    """The split, narrowed to rows that no ancestor trained on. None if that cannot be done."""
+    assert inputs.base is not None
+    learnt, preprocessing = inputs.base.file.learnt_rows, inputs.base.file.preprocessing
+    objective = splitter.objective
+    if not splitter.share:  # a dataset validates, and is trusted unless it is known to be learnt
+        if learnt is None or inputs.validation is None:
+            return split
+        validation = rows_of_dataset(inputs.validation, preprocessing, objective)
+        if not (share := learnt.overlap(row_hashes(preprocessing, objective, validation.columns))):
+            return split
+        cause = f"trained on {share:.0%} of the validation dataset"
+    elif learnt is None or not learnt.is_complete:
+        cause = "does not record all the rows that it trained on"
+    else:
+        hashes, masks = row_hashes(preprocessing, objective, rows.columns), split.member_masks
+        if masks is not None and learnt.member_split == split_checksum(hashes, masks):
+            return split  # each member goes on without the rows that it never saw
+        if narrowed := splitter.without(split, rows, learnt.may_include(hashes)):
+            return narrowed
+        cause = "trained on all or nearly all of the rows that could be held out"
+    detail = (
+        f"No metrics are reported, since they could flatter: the model in `from_model` {cause}. "
+        "Give `training.validation` a dataset of rows that are new to it."
+    )
+    warnings.append(Notice(code="no_unseen_rows", detail=detail))
+    return None
 
 
 def _inherit_training(given: TrainingSpec, base: ModelFile) -> TrainingSpec:

@@ -32,7 +32,7 @@ class JobRows:
         split = plan.split
         training, validation = split.training_rows(rows), marked(split.validation)
         if isinstance(plan.spec.training.validation, str):
-            validation = _rows_of_dataset(validation_table, plan.preprocessing, plan.objective)
+            validation = rows_of_dataset(validation_table, plan.preprocessing, plan.objective)
         masks = None if split.member_masks is None else split.member_masks[:, training.indices]
         return cls(training, validation, masks, marked(split.test))
 
@@ -45,7 +45,7 @@ class JobRows:
         return metrics.report(file.task, file.targets, self.training.truths, rows.truths, decoded)
 
 
-def _rows_of_dataset(
+def rows_of_dataset(
     validation: Table | None, preprocessing: Preprocessing, objective: Objective
 ) -> Rows:
     field = "training.validation"

@@ -42,6 +42,7 @@ class Plan:
     preprocessing: Preprocessing
     split: Split
     forecaster: Forecaster | None = None
+    is_measured: bool = True  # if not, held-out rows only choose the best epoch
 
     @property
     def network(self) -> Network:
@@ -80,7 +81,15 @@ class Plan:
         return cls(**fields, split=Split(**arrays))
 
 
-_AS_THEY_ARE = ("spec", "columns", "warnings", "objective", "preprocessing", "forecaster")
+_AS_THEY_ARE = (
+    "spec",
+    "columns",
+    "warnings",
+    "objective",
+    "preprocessing",
+    "forecaster",
+    "is_measured",
+)
 
 
 class _Document(BaseModel):
@@ -94,4 +103,5 @@ class _Document(BaseModel):
     objective: Objective
     preprocessing: Preprocessing
     forecaster: Forecaster | None
+    is_measured: bool = True
     mask_lengths: dict[str, int]

@@ -7,6 +7,7 @@ from epochal.features.targets import Values
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
 from epochal.planning import wiring
+from epochal.planning.continuation import hold_out_new_rows
 from epochal.planning.objective import Objective, last_activation
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.recipe import FEWEST_ROWS_TO_VALIDATE, VALIDATION_SHARE, Recipe
@@ -35,8 +36,12 @@ def plan_rows(
     share = 0 if isinstance(held_out, str) else held_out
     splitter = Splitter(spec.training, objective, share, split_by, recipe.members)
     split = splitter.split(rows, spec.folds, test)
+    unlearnt: Split | None = split
+    if inputs.base and held_out:
+        unlearnt = hold_out_new_rows(inputs, splitter, split, rows, warnings)
+    split = unlearnt or split
     plan = complete_plan(recipe, inputs.base, split.training_rows(rows), held_out)
-    return replace(plan, split=split, warnings=warnings)
+    return replace(plan, split=split, warnings=warnings, is_measured=unlearnt is not None)
 
 
 def complete_plan(

@@ -15,6 +15,7 @@ from epochal.tables.spelling import quote
 
 # On submission, folds are checked up to this many rows in all. Only tiny tables can fail.
 _ROWS_TO_TRY = 1_000
+_FEWEST_NEW_ROWS = 6  # as many as the smallest table holds out
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,18 @@ class Splitter:
         fold_of_row = self._folds(rows, folds)
         self._try_largest_folds(rows, fold_of_row)
         return replace(self._validation(rows), folds=rows.over_table(fold_of_row))
+
+    def without(self, split: Split, rows: Rows, is_learnt: Array) -> Split | None:
+        """The split with no learnt row held out, or None if too few would be left."""
+        if self.split_by is not None and self.split_by.type != "datetime":
+            groups = _groups(_splitting_column(self.split_by, rows))
+            is_learnt = rows.over_table(np.isin(groups, groups[is_learnt[rows.indices]]))
+        held = split.validation if split.member_masks is None else split.member_masks
+        if held is None or not (held & is_learnt).any():
+            return split
+        if (held := held & ~is_learnt).sum(axis=-1).min() < _FEWEST_NEW_ROWS:
+            return None
+        return Split(validation=held) if split.member_masks is None else Split(member_masks=held)
 
     @property
     def _seed(self) -> int:

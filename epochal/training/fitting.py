@@ -73,7 +73,7 @@ def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) 
         networks=[member.to_document() for member in members],
     )
     model, warnings = TrainedModel(file, members), ensemble.warnings
-    if answered := ensemble.held_out:
+    if plan.is_measured and (answered := ensemble.held_out):
         scored = (rows.validation or rows.training).where(answered.chosen)
         if training.calibrate:
             model = _calibrated(model, answered, scored.truths, weights)

@@ -18,8 +18,10 @@ def test_held_out_rows_give_the_metrics_that_the_job_reported(api, penguins, tra
 
     reported = job["metrics"]
     assert result["rows"] == reported["validation_rows"] < 333
-    for name in ("accuracy", "log_loss", "baseline"):
+    for name in ("accuracy", "log_loss"):
         assert result["metrics"][name] == pytest.approx(reported[name], rel=1e-4)
+    for name, guess in reported["baseline"].items():
+        assert result["metrics"]["baseline"][name] == (guess and pytest.approx(guess, rel=1e-4))
     counts = np.array(result["confusion_matrix"]["counts"])
     assert counts.trace() / counts.sum() == pytest.approx(reported["accuracy"])
     assert result["feature_importance"][0]["importance"] > 0

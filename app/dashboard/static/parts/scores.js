@@ -54,8 +54,6 @@ export function provenance(figures, isForecast, job) {
     : `${count(figures.validation_rows, "held-out row")}, each answered only by networks that did not train on it`;
   return [
     h("p.muted", `Measured on ${rows}.`),
-    job?.spec.from_model &&
-      h("p.notice", "It went on from another model, which may have trained on these rows."),
     job?.sweep_id &&
       h(
         "p.notice",
