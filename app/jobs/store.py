@@ -12,6 +12,7 @@ from epochal.app.fleet import store as fleet
 from epochal.app.ids import is_id
 from epochal.app.references import require_no_sweep
 from epochal.app.status import UNFINISHED, Status
+from epochal.planning.recovery import completed_spec
 from epochal.planning.selection import ColumnUse
 from epochal.problems import Cause, Notice, Problem
 
@@ -136,6 +137,8 @@ def _has_id(job_id: str) -> ColumnElement[bool]:
 def _view(row: RowMapping, accepted_devices: set[str]) -> JobView:
     shown = {"status": row["shown_status"], "started_at": row["shown_start"]}
     job = JobView.model_validate({**row, **shown, "columns": row["column_uses"]})
+    if job.columns:  # which a job has once it is planned
+        job.spec = completed_spec(job.spec)
     if job.parent_id is None and (folds := job.spec.get("folds")):
         job.progress.folds, job.progress.folds_done = folds, row["folds_done"]
     if row["status"] == Status.QUEUED:

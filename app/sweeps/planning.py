@@ -35,6 +35,7 @@ _SCALING_THE_ERROR = (
     "training.loss",
     "training.label_smoothing",
     "training.class_weight",
+    "training.transform_target",
 )
 _MOST_CONTEXTS = 16
 

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from epochal.features.calibration import Calibration
 from epochal.features.encoders import by_keys
+from epochal.features.power import Power
 from epochal.features.scaling import moments
 from epochal.features.schema import Columns, ColumnSchema, scalars
 from epochal.problems import Problem
@@ -121,13 +122,19 @@ def find_classes(column: Scalars) -> tuple[list[Label], bool]:
 
 
 class Values(Definition):
-    """A number, an array or keyed numbers: output * scale + center."""
+    """A number, an array or keyed numbers: output * scale + center.
+
+    That is then taken back from any `power`, and kept from `low` to `high`.
+    """
 
     type: Literal["values"] = "values"
     column: ColumnSchema
     keys: list[str] | None = None
     center: list[float]
     scale: list[float]
+    power: Power | None = None
+    low: float | None = None
+    high: float | None = None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -144,17 +151,36 @@ class Values(Definition):
         width = len(keys) if keys else math.prod(filter(None, column.shape or ()))
         return cls(column=column, keys=keys, center=[0.0] * width, scale=[1.0] * width)
 
-    def scaled(self, truth: Array, bounded: bool) -> Self:
+    def scaled(self, truth: Array, bounded: bool, power: Power | None = None) -> Self:
         """Standardise or, for an output with an activation, bring within 0 to 1."""
+        truth = power.apply(truth) if power else truth
         if bounded:
             low, high = truth.min(axis=0), truth.max(axis=0)
-            if low.min() >= 0 and high.max() <= 1:
+            if low.min() >= 0 and high.max() <= 1 and not power:
                 return self
             center, scale = low.astype(np.float64), high.astype(np.float64) - low
         else:
             center, scale = moments(truth)
         scale = np.where(scale > 0, scale, 1)
-        return self.model_copy(update={"center": center.tolist(), "scale": scale.tolist()})
+        return self.model_copy(
+            update={"center": center.tolist(), "scale": scale.tolist(), "power": power}
+        )
+
+    def keeping_sign(self, truth: Array) -> Self:
+        """If all these values have one sign, so do all answers."""
+        least, most = float(truth.min()), float(truth.max())
+        if least < 0 < most or least == most:
+            return self
+        # Close to zero, so that answers may still lie below the smallest value.
+        margin = min(min(abs(least), abs(most)) / 2, (most - least) / 1000)
+        return self.model_copy(update={"low": margin} if most > 0 else {"high": -margin})
+
+    def allowing(self, truth: Array) -> Self:
+        """With bounds that none of these values is beyond."""
+        least, most = float(truth.min()), float(truth.max())
+        low = None if self.low is None or least < 0 else min(self.low, least)
+        high = None if self.high is None or most > 0 else max(self.high, most)
+        return self.model_copy(update={"low": low, "high": high})
 
     @property
     def outputs(self) -> int:
@@ -162,7 +188,7 @@ class Values(Definition):
 
     @property
     def is_unscaled(self) -> bool:
-        return not any(self.center) and set(self.scale) == {1}
+        return not any(self.center) and set(self.scale) == {1} and self.power is None
 
     @property
     def names(self) -> list[str]:
@@ -186,12 +212,17 @@ class Values(Definition):
     def encode(self, truth: Array) -> Array:
         if self.is_unscaled:
             return truth
+        truth = self.power.apply(truth) if self.power else truth
         encoded: Array = (truth - np.array(self.center)) / self.scale
         return encoded
 
     def decode(self, outputs: Array) -> Array:
         decoded: Array = outputs * np.array(self.scale) + self.center
-        return decoded
+        if self.power:
+            decoded = self.power.invert(decoded)
+        if self.low is not None:
+            decoded = np.maximum(decoded, self.low)
+        return decoded if self.high is None else np.minimum(decoded, self.high)
 
     def answers(self, decoded: Array) -> list[Any]:
         if self.keys:

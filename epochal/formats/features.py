@@ -9,6 +9,7 @@ import numpy as np
 from epochal.features.bins import Bins
 from epochal.features.calibration import FLOOR_SOFTNESS
 from epochal.features.encoders import Boolean, Category, Datetime, Encoder, Keys, Numbers, Tensor
+from epochal.features.power import Power
 from epochal.features.preprocessing import Input, Preprocessing
 from epochal.features.scaling import Scaling
 from epochal.features.targets import Classes, Target, Values
@@ -170,9 +171,21 @@ def _probabilities(target: Classes, outputs: Value) -> Value:
 
 
 def _values(target: Values, outputs: Value) -> Value:
-    if target.is_unscaled:
-        return outputs
-    return outputs * numbers(target.scale) + numbers(target.center)
+    values = outputs
+    if not target.is_unscaled:
+        values = outputs * numbers(target.scale) + numbers(target.center)
+    if target.power:
+        values = _inverted(target.power, values)
+    if target.low is not None:
+        values = call("clip", values, target.low, math.inf)
+    return values if target.high is None else call("clip", values, -math.inf, target.high)
+
+
+def _inverted(power: Power, z: Value) -> Value:
+    inner = call("clip", z, -math.inf if power.function == "log" else 0, power.top)
+    sizes = fn.exp(inner) if power.function == "log" else inner * inner
+    beyond = call("clip", z - power.top, 0, math.inf)
+    return (sizes + beyond * power.slope_at_top - power.shift) * (power.sign * power.gain)
 
 
 def _extents(shape: Shape) -> Extents:

@@ -122,6 +122,8 @@ def _check_unchanged(spec: JobSpec, base: ModelFile, network: Model, objective: 
         ),
         "bins": spec.bins in (None, base.bins),
         "training.members": spec.training.members == len(base.networks),
+        "training.transform_target": spec.training.transform_target
+        == base.training.transform_target,
         "task": spec.task in (None, base.task),
         "preprocess": "preprocess" not in spec.model_fields_set
         or spec.preprocess == base.preprocess,

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from epochal.features.targets import Values
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
 from epochal.planning import wiring
@@ -14,6 +13,7 @@ from epochal.planning.recipe import FEWEST_ROWS_TO_VALIDATE, VALIDATION_SHARE, R
 from epochal.planning.rows import Rows, class_weights
 from epochal.planning.selection import Selection
 from epochal.planning.split import Split, Splitter
+from epochal.planning.target_scale import find_wild_rows, scale_targets, widen_targets
 from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec, TrainingSpec
 from epochal.tables.columns import Array
@@ -30,6 +30,12 @@ def plan_rows(
 ) -> Plan:
     """Split the rows and complete the plan. Rows that `test` marks take no part in it."""
     spec = inputs.spec
+    wild = None
+    if (
+        _drops_outliers(spec, objective)
+        and (is_wild := find_wild_rows(objective, rows, warnings)).any()
+    ):
+        wild, rows = rows.over_table(is_wild), rows.where(~is_wild)
     held_out = _validation_setting(spec, len(rows), warnings)
     recipe = Recipe.of(spec, selection, objective, len(rows), held_out)
     split_by = selection.columns[selection.split_by] if selection.split_by else None
@@ -39,7 +45,7 @@ def plan_rows(
     unlearnt: Split | None = split
     if inputs.base and held_out:
         unlearnt = hold_out_new_rows(inputs, splitter, split, rows, warnings)
-    split = unlearnt or split
+    split = replace(unlearnt or split, unused=wild)
     plan = complete_plan(recipe, inputs.base, split.training_rows(rows), held_out)
     return replace(plan, split=split, warnings=warnings, is_measured=unlearnt is not None)
 
@@ -49,22 +55,33 @@ def complete_plan(
 ) -> Plan:
     """Choose the network and the training options, and fit the preprocessing to these rows."""
     spec, selection, objective = recipe.spec, recipe.selection, recipe.objective
+    # With another loss than ours, the answers are not meant to be means.
+    is_ours = spec.network is None and spec.training.loss is None
+    transforms = spec.training.given_or("transform_target", is_ours and _scales(spec, objective))
     if base is None:
         network = (spec.network or recipe.network()).with_outputs(objective.outputs)
         scale = spec.preprocess == "auto"
         preprocessing = wiring.fit_preprocessing(
             network, objective, selection, rows.indices, scale, recipe.binning
         )
-        objective = _scale_targets(objective, rows, network) if scale else objective
+        if _scales(spec, objective):
+            bounded = last_activation(network) != "linear"
+            objective = scale_targets(objective, rows, preprocessing, bounded, transforms)
     else:
         network = (spec.network or base.network.network).with_outputs(objective.outputs)
-        preprocessing = base.file.preprocessing
+        preprocessing, objective = base.file.preprocessing, widen_targets(objective, rows)
     summary = wiring.check_network(network, preprocessing, objective)
     wiring.check_indices(summary, preprocessing, selection.columns)
     training = _complete(
         spec.training,
         recipe.training(preprocessing.width, rows),
-        {"loss": objective.loss, "validation": held_out, "split_by": selection.split_by},
+        {
+            "loss": objective.loss,
+            "validation": held_out,
+            "split_by": selection.split_by,
+            "transform_target": transforms,
+            "drop_outliers": _drops_outliers(spec, objective),
+        },
     )
     if training.label_smoothing and objective.loss != "cross_entropy":
         detail = f"`label_smoothing` is for cross_entropy, and the loss is {objective.loss}."
@@ -103,15 +120,12 @@ def _validation_setting(spec: JobSpec, rows: int, warnings: list[Notice]) -> flo
     return 0.0
 
 
-def _scale_targets(objective: Objective, rows: Rows, network: Network) -> Objective:
-    if objective.task == "classification":
-        return objective
-    bounded = last_activation(network) != "linear"
-    targets = [
-        target.scaled(truth, bounded) if isinstance(target, Values) else target
-        for target, truth in zip(objective.targets, rows.truths, strict=True)
-    ]
-    return replace(objective, targets=targets)
+def _scales(spec: JobSpec, objective: Objective) -> bool:
+    return objective.task == "regression" and spec.preprocess == "auto"
+
+
+def _drops_outliers(spec: JobSpec, objective: Objective) -> bool:
+    return spec.training.given_or("drop_outliers", _scales(spec, objective))
 
 
 def _complete(

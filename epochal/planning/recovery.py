@@ -1,8 +1,10 @@
-"""The plan of a job that finished before plans were stored, which is database schema 0003.
+"""Jobs from before plans were stored, which is database schema 0003.
 
 Those jobs kept only their spec and model. The frozen samples of that schema hold this module to
 the rows that they held out.
 """
+
+from typing import Any
 
 from epochal.model.document import TrainedModel
 from epochal.planning.objective import Objective
@@ -10,6 +12,19 @@ from epochal.planning.plan import Inputs, Plan
 from epochal.planning.rows import Rows, bind_with_targets
 from epochal.planning.selection import hints_of, retyped_columns
 from epochal.planning.split import Split, Splitter
+
+# Options that such jobs' specs lack, with the values that they ran under.
+_THEN = {"transform_target": False, "drop_outliers": False}
+
+
+def completed_spec(resolved: dict[str, Any]) -> dict[str, Any]:
+    """A stored spec with the options that were added since, so that no new default applies."""
+    if "training" not in resolved:
+        return resolved
+    return resolved | {
+        "training": resolved["training"]
+        | {name: value for name, value in _THEN.items() if name not in resolved["training"]}
+    }
 
 
 def recover_plan(inputs: Inputs, model: TrainedModel) -> Plan:

@@ -26,9 +26,10 @@ class Split:
     member_masks: Array | None = None  # or else the rows that each member holds out
     folds: Array | None = None  # the fold that tests each row, from 1
     test: Array | None = None  # in a fold's plan, where nothing was fitted to these rows
+    unused: Array | None = None  # rows that take no part at all
 
     def training_rows(self, rows: Rows) -> Rows:
-        for mask in (self.validation, self.test):
+        for mask in (self.validation, self.test, self.unused):
             rows = rows if mask is None else rows.where(~mask[rows.indices])
         return rows
 

@@ -53,6 +53,14 @@ class TrainingSpec(Training):
         0, description="The share of each label spread over all classes."
     )
     calibrate: bool = Field(False, description="Fit probabilities to the validation rows.")
+    transform_target: bool = Field(
+        False, description="Learn a skewed target's logarithm or square root, if that fits better."
+    )
+    drop_outliers: bool = Field(False, description="Leave out the few rows with a wild target.")
+
+    def given_or(self, option: str, default: bool) -> bool:
+        """For a switch whose default depends on the job."""
+        return bool(getattr(self, option)) if option in self.model_fields_set else default
 
     @model_validator(mode="before")
     @classmethod

@@ -7,7 +7,8 @@ import numpy as np
 
 from epochal.features import metrics
 from epochal.features.calibration import fit_calibration
-from epochal.features.targets import Classes, Target, uncalibrated
+from epochal.features.scaling import thin_out
+from epochal.features.targets import Classes, Target, Values, uncalibrated
 from epochal.limits import Limits
 from epochal.model.document import ModelFile, TrainedModel
 from epochal.planning.diagnostics import diagnose_answers, diagnose_metrics
@@ -77,9 +78,15 @@ def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) 
         scored = (rows.validation or rows.training).where(answered.chosen)
         if training.calibrate:
             model = _calibrated(model, answered, scored.truths, weights)
+        model = _unbiased(model, scored.truths, model.decode(answered.outputs, answered.examples))
         decoded = model.decode(answered.outputs, answered.examples)
         scores |= {"validation_rows": len(scored)} | rows.score(model.file, scored, decoded)
         warnings += diagnose_answers(model.file.targets, scored.truths, decoded)
+    elif base is None and any(isinstance(each, Values) and each.power for each in file.targets):
+        sample = replace(
+            rows.training, indices=thin_out(rows.training.indices, plan.preprocessing.width)
+        )
+        model = _unbiased(model, sample.truths, model.predict(sample.inputs(plan.preprocessing)))
     model = model.with_fields(metrics=metrics.json_safe(scores))
     _check_export(model, plan, rows.training)
     warnings += diagnose_metrics(model.file.metrics, rows.baseline_name)
@@ -130,6 +137,15 @@ def _calibrated(
         if isinstance(target, Classes):
             calibration = fit_calibration(truth, shares, smoothing)
             targets[at] = target.calibrated(calibration, weights)
+    return model.with_fields(targets=targets)
+
+
+def _unbiased(model: TrainedModel, truths: list[Array], decoded: list[Array]) -> TrainedModel:
+    targets = list(model.file.targets)
+    for at, target in enumerate(targets):
+        if isinstance(target, Values) and target.power:
+            power = target.power.unbiased(truths[at], decoded[at])
+            targets[at] = target.model_copy(update={"power": power})
     return model.with_fields(targets=targets)
 
 

@@ -139,7 +139,7 @@ def _output_names(file: ModelFile, activation: ActivationSettings) -> list[str]:
                 advice = 'Train it with `"calibrate": false`'
                 raise _refusal(f"it calibrates the probabilities of {name}. {advice}")
             return target.names[1:]
-        if not target.is_unscaled:
+        if not target.is_unscaled or (target.low, target.high) != (None, None):
             raise _refusal(f'it scales {name}. Train it with `"preprocess": "none"`')
         if len(target.column.shape or ()) > 1 or (target.column.shape and len(file.targets) > 1):
             raise _refusal(f"{name} is not its only target, or not a flat list")

@@ -8,6 +8,7 @@ import orjson
 import pytest
 
 from epochal.features.calibration import Calibration
+from epochal.features.power import Power
 from epochal.formats.javascript import module
 from epochal.formats.onnx import model as onnx_model
 from epochal.model.document import TrainedModel
@@ -123,6 +124,23 @@ def test_javascript_warns_of_broken_input_as_the_service_does(node, classifier):
         sent = (pixels[:2] * scale).tolist()
         assert bool(predict_rows(model, sent).warnings) == (scale != 1)
         check_javascript(node, model, sent)
+
+
+@pytest.mark.parametrize("function", ["log", "sqrt"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_targets_power_and_sign_are_inside_the_export(node, function, sign):
+    model = quickly(ROWS, target="food", features=["weight", "age"], network=dense(4))
+    power = Power(function=function, sign=sign, shift=0.5, top=1.2, gain=1.1)
+    bounds = {"low": 0.2} if sign > 0 else {"low": None, "high": -0.2}
+    change = {"center": [0.5], "scale": [5], "power": power, **bounds}
+    model = model.with_fields(targets=[model.file.targets[0].model_copy(update=change)])
+    rows = list(map(flat, ROWS))
+
+    sizes = sign * np.array(predict_rows(model, rows).predictions)
+
+    assert sizes.min() == 0.2
+    assert sizes.max() > sign * power.invert(np.array([power.top]))[0]
+    check_both(node, model, rows)
 
 
 def test_a_label_for_each_step(node):
