@@ -28,7 +28,7 @@ from epochal.tables.reading import typed_table
 from epochal.training.ensemble import Trainer
 from epochal.training.failures import TRAINING_FAILURES, explain_failure
 from epochal.training.fitting import Fitted
-from gpu_engine import Placement, Predictor, Progress, select_backend
+from gpu_engine import CurvePoint, Placement, Predictor, Progress, select_backend
 
 # A spec refers to its data by id. Here nothing has one.
 _DATA, _VALIDATION, _BASE = "data", "validation data", "base model"
@@ -142,9 +142,12 @@ def _train(plan: Plan, inputs: Inputs, bar: TrainingBar) -> Fitted:
     backend = select_backend(plan.spec.device, on_placement=on_placement)
 
     def trainer(run: int) -> Trainer:
+        latest: list[CurvePoint] = []  # a run after the first reports no points
+
         def show(progress: Progress) -> None:
-            if progress.points:
-                last = progress.points[-1]
+            latest[:] = progress.points[-1:] or latest
+            if latest:
+                (last,) = latest
                 status = describe_epoch(
                     progress.epoch, progress.epochs, last.loss, last.val_loss, progress.eta_s
                 )

@@ -33,6 +33,8 @@ from epochal.tables.hints import Hints
 from epochal.tables.reading import Cells
 from epochal.training.ensemble import Trainer
 from epochal.training.fitting import Fitted
+from epochal.training.later_runs import Runs, epochs_of
+from epochal.training.refitting import as_served, needs_refit, refit_spec
 
 _DEFAULT_LIMITS, ROW_HINTS = Limits(), Hints()
 
@@ -74,7 +76,12 @@ def train_job(
     if best_fold := summary.get("best_fold"):
         plan = plan_fold(plan, inputs, best_fold)
     rows = kind.rows(plan, inputs)
-    fitted = kind.train(plan, rows, inputs.base, trainer)
+    runs = Runs(trainer, [epochs_of(plan)] if needs_refit(plan) else [], len(rows.training))
+    fitted = kind.train(plan, rows, inputs.base, runs.trainer(0))
+    if needs_refit(plan):
+        plan = kind.plan(inputs._replace(spec=refit_spec(plan, fitted)))
+        rows = kind.rows(plan, inputs)
+        fitted = as_served(kind.train(plan, rows, inputs.base, runs.trainer(1)), fitted)
     if folds:
         fitted = fitted.with_metrics(fitted.metrics | {"folds": summary})
     model = fitted.model.with_fields(

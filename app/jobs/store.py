@@ -138,7 +138,7 @@ def _view(row: RowMapping, accepted_devices: set[str]) -> JobView:
     shown = {"status": row["shown_status"], "started_at": row["shown_start"]}
     job = JobView.model_validate({**row, **shown, "columns": row["column_uses"]})
     if job.columns:  # which a job has once it is planned
-        job.spec = completed_spec(job.spec)
+        job.spec = completed_spec(job.spec, job.columns)
     if job.parent_id is None and (folds := job.spec.get("folds")):
         job.progress.folds, job.progress.folds_done = folds, row["folds_done"]
     if row["status"] == Status.QUEUED:

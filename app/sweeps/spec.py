@@ -15,7 +15,13 @@ MAX_TRIALS, MAX_FIELDS, MAX_CHOICES = 1000, 50, 100
 # These decide what a trial is measured on, or what becomes of the best one.
 FIXED = (
     *("dataset", "data", "target", "task", "folds", "from_model", "name", "promote"),
-    *("training.validation", "training.split_by", "training.split_seed", "training.drop_outliers"),
+    *(
+        "training.validation",
+        "training.split_by",
+        "training.split_as",
+        "training.split_seed",
+        "training.drop_outliers",
+    ),
     *("forecast.time", "forecast.horizon", "forecast.series"),
 )
 

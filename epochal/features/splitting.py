@@ -64,6 +64,23 @@ def folds_by_group(groups: Array, classes: Array, seed: int, count: int) -> Arra
     return fold_of_group[codes]
 
 
+def folds_by_time(times: Array, count: int) -> Array:
+    """Each row's period, from 0 to `count`, as equal in size as keeping moments whole allows.
+
+    Rows without a time are in period 0. With too few moments, there are fewer periods.
+    """
+    has_time = ~np.isnan(times)
+    _, codes, sizes = np.unique(times[has_time], return_inverse=True, return_counts=True)
+    count, ends = min(count, len(sizes) - 1), np.cumsum(sizes)
+    firsts = [0]  # each period's first moment, which leaves a moment for every later period
+    for period in range(1, count + 1):
+        nearest = np.abs(ends - len(codes) * period / (count + 1)).argmin() + 1
+        firsts.append(int(np.clip(nearest, firsts[-1] + 1, len(sizes) - 1 - count + period)))
+    periods = np.zeros(len(times), np.intp)
+    periods[has_time] = np.searchsorted(firsts, codes, "right") - 1
+    return periods
+
+
 def _sparing_each(strata: Array, is_held: Array) -> Array:
     classes, first = np.unique(strata, return_index=True)
     is_held[first[~np.isin(classes, strata[~is_held])]] = False

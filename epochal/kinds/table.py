@@ -25,6 +25,7 @@ from epochal.spec.job import JobSpec
 from epochal.tables import Table
 from epochal.tables.columns import Array
 from epochal.tables.hints import Hints
+from epochal.training.refitting import needs_refit
 
 
 class TableKind(Kind):
@@ -74,6 +75,8 @@ class TableKind(Kind):
         return self._evaluate_rows(model, rows, answer, explain)
 
     def evaluate_held_out(self, model: TrainedModel, plan: Plan, inputs: Inputs) -> Evaluation:
+        if needs_refit(plan):
+            raise no_held_out_rows("with `refit`, it trained on them once it had been measured")
         if not plan.is_measured:
             raise no_held_out_rows("the model that it went on from may have trained on them")
         held_out = HeldOut.of(model, self.rows(plan, inputs))

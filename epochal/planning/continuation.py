@@ -64,13 +64,15 @@ def _inherit_training(given: TrainingSpec, base: ModelFile) -> TrainingSpec:
     options: dict[str, Any] = dict(base.training)
     if "epochs" in given.model_fields_set:
         options["patience"] = None  # epochs that were asked for all run
+    if "split_by" in given.model_fields_set or base.training.split_as is None:
+        del options["split_as"], options["refit"]  # their defaults follow from the column
     if given.class_weight is not None:
         options["calibrate"] = True
     for name in given.model_fields_set:
         if getattr(given, name) is not None or name not in ("loss", "validation"):
             options[name] = getattr(given, name)
     if "split_by" not in given.model_fields_set and not _is_share(options["validation"]):
-        options["split_by"] = None
+        options |= {"split_by": None, "refit": given.refit}
     return TrainingSpec(**options)
 
 

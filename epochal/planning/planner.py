@@ -11,7 +11,7 @@ from epochal.planning.objective import Objective, last_activation
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.recipe import FEWEST_ROWS_TO_VALIDATE, VALIDATION_SHARE, Recipe
 from epochal.planning.rows import Rows, class_weights
-from epochal.planning.selection import Selection
+from epochal.planning.selection import Selection, splits_as_time
 from epochal.planning.split import Split, Splitter
 from epochal.planning.target_scale import find_wild_rows, scale_targets, widen_targets
 from epochal.problems import Notice, Problem
@@ -45,7 +45,7 @@ def plan_rows(
     unlearnt: Split | None = split
     if inputs.base and held_out:
         unlearnt = hold_out_new_rows(inputs, splitter, split, rows, warnings)
-    split = replace(unlearnt or split, unused=wild)
+    split = (unlearnt or split).leaving_out(wild)
     plan = complete_plan(recipe, inputs.base, split.training_rows(rows), held_out)
     return replace(plan, split=split, warnings=warnings, is_measured=unlearnt is not None)
 
@@ -78,7 +78,7 @@ def complete_plan(
         {
             "loss": objective.loss,
             "validation": held_out,
-            "split_by": selection.split_by,
+            **_split_options(spec.training, selection),
             "transform_target": transforms,
             "drop_outliers": _drops_outliers(spec, objective),
         },
@@ -118,6 +118,17 @@ def _validation_setting(spec: JobSpec, rows: int, warnings: list[Notice]) -> flo
     if not spec.folds:
         warnings.append(Notice(code="no_validation", detail=detail))
     return 0.0
+
+
+def _split_options(training: TrainingSpec, selection: Selection) -> dict[str, Any]:
+    if selection.split_by is None:
+        return {"split_by": None, "split_as": None}
+    is_by_time = splits_as_time(training, selection.columns[selection.split_by])
+    return {
+        "split_by": selection.split_by,
+        "split_as": "time" if is_by_time else "groups",
+        "refit": training.given_or("refit", is_by_time),
+    }
 
 
 def _scales(spec: JobSpec, objective: Objective) -> bool:

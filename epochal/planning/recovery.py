@@ -10,21 +10,28 @@ from epochal.model.document import TrainedModel
 from epochal.planning.objective import Objective
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.rows import Rows, bind_with_targets
-from epochal.planning.selection import hints_of, retyped_columns
+from epochal.planning.selection import ColumnUse, hints_of, retyped_columns
 from epochal.planning.split import Split, Splitter
+from epochal.tables import ColumnType
 
 # Options that such jobs' specs lack, with the values that they ran under.
-_THEN = {"transform_target": False, "drop_outliers": False}
+_THEN = {"transform_target": False, "drop_outliers": False, "refit": False}
 
 
-def completed_spec(resolved: dict[str, Any]) -> dict[str, Any]:
+def completed_spec(resolved: dict[str, Any], columns: list[ColumnUse]) -> dict[str, Any]:
     """A stored spec with the options that were added since, so that no new default applies."""
-    if "training" not in resolved:
+    training = resolved.get("training")
+    if training is None or "split_as" in training:
         return resolved
-    return resolved | {
-        "training": resolved["training"]
-        | {name: value for name, value in _THEN.items() if name not in resolved["training"]}
-    }
+    types = {column.name: column.type for column in columns}
+    split_by = training.get("split_by")
+    split_as = split_by and _split_as(types.get(split_by))
+    return resolved | {"training": _THEN | training | {"split_as": split_as}}
+
+
+def _split_as(column_type: ColumnType | None) -> str:
+    """Only dates were split as time."""
+    return "time" if column_type == "datetime" else "groups"
 
 
 def recover_plan(inputs: Inputs, model: TrainedModel) -> Plan:
@@ -36,6 +43,7 @@ def recover_plan(inputs: Inputs, model: TrainedModel) -> Plan:
     split_by = None
     if training.split_by is not None:
         split_by = (table.columns | retyped_columns(spec, table, []) | columns)[training.split_by]
+        training = training.model_copy(update={"split_as": _split_as(split_by.type)})
     share = 0 if isinstance(training.validation, str) else training.validation or 0
     splitter = Splitter(training, objective, share, split_by, training.members)
     split = splitter.split(Rows.with_targets(columns, objective, []))

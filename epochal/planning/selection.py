@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from epochal.features.schema import unwrapped
 from epochal.problems import Notice, Problem
-from epochal.spec.job import JobSpec
+from epochal.spec.job import JobSpec, TrainingSpec
 from epochal.tables import ColumnSummary, ColumnType, Table
 from epochal.tables.columns import Column, Scalars
 from epochal.tables.hints import Hints
@@ -27,6 +27,10 @@ Use = Literal[
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]|^(?:row[\W_]?)?(?:index|idx|no\.?|nr\.?|#)$"
     r"|^row[\W_]?(?:names?|number|num)?$|^unnamed: \d+$|^__index_level_\d+__$)|[a-z]I[dD]$"
+)
+_TIME_NAME = re.compile(
+    r"(?:^|[\W_])(?:year|yr|jahr|année|año|ano|quarter|month|week|day|date|time|timestamp|period)"
+    r"(?:$|[\W_])"
 )
 _PLACE_NAME = re.compile(r"(?i)post(?:al)?[\W_]?code|(?:^|[\W_])(?:zip|plz)")
 _FEWEST_ROWS_TO_JUDGE = 20
@@ -65,6 +69,22 @@ def resolve(name: str, table: Table, field: str) -> str:
 def resolve_all(names: str | list[str], table: Table, field: str) -> list[str]:
     listed = [names] if isinstance(names, str) else names
     return list(dict.fromkeys(resolve(name, table, field) for name in listed))
+
+
+def in_words(name: str) -> str:
+    """`saleYear` as `sale_year`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def splits_as_time(training: TrainingSpec, column: Column) -> bool:
+    """Whether `split_by` this column holds out the latest rows, rather than whole groups."""
+    if training.split_as == "time" and column.type not in ("datetime", "number"):
+        detail = f"To split by time, {quote(column.name)} must hold dates or numbers."
+        raise Problem("cannot_split", detail, field="training.split_as", column=column.name)
+    if training.split_as:
+        return training.split_as == "time"
+    is_named = _TIME_NAME.search(in_words(column.name)) and not _ID_NAME.search(column.name)
+    return column.type == "datetime" or (column.type == "number" and bool(is_named))
 
 
 def hints_of(table: Table) -> Hints:
@@ -111,7 +131,11 @@ def select(spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
             uses[name] = "target"
         elif name in ignored:
             uses[name] = "ignored"
-        elif name == split_by and column.type != "datetime" and name not in (listed or ()):
+        elif (
+            name == split_by
+            and not splits_as_time(spec.training, column)
+            and name not in (listed or ())
+        ):
             uses[name] = "split"
         elif listed is not None and name not in listed:
             uses[name] = "ignored"

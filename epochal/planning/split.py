@@ -7,6 +7,7 @@ import numpy as np
 from epochal.features import splitting
 from epochal.planning.objective import Objective
 from epochal.planning.rows import Rows
+from epochal.planning.selection import splits_as_time
 from epochal.problems import Problem
 from epochal.spec.job import TrainingSpec
 from epochal.tables.columns import Array, Column, Scalars
@@ -24,9 +25,14 @@ class Split:
 
     validation: Array | None = None
     member_masks: Array | None = None  # or else the rows that each member holds out
-    folds: Array | None = None  # the fold that tests each row, from 1
+    folds: Array | None = None  # the fold that tests each row, from 1. 0: none does
     test: Array | None = None  # in a fold's plan, where nothing was fitted to these rows
     unused: Array | None = None  # rows that take no part at all
+
+    def leaving_out(self, unused: Array | None) -> Split:
+        if unused is None:
+            return self
+        return replace(self, unused=unused if self.unused is None else unused | self.unused)
 
     def training_rows(self, rows: Rows) -> Rows:
         for mask in (self.validation, self.test, self.unused):
@@ -47,7 +53,7 @@ class Splitter:
     def split(self, rows: Rows, folds: int | None = None, test: Array | None = None) -> Split:
         """With `test`, a mask of the table, those rows are set aside first."""
         if test is not None:
-            return replace(self._validation(rows.where(~test[rows.indices])), test=test)
+            return self._fold(rows, test)
         if folds is None:
             return self._validation(rows)
         fold_of_row = self._folds(rows, folds)
@@ -56,7 +62,7 @@ class Splitter:
 
     def without(self, split: Split, rows: Rows, is_learnt: Array) -> Split | None:
         """The split with no learnt row held out, or None if too few would be left."""
-        if self.split_by is not None and self.split_by.type != "datetime":
+        if self.split_by is not None and not self.is_by_time:
             groups = _groups(_splitting_column(self.split_by, rows))
             is_learnt = rows.over_table(np.isin(groups, groups[is_learnt[rows.indices]]))
         held = split.validation if split.member_masks is None else split.member_masks
@@ -65,6 +71,20 @@ class Splitter:
         if (held := held & ~is_learnt).sum(axis=-1).min() < _FEWEST_NEW_ROWS:
             return None
         return Split(validation=held) if split.member_masks is None else Split(member_masks=held)
+
+    @property
+    def is_by_time(self) -> bool:
+        return self.split_by is not None and splits_as_time(self.training, self.split_by)
+
+    def _fold(self, rows: Rows, test: Array) -> Split:
+        """In a backtest, a fold trains on all earlier rows, as a refitted model does."""
+        is_tested = test[rows.indices]
+        if self.split_by is None or not self.is_by_time:
+            return replace(self._validation(rows.where(~is_tested)), test=test)
+        times = _splitting_column(self.split_by, rows).numbers()
+        is_later = times > times[is_tested].max()
+        split = replace(self, split_by=None)._validation(rows.where(~is_tested & ~is_later))
+        return replace(split, test=test, unused=rows.over_table(is_later))
 
     @property
     def _seed(self) -> int:
@@ -79,11 +99,13 @@ class Splitter:
         return Split(validation=rows.over_table(self._held_out(rows)))
 
     def _try_largest_folds(self, rows: Rows, fold_of_row: Array) -> None:
-        """Refuse now what a fold would find later. The largest leave the fewest rows to split."""
+        """Refuse now what a fold would find later. The first in time, or else the largest, have
+        the fewest rows to split.
+        """
         largest_first = np.argsort(-np.bincount(fold_of_row)[1:], kind="stable") + 1
-        for fold in largest_first[: max(2, _ROWS_TO_TRY // len(rows))]:
+        for fold in [1] if self.is_by_time else largest_first[: max(2, _ROWS_TO_TRY // len(rows))]:
             try:
-                self._validation(rows.where(fold_of_row != fold))
+                self._fold(rows, rows.over_table(fold_of_row == fold))
             except Problem as problem:
                 problem.detail = f"Without the rows that fold {fold} tests: {problem.detail}"
                 raise
@@ -113,7 +135,7 @@ class Splitter:
         else:
             column = _splitting_column(self.split_by, rows)
             field, cause = "training.split_by", f"{quote(column.name)} has only one value"
-            if column.type == "datetime":
+            if self.is_by_time:
                 held = splitting.by_time(column.numbers(), self.share)
             else:
                 held = splitting.by_group(_groups(column), self.share, self._seed)
@@ -128,15 +150,13 @@ class Splitter:
             units, folds = "rows", splitting.folds(strata, self._seed, count)
         else:
             column = _splitting_column(self.split_by, rows)
-            if column.type == "datetime":
-                detail = (
-                    f"{quote(column.name)} holds dates, and a fold would train on later rows than "
-                    "it tests. Leave `folds` out, or split by a column of groups."
-                )
-                raise Problem("cannot_split", detail, field="folds", column=column.name)
-            classes = strata if are_classes else np.zeros(len(rows))
-            units = f"groups in {quote(column.name)}"
-            folds = splitting.folds_by_group(_groups(column), classes, self._seed, count)
+            if self.is_by_time:
+                units = f"times after the first in {quote(column.name)}"
+                folds = splitting.folds_by_time(column.numbers(), count) - 1
+            else:
+                classes = strata if are_classes else np.zeros(len(rows))
+                units = f"groups in {quote(column.name)}"
+                folds = splitting.folds_by_group(_groups(column), classes, self._seed, count)
         if (filled := folds.max() + 1) < count:
             detail = f"There are too few {units} ({filled}) for {count} folds."
             raise Problem("cannot_split", detail, field="folds")

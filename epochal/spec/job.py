@@ -36,6 +36,13 @@ class TrainingSpec(Training):
     split_by: str | None = Field(
         None, description="A column whose groups are kept whole, or whose latest dates validate."
     )
+    split_as: Literal["time", "groups"] | None = Field(
+        None,
+        description="How to read `split_by`. Default: time for dates, and numbers like `year`.",
+    )
+    refit: bool = Field(
+        False, description="Then train on the held-out rows too. Default: if they are the latest."
+    )
     split_seed: int | None = Field(
         None,
         ge=0,

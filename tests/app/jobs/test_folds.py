@@ -156,7 +156,15 @@ def test_a_failed_fold_fails_its_job(api):
         ({"folds": 1}, "invalid_request", "2"),
         ({"data": ROWS[:3]}, "cannot_split", "too few rows (3)"),
         ({"folds": 12, "training": {"split_by": "shop"}}, "cannot_split", "too few groups"),
-        ({"training": {"split_by": "day"}}, "cannot_split", "later rows"),
+        (
+            {
+                "folds": 11,
+                "training": {"split_by": "shop", "split_as": "time"},
+                "data": [row | {"shop": at % 11} for at, row in enumerate(ROWS)],
+            },
+            "cannot_split",
+            "too few times",
+        ),
         ({"from_model": "any"}, "conflicting_fields", "may have learnt"),
         ({"forecast": {"time": "day", "horizon": 1}}, "conflicting_fields", "forecast"),
     ],

@@ -49,6 +49,10 @@ export function provenance(figures, isForecast, job) {
       : "Nothing says how it does on new ones.";
     return h("p.notice", `${loss}No rows were held out. ${verdict}`);
   }
+  if (job?.spec.training?.refit && job.spec.training.split_by) {
+    const rows = count(figures.validation_rows, "held-out row");
+    return h("p.muted", `Measured on ${rows}. The served model then trained on those too.`);
+  }
   const rows = isForecast
     ? "the end of each series, which was held out of training"
     : `${count(figures.validation_rows, "held-out row")}, each answered only by networks that did not train on it`;
