@@ -71,10 +71,14 @@ class Model(ABC):
         return inputs + ([target] if isinstance(target, str) else target)
 
     def __repr__(self) -> str:
+        headline = self.metrics.get("headline")
+        metrics, rows = (
+            (self.metrics[headline], f" on {headline}") if headline else (self.metrics, "")
+        )
         scores = [
-            f", {name} {self.metrics[name]:.4g}"
+            f", {name} {metrics[name]:.4g}{rows}"
             for name in ("accuracy", "rmse")
-            if self.metrics.get(name) is not None
+            if metrics.get(name) is not None
         ]
         summary = self.summary
         return f"<epochal.Model: {summary['task']} of {summary['target']!r}{''.join(scores)}>"

@@ -20,21 +20,24 @@ from epochal.kinds import kind_of_job, kind_of_model, kind_of_request
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
 from epochal.planning.diagnostics import steep_schedule
+from epochal.planning.extra_splits import extra_epochs
 from epochal.planning.objective import Objective
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.planner import check_limits
 from epochal.planning.recovery import recover_plan
 from epochal.planning.rows import bind_with_targets, row_hashes
 from epochal.planning.selection import hints_of
-from epochal.problems import Notice
+from epochal.problems import Notice, Problem
 from epochal.tables import ReadOptions, Table
 from epochal.tables.header import no_rows
 from epochal.tables.hints import Hints
 from epochal.tables.reading import Cells
 from epochal.training.ensemble import Trainer
+from epochal.training.extra_splits import extra_spec, with_extra_metrics
 from epochal.training.fitting import Fitted
 from epochal.training.later_runs import Runs, epochs_of
 from epochal.training.refitting import as_served, needs_refit, refit_spec
+from gpu_engine import Diverged
 
 _DEFAULT_LIMITS, ROW_HINTS = Limits(), Hints()
 
@@ -76,18 +79,37 @@ def train_job(
     if best_fold := summary.get("best_fold"):
         plan = plan_fold(plan, inputs, best_fold)
     rows = kind.rows(plan, inputs)
-    runs = Runs(trainer, [epochs_of(plan)] if needs_refit(plan) else [], len(rows.training))
-    fitted = kind.train(plan, rows, inputs.base, runs.trainer(0))
+    later = [extra_epochs(plan, len(plan.extra_splits)) for _ in plan.extra_splits]
+    runs = Runs(
+        trainer, [*later, epochs_of(plan)] if needs_refit(plan) else later, len(rows.training)
+    )
+    fitted = kind.train(plan, rows, inputs.base, runs.next_trainer())
+    for name in plan.extra_splits:
+        fitted = _measure_extra_split(fitted, name, plan, inputs, runs.next_trainer())
     if needs_refit(plan):
         plan = kind.plan(inputs._replace(spec=refit_spec(plan, fitted)))
         rows = kind.rows(plan, inputs)
-        fitted = as_served(kind.train(plan, rows, inputs.base, runs.trainer(1)), fitted)
+        fitted = as_served(kind.train(plan, rows, inputs.base, runs.next_trainer()), fitted)
     if folds:
         fitted = fitted.with_metrics(fitted.metrics | {"folds": summary})
     model = fitted.model.with_fields(
         warnings=warnings + fitted.warnings, learnt_rows=kind.learnt_rows(plan, rows, inputs.base)
     )
     return replace(fitted, model=model)
+
+
+def _measure_extra_split(
+    fitted: Fitted, name: str, plan: Plan, inputs: Inputs, trainer: Trainer
+) -> Fitted:
+    kind = kind_of_job(plan.spec)
+    try:
+        extra_plan = kind.plan(inputs._replace(spec=extra_spec(plan)), getattr(plan.split, name))
+        rows = kind.rows(extra_plan, inputs)
+        model = kind.train(extra_plan, rows, None, trainer).model
+    except (Problem, Diverged) as error:  # which is no reason to lose the job's own model
+        warning = Notice(code="not_measured", detail=f"`metrics.{name}` is left out. {error}")
+        return replace(fitted, warnings=[*fitted.warnings, warning])
+    return with_extra_metrics(fitted, name, plan.extra_splits[name], model, rows)
 
 
 def predict_rows(

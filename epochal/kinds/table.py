@@ -13,6 +13,7 @@ from epochal.model.document import ModelFile, TrainedModel
 from epochal.model.tensors import TensorSpec, target_tensors
 from epochal.planning.continuation import inherit
 from epochal.planning.diagnostics import diagnose_rows
+from epochal.planning.extra_splits import with_ids_as_labels
 from epochal.planning.job_rows import JobRows
 from epochal.planning.objective import Objective, choose_objective
 from epochal.planning.plan import Inputs, Plan
@@ -33,6 +34,7 @@ class TableKind(Kind):
         spec, table, _, base = inputs
         warnings: list[Notice] = []
         if base is None:
+            spec = with_ids_as_labels(spec, table)
             selection = self._select(spec, table, warnings)
             objective = choose_objective(spec, selection, warnings)
         else:

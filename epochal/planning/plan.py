@@ -5,7 +5,7 @@ the split lies under its own name, with masks packed eight rows to a byte.
 """
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
@@ -43,6 +43,7 @@ class Plan:
     split: Split
     forecaster: Forecaster | None = None
     is_measured: bool = True  # if not, held-out rows only choose the best epoch
+    extra_splits: dict[str, str] = field(default_factory=dict)  # a mask of `split` -> its column
 
     @property
     def network(self) -> Network:
@@ -89,6 +90,7 @@ _AS_THEY_ARE = (
     "preprocessing",
     "forecaster",
     "is_measured",
+    "extra_splits",
 )
 
 
@@ -104,4 +106,5 @@ class _Document(BaseModel):
     preprocessing: Preprocessing
     forecaster: Forecaster | None
     is_measured: bool = True
+    extra_splits: dict[str, str] = {}
     mask_lengths: dict[str, int]

@@ -7,6 +7,7 @@ from epochal.limits import Limits
 from epochal.model.document import TrainedModel
 from epochal.planning import wiring
 from epochal.planning.continuation import hold_out_new_rows
+from epochal.planning.extra_splits import with_extra_splits
 from epochal.planning.objective import Objective, last_activation
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.recipe import FEWEST_ROWS_TO_VALIDATE, VALIDATION_SHARE, Recipe
@@ -47,7 +48,8 @@ def plan_rows(
         unlearnt = hold_out_new_rows(inputs, splitter, split, rows, warnings)
     split = (unlearnt or split).leaving_out(wild)
     plan = complete_plan(recipe, inputs.base, split.training_rows(rows), held_out)
-    return replace(plan, split=split, warnings=warnings, is_measured=unlearnt is not None)
+    plan = replace(plan, split=split, warnings=warnings, is_measured=unlearnt is not None)
+    return with_extra_splits(plan, selection, rows)
 
 
 def complete_plan(

@@ -15,7 +15,7 @@ from epochal.planning.split import Split, Splitter
 from epochal.tables import ColumnType
 
 # Options that such jobs' specs lack, with the values that they ran under.
-_THEN = {"transform_target": False, "drop_outliers": False, "refit": False}
+_THEN = {"transform_target": False, "drop_outliers": False, "refit": False, "extra_splits": False}
 
 
 def completed_spec(resolved: dict[str, Any], columns: list[ColumnUse]) -> dict[str, Any]:

@@ -21,13 +21,15 @@ _FEWEST_NEW_ROWS = 6  # as many as the smallest table holds out
 
 @dataclass(frozen=True)
 class Split:
-    """Each array ends in an axis of the table's rows. Rows that none of them sets aside train."""
+    """Each array ends in an axis of the table's rows. Rows train unless they are set aside."""
 
     validation: Array | None = None
     member_masks: Array | None = None  # or else the rows that each member holds out
     folds: Array | None = None  # the fold that tests each row, from 1. 0: none does
     test: Array | None = None  # in a fold's plan, where nothing was fitted to these rows
     unused: Array | None = None  # rows that take no part at all
+    later_rows: Array | None = None  # these two are tested by a run of their own, like a fold
+    new_groups: Array | None = None
 
     def leaving_out(self, unused: Array | None) -> Split:
         if unused is None:

@@ -43,6 +43,9 @@ class TrainingSpec(Training):
     refit: bool = Field(
         False, description="Then train on the held-out rows too. Default: if they are the latest."
     )
+    extra_splits: bool = Field(
+        True, description="Also measure on later rows and new groups, where the table has them."
+    )
     split_seed: int | None = Field(
         None,
         ge=0,

@@ -12,10 +12,11 @@ class Runs:
 
     def __init__(self, trainer: Trainer, later: Sequence[int], rows: int) -> None:
         self._trainer, self._later, self._rows = trainer, later, rows
-        self._epoch = 0
+        self._epoch = self._begun = 0
 
-    def trainer(self, run: int) -> Trainer:
-        """For the first run, 0, or a later one. To be called once those before it have ended."""
+    def next_trainer(self) -> Trainer:
+        """To be called for each run, once those before it have ended."""
+        run, self._begun = self._begun, self._begun + 1
         done, waiting = self._epoch, sum(self._later[run:])
 
         def report(progress: Progress) -> None:

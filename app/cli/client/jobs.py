@@ -80,10 +80,19 @@ def _show_result(service: Service, job: Json, file: Path | None, reading: Json) 
         lambda: service.model(job["model_id"]).summary
     )
     title = f"Trained {reports.reference(model)}." if model else "Its model has been deleted."
-    if rows := metrics.get("validation_rows"):
+    if headline := metrics.get("headline"):
+        terminal.show(title, "bold")
+        reports.show_extra_split(headline, metrics[headline])
+        terminal.show()
+        title = f"On {metrics['validation_rows']:,} rows held out at random:"
+    elif rows := metrics.get("validation_rows"):
         title += f" On {rows:,} held-out rows:"
     terminal.show(title, "bold")
     reports.show_metrics(metrics, is_forecast=bool(job["spec"].get("forecast")))
+    for name in ("later_rows", "new_groups"):
+        if name in metrics and name != headline:
+            terminal.show()
+            reports.show_extra_split(name, metrics[name])
     if folds := metrics.get("folds"):
         terminal.show()
         scores = ([name, mean, folds["std"][name]] for name, mean in folds["mean"].items())

@@ -18,6 +18,8 @@ def local_time(timestamp: str) -> str:
 
 def headline(metrics: Json | None) -> str | None:
     """The one figure that stands for a model in a list."""
+    if metrics and (split := metrics.get("headline")):
+        return f"{headline(metrics[split])} on {split.replace('_', ' ')}"
     for name in ("accuracy", "rmse", "error"):
         if metrics and metrics.get(name) is not None:
             return f"{name} {terminal.written(metrics[name])}"
@@ -30,6 +32,12 @@ def show_metrics(metrics: Json, is_forecast: bool) -> None:
         return
     header = ["", "model", "seasonal-naive guess" if is_forecast else "constant guess"]
     terminal.show_table(header, ([name, metrics[name], baseline[name]] for name in baseline))
+
+
+def show_extra_split(name: str, metrics: Json) -> None:
+    rows = "latest rows by" if name == "later_rows" else "rows with a new"
+    terminal.show(f"On {metrics['test_rows']:,} {rows} {metrics['column']!r}:", "bold")
+    show_metrics(metrics, is_forecast=False)
 
 
 def show_page(page: Json, header: list[str], row: Callable[[Json], list[object]]) -> None:

@@ -48,6 +48,9 @@ export const metricName = (key) => METRICS.find((own) => own.key === key)?.name 
 
 /** The one figure that a list shows. */
 export function headline(figures) {
+  if (figures?.headline) {
+    return `${headline(figures[figures.headline])} on ${figures.headline.replace("_", " ")}`;
+  }
   const [first] = metricsIn(figures);
   if (first) return `${first.name} ${first.format(figures[first.key])}`;
   return typeof figures?.error === "number" ? `Training loss ${number(figures.error)}` : "–";

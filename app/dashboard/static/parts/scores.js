@@ -5,7 +5,24 @@ import { count, number } from "../lib/format.js";
 import { metricsIn } from "../lib/metrics.js";
 import { card, stat, table } from "./layout.js";
 
+const EXTRA_SPLITS = { later_rows: "the latest rows by", new_groups: "rows with a new" };
+
+/** With a `headline`, that split's figures come first, since the random one's flatter. */
 export function scores(figures, isForecast) {
+  const { headline } = figures;
+  const rowsOf = (name) => `On ${EXTRA_SPLITS[name]} ${figures[name].column}`;
+  const others = Object.keys(EXTRA_SPLITS)
+    .filter((name) => figures[name] && name !== headline)
+    .map((name) => [rowsOf(name), figures[name]]);
+  if (headline) others.unshift(["On rows held out at random", figures]);
+  return [
+    headline && h("p", h("strong", `${rowsOf(headline)}:`)),
+    tiles(headline ? figures[headline] : figures, isForecast),
+    others.length > 0 && card("Measured another way", breakdown("Rows", others)),
+  ];
+}
+
+function tiles(figures, isForecast) {
   const guess = isForecast ? "Last season" : "Constant guess";
 
   function tile({ key, name, format, meaning, lowerIsBetter }) {
