@@ -4,7 +4,9 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-pytest.register_assert_rewrite("tests.programs", "tests.service", "tests.workers.faults")
+pytest.register_assert_rewrite(
+    "tests.library.formats.runtimes", "tests.programs", "tests.service", "tests.workers.faults"
+)
 # ruff: noqa: E402
 
 from epochal.app.database.startup import open_database
@@ -25,6 +27,12 @@ MODES = ["sqlite", "postgres"]
 def pytest_collection_modifyitems(items):
     """The workers' tests mostly wait. Left to the end, they would wait with the cores idle."""
     items.sort(key=lambda item: not item.nodeid.startswith("tests/workers/"))
+
+
+@pytest.fixture(autouse=True)
+def no_remembered_schedules(tmp_path_factory, monkeypatch, request):
+    if request.node.get_closest_marker("cuda"):
+        monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
 
 
 @pytest.fixture(scope="session")
