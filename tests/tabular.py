@@ -21,6 +21,7 @@ from epochal.training.ensemble import Trainer
 from gpu_engine import ArrayBackend, select_backend
 
 LIMITS = Limits()
+BRISK = {"members": 5, "epochs": 10, "optimizer": {"learning_rate": 0.02}}
 
 
 def read(data, filename=None, limits=LIMITS, **options):
@@ -106,6 +107,16 @@ def pets(rows=120, seed=0):
         coat = "scales" if kind == "fish" else str(generator.choice(["short", "long"]))
         result.append({"weight": weight, "coat": coat, "kind": kind, "food": 1000 + 30 * weight})
     return result
+
+
+def visits(customers, seed=0):
+    """Each customer has a taste of their own, which a model can only know by heart."""
+    generator = np.random.default_rng(seed)
+    return [
+        {"userId": 1000 * seed + customer, "x": x, "y": x + offset}
+        for customer, offset in enumerate(generator.normal(size=customers).tolist())
+        for x in generator.normal(size=5).tolist()
+    ]
 
 
 def dense(*units, **last):

@@ -16,6 +16,7 @@ from epochal.app.cli import main
 from epochal.app.cli.client.failure import Exit
 from tests.programs import free_port
 from tests.service import PENGUINS, ROOT, endless_job, expect, line_job, on_sqlite
+from tests.tabular import BRISK, visits
 
 QUICK = {"network": {"layers": [{"type": "dense"}]}, "training": {"epochs": 20}}
 
@@ -157,6 +158,19 @@ def test_a_list_goes_on_over_pages(api, epochal, monkeypatch):
 
 
 @on_sqlite
+@on_sqlite
+def test_figures_for_new_groups_lead_and_other_columns_take_force(api, epochal, write):
+    api.train(line_job(name="cli-visits"))
+    spec = write({"target": "y", "name": "cli-visits", "training": BRISK})
+
+    shown = epochal("train", write(visits(120)), "--spec", spec).stdout
+
+    assert shown.index("rows with a new 'userId'") < shown.index("held out at random")
+    assert "on new groups" in epochal("models", "--name", "cli-visits").stdout
+    assert "--force" in epochal("promote", "cli-visits:2", exits=Exit.REFUSED).stderr
+    assert "is serving" in epochal("promote", "cli-visits:2", "--force").stdout
+
+
 def test_a_model_is_exported_imported_and_promoted(api, epochal, write):
     api.train(line_job(slope=2, name="cli-line"))
     exported = epochal("export", api.train(line_job(slope=3))["model_id"]).stdout

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from tests.app.dashboard.visitor import KEY
 from tests.programs import find_program
 from tests.service import A_PENGUIN, PENGUINS, line_job
+from tests.tabular import BRISK, visits
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -140,6 +141,27 @@ def test_promoting_rolling_back_and_deleting(visitor, server):
     visitor.press("Delete model")
     visitor.page.wait_for_url("**/#/models")
     assert server.get(f"/models/{second}").status_code == 404
+
+
+def test_a_version_with_other_columns_takes_a_second_press(visitor, server):
+    rows = [{"z": row["x"], "y": row["y"]} for row in line_job()["data"]]
+    server.train(line_job(name="renamed"))
+    second = server.train(line_job(name="renamed", data=rows, features=["z"]))["model_id"]
+
+    visitor.open(f"models/{second}")
+    visitor.expected_refusals.add("409")
+    visitor.press("Promote version 2")
+    visitor.sees("also needs")
+    visitor.press("Serve it anyway")
+    visitor.sees("Roll back to version 1")
+
+
+def test_figures_for_new_groups_lead_where_they_are_worse(visitor, server):
+    job = server.train({"data": visits(120), "target": "y", "training": BRISK})
+
+    visitor.open(f"models/{job['model_id']}")
+    visitor.sees("On rows with a new userId:")
+    visitor.sees("On rows held out at random")
 
 
 def test_exports_and_answers_for_a_file_are_saved_or_refused_with_the_reason(visitor, server):

@@ -3,19 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.tabular import codes, dense, evaluated, fitted, plan, trained
-
-QUICK = {"members": 5, "epochs": 10, "optimizer": {"learning_rate": 0.02}}
-
-
-def visits(customers, seed=0):
-    """Each customer has a taste of their own, which a model can only know by heart."""
-    generator = np.random.default_rng(seed)
-    return [
-        {"userId": 1000 * seed + customer, "x": x, "y": x + offset}
-        for customer, offset in enumerate(generator.normal(size=customers).tolist())
-        for x in generator.normal(size=5).tolist()
-    ]
+from tests.tabular import BRISK, codes, dense, evaluated, fitted, plan, trained, visits
 
 
 def days(trend):
@@ -28,7 +16,7 @@ def days(trend):
 
 
 def test_a_repeated_customer_is_also_measured_as_a_new_one():
-    model = trained(visits(120), target="y", training=QUICK)
+    model = trained(visits(120), target="y", training=BRISK)
 
     metrics, truth = model.file.metrics, evaluated(model, visits(200, seed=1))["metrics"]["rmse"]
     assert metrics["rmse"] < 0.7 * truth
@@ -41,7 +29,7 @@ def test_a_repeated_customer_is_also_measured_as_a_new_one():
 def test_later_rows_lead_only_where_they_are_clearly_worse(trend, headline):
     reports = []
 
-    model = fitted(days(trend), target="y", training=QUICK, on_progress=reports.append).model
+    model = fitted(days(trend), target="y", training=BRISK, on_progress=reports.append).model
 
     metrics = model.file.metrics
     assert (metrics.get("headline"), metrics["later_rows"]["test_rows"]) == (headline, 60)
