@@ -20,7 +20,6 @@ from epochal.kinds import kind_of_job, kind_of_model, kind_of_request
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
 from epochal.planning.diagnostics import steep_schedule
-from epochal.planning.extra_splits import extra_epochs
 from epochal.planning.objective import Objective
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.planner import check_limits
@@ -35,7 +34,7 @@ from epochal.tables.reading import Cells
 from epochal.training.ensemble import Trainer
 from epochal.training.extra_splits import extra_spec, with_extra_metrics
 from epochal.training.fitting import Fitted
-from epochal.training.later_runs import Runs, epochs_of
+from epochal.training.later_runs import Runs
 from epochal.training.refitting import as_served, needs_refit, refit_spec
 from gpu_engine import Diverged
 
@@ -79,17 +78,14 @@ def train_job(
     if best_fold := summary.get("best_fold"):
         plan = plan_fold(plan, inputs, best_fold)
     rows = kind.rows(plan, inputs)
-    later = [extra_epochs(plan, len(plan.extra_splits)) for _ in plan.extra_splits]
-    runs = Runs(
-        trainer, [*later, epochs_of(plan)] if needs_refit(plan) else later, len(rows.training)
-    )
-    fitted = kind.train(plan, rows, inputs.base, runs.next_trainer())
+    runs = Runs(plan, len(rows.training), trainer)
+    fitted = kind.train(plan, rows, inputs.base, runs.first())
     for name in plan.extra_splits:
-        fitted = _measure_extra_split(fitted, name, plan, inputs, runs.next_trainer())
+        fitted = _measure_extra_split(fitted, name, plan, inputs, runs.extra_split())
     if needs_refit(plan):
         plan = kind.plan(inputs._replace(spec=refit_spec(plan, fitted)))
         rows = kind.rows(plan, inputs)
-        fitted = as_served(kind.train(plan, rows, inputs.base, runs.next_trainer()), fitted)
+        fitted = as_served(kind.train(plan, rows, inputs.base, runs.refit()), fitted)
     if folds:
         fitted = fitted.with_metrics(fitted.metrics | {"folds": summary})
     model = fitted.model.with_fields(

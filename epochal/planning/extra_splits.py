@@ -51,13 +51,11 @@ def with_ids_as_labels(spec: JobSpec, table: Table) -> JobSpec:
 
 def with_extra_splits(plan: Plan, selection: Selection, rows: Rows) -> Plan:
     """Add the rows that `later_rows` and `new_groups` are measured on, where the table has any."""
-    spec, training = plan.spec, plan.spec.training
+    training = plan.spec.training
     is_random = (
         isinstance(training.validation, float) and training.validation and not training.split_by
     )
     if not (training.extra_splits and is_random) or len(rows) < _FEWEST_ROWS:
-        return plan
-    if spec.from_model is not None or plan.split.test is not None:
         return plan
     columns = [
         column

@@ -49,7 +49,7 @@ def plan_rows(
     split = (unlearnt or split).leaving_out(wild)
     plan = complete_plan(recipe, inputs.base, split.training_rows(rows), held_out)
     plan = replace(plan, split=split, warnings=warnings, is_measured=unlearnt is not None)
-    return with_extra_splits(plan, selection, rows)
+    return plan if inputs.base or test is not None else with_extra_splits(plan, selection, rows)
 
 
 def complete_plan(

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from epochal.features import steps
+from epochal.features.encoders import Keys, by_keys
 from epochal.features.fingerprints import hash_rows
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import Columns, bind
@@ -13,7 +14,7 @@ from epochal.features.targets import Classes, is_binary, is_one_hot
 from epochal.planning.objective import Objective
 from epochal.problems import Notice, Problem
 from epochal.spec.job import TrainingSpec
-from epochal.tables.columns import Array, Column, starts
+from epochal.tables.columns import Array, Column, Keyed, starts
 from epochal.tables.hints import Hints
 from epochal.tables.levels import LevelIndex
 from epochal.tables.matching import require_columns
@@ -154,7 +155,12 @@ def bind_with_targets(
 def row_hashes(preprocessing: Preprocessing, objective: Objective, bound: Columns) -> Array:
     """Of each row's features and targets. Targets for each step are left out."""
     targets = [] if objective.per_step else [target.column for target in objective.targets]
-    return hash_rows(bound[column.name] for column in preprocessing.columns + targets)
+    columns = {column.name: bound[column.name] for column in preprocessing.columns + targets}
+    for encoder in (encoder for each in preprocessing.inputs for encoder in each.encoders):
+        if isinstance(encoder, Keys):  # a key that the model does not read makes no row new
+            values = by_keys(bound, encoder.column, encoder.keys)[0]
+            columns[encoder.column] = Keyed(encoder.column, values, encoder.keys)
+    return hash_rows(columns.values())
 
 
 def class_weights(training: TrainingSpec, objective: Objective, rows: Rows) -> Array | None:

@@ -17,6 +17,7 @@ from epochal.training.fitting import Fitted
 
 _VALIDATION_SHARE = 0.1
 _CLEARLY_WORSE, _STANDARD_ERRORS = 1.15, 2  # in mean squared error or log loss
+_NOTICEABLE = 0.05  # of a guess's log loss
 _ROWS = {"later_rows": "the latest rows by {}", "new_groups": "a {} that it has not seen"}
 
 
@@ -49,7 +50,11 @@ def with_extra_metrics(
         usual = max(usual, _loss(model.file.metrics))  # a shorter run is worse on any rows
     losses = np.mean(list(map(metrics.row_losses, rows.test.truths, decoded, strict=True)), axis=0)
     noise = _STANDARD_ERRORS * losses.std() / np.sqrt(len(losses)) / max(losses.mean(), 1e-30)
-    if not usual < _loss(scores) * min(1 / _CLEARLY_WORSE, 1 - noise):
+    # Near a log loss of 0, a few unsure answers multiply it and yet matter to no one.
+    margin = _NOTICEABLE * (fitted.metrics["baseline"].get("log_loss") or 0)
+    if not usual + margin < _loss(scores) or usual > _loss(scores) * min(
+        1 / _CLEARLY_WORSE, 1 - noise
+    ):
         return fitted.with_metrics(found)
     if "headline" not in found or _loss(found[found["headline"]]) < _loss(scores):
         found["headline"] = name

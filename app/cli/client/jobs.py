@@ -82,7 +82,8 @@ def _show_result(service: Service, job: Json, file: Path | None, reading: Json) 
     title = f"Trained {reports.reference(model)}." if model else "Its model has been deleted."
     if headline := metrics.get("headline"):
         terminal.show(title, "bold")
-        reports.show_extra_split(headline, metrics[headline])
+        terminal.show(reports.rows_of(headline, metrics[headline]), "bold")
+        reports.show_metrics(metrics[headline], is_forecast=False)
         terminal.show()
         title = f"On {metrics['validation_rows']:,} rows held out at random:"
     elif rows := metrics.get("validation_rows"):
@@ -91,8 +92,9 @@ def _show_result(service: Service, job: Json, file: Path | None, reading: Json) 
     reports.show_metrics(metrics, is_forecast=bool(job["spec"].get("forecast")))
     for name in ("later_rows", "new_groups"):
         if name in metrics and name != headline:
-            terminal.show()
-            reports.show_extra_split(name, metrics[name])
+            terminal.show(
+                f"{reports.rows_of(name, metrics[name])} {reports.headline(metrics[name])}"
+            )
     if folds := metrics.get("folds"):
         terminal.show()
         scores = ([name, mean, folds["std"][name]] for name, mean in folds["mean"].items())

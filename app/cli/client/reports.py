@@ -34,10 +34,9 @@ def show_metrics(metrics: Json, is_forecast: bool) -> None:
     terminal.show_table(header, ([name, metrics[name], baseline[name]] for name in baseline))
 
 
-def show_extra_split(name: str, metrics: Json) -> None:
-    rows = "latest rows by" if name == "later_rows" else "rows with a new"
-    terminal.show(f"On {metrics['test_rows']:,} {rows} {metrics['column']!r}:", "bold")
-    show_metrics(metrics, is_forecast=False)
+def rows_of(extra_split: str, metrics: Json) -> str:
+    rows = "latest rows by" if extra_split == "later_rows" else "rows with a new"
+    return f"On {metrics['test_rows']:,} {rows} {metrics['column']!r}:"
 
 
 def show_page(page: Json, header: list[str], row: Callable[[Json], list[object]]) -> None:

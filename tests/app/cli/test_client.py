@@ -158,7 +158,6 @@ def test_a_list_goes_on_over_pages(api, epochal, monkeypatch):
 
 
 @on_sqlite
-@on_sqlite
 def test_figures_for_new_groups_lead_and_other_columns_take_force(api, epochal, write):
     api.train(line_job(name="cli-visits"))
     spec = write({"target": "y", "name": "cli-visits", "training": BRISK})
@@ -171,6 +170,7 @@ def test_figures_for_new_groups_lead_and_other_columns_take_force(api, epochal, 
     assert "is serving" in epochal("promote", "cli-visits:2", "--force").stdout
 
 
+@on_sqlite
 def test_a_model_is_exported_imported_and_promoted(api, epochal, write):
     api.train(line_job(slope=2, name="cli-line"))
     exported = epochal("export", api.train(line_job(slope=3))["model_id"]).stdout

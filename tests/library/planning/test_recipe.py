@@ -68,8 +68,8 @@ def test_a_files_empty_rows_are_skipped_aloud_and_its_missing_values_answered():
     model = trained(npz(x=[0.5, 1, 3], output=[0.5, 1, 3]), training={"epochs": 1})
     for data, inputs, warnings in [
         (b"x,z\n1,1\n,\n\n2,1\n,\n", [1, 2], ["row_left_out"]),
-        (b"x,z\n1,1\nNA,\n2,1\n,\n", [1, None, 2], []),
-        (b'x\n1\n""\n\n2\n""\n', [1, None, 2, None], []),
+        (b"x,z\n1,1\nNA,\n2,1\n,\n", [1, None, 2], ["missing_values"]),
+        (b'x\n1\n""\n\n2\n""\n', [1, None, 2, None], ["missing_values"]),
     ]:
         answer = predict_file(model, data)
         assert answer.predictions == pytest.approx(predict_rows(model, inputs).predictions)

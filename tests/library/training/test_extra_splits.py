@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.tabular import BRISK, codes, dense, evaluated, fitted, plan, trained, visits
+from epochal.pipeline import train_job
+from epochal.training.ensemble import Trainer
+from gpu_engine import ArrayBackend, train
+from tests.tabular import BRISK, codes, dense, evaluated, plan, trained, visits
 
 
 def days(trend):
@@ -27,14 +30,21 @@ def test_a_repeated_customer_is_also_measured_as_a_new_one():
 
 @pytest.mark.parametrize(("trend", "headline"), [(0.1, "later_rows"), (0, None)])
 def test_later_rows_lead_only_where_they_are_clearly_worse(trend, headline):
-    reports = []
+    reports, runs = [], []
 
-    model = fitted(days(trend), target="y", training=BRISK, on_progress=reports.append).model
+    def counted(model, training, *arguments, **options):
+        runs.append(training.epochs)
+        return train(model, training, *arguments, **options)
+
+    job = plan(days(trend), target="y", training=BRISK)
+    model = train_job(job, job.inputs, Trainer(ArrayBackend(), reports.append, counted)).model
 
     metrics = model.file.metrics
     assert (metrics.get("headline"), metrics["later_rows"]["test_rows"]) == (headline, 60)
     assert ("random_split_flatters" in codes(model.file.warnings)) == bool(headline)
-    assert reports[-1].epoch == reports[0].epochs == 1.2 * metrics["epochs"]
+    assert reports[-1].epoch == reports[0].epochs == metrics["epochs"]
+    assert sum(len(report.points) for report in reports) == metrics["epochs"]
+    assert runs == [10] * 6  # a fifth more than the five members
 
 
 def test_the_served_model_is_the_same_without_them():
