@@ -11,6 +11,8 @@ import numpy as np
 
 from epochal.evaluation.held_out import no_held_out_rows
 from epochal.evaluation.report import Evaluation
+from epochal.features.fingerprints import LearntRows
+from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import Columns, bind
 from epochal.inference.answers import Answer, RowAnswer
 from epochal.inference.rows import RowReader
@@ -18,16 +20,23 @@ from epochal.kinds import kind_of_job, kind_of_model, kind_of_request
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
 from epochal.planning.diagnostics import steep_schedule
+from epochal.planning.objective import Objective
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.planner import check_limits
 from epochal.planning.recovery import recover_plan
-from epochal.problems import Notice
-from epochal.tables import ReadOptions
+from epochal.planning.rows import bind_with_targets, row_hashes
+from epochal.planning.selection import hints_of
+from epochal.problems import Notice, Problem
+from epochal.tables import ReadOptions, Table
 from epochal.tables.header import no_rows
 from epochal.tables.hints import Hints
 from epochal.tables.reading import Cells
 from epochal.training.ensemble import Trainer
+from epochal.training.extra_splits import extra_spec, with_extra_metrics
 from epochal.training.fitting import Fitted
+from epochal.training.later_runs import Runs
+from epochal.training.refitting import as_served, needs_refit, refit_spec
+from gpu_engine import Diverged
 
 _DEFAULT_LIMITS, ROW_HINTS = Limits(), Hints()
 
@@ -68,10 +77,35 @@ def train_job(
     summary = kind.summarize_folds(folds) if folds else {}
     if best_fold := summary.get("best_fold"):
         plan = plan_fold(plan, inputs, best_fold)
-    fitted = kind.train(plan, kind.rows(plan, inputs), inputs.base, trainer)
+    rows = kind.rows(plan, inputs)
+    runs = Runs(plan, len(rows.training), trainer)
+    fitted = kind.train(plan, rows, inputs.base, runs.first())
+    for name in plan.extra_splits:
+        fitted = _measure_extra_split(fitted, name, plan, inputs, runs.extra_split())
+    if needs_refit(plan):
+        plan = kind.plan(inputs._replace(spec=refit_spec(plan, fitted)))
+        rows = kind.rows(plan, inputs)
+        fitted = as_served(kind.train(plan, rows, inputs.base, runs.refit()), fitted)
     if folds:
         fitted = fitted.with_metrics(fitted.metrics | {"folds": summary})
-    return replace(fitted, model=fitted.model.with_fields(warnings=warnings + fitted.warnings))
+    model = fitted.model.with_fields(
+        warnings=warnings + fitted.warnings, learnt_rows=kind.learnt_rows(plan, rows, inputs.base)
+    )
+    return replace(fitted, model=model)
+
+
+def _measure_extra_split(
+    fitted: Fitted, name: str, plan: Plan, inputs: Inputs, trainer: Trainer
+) -> Fitted:
+    kind = kind_of_job(plan.spec)
+    try:
+        extra_plan = kind.plan(inputs._replace(spec=extra_spec(plan)), getattr(plan.split, name))
+        rows = kind.rows(extra_plan, inputs)
+        model = kind.train(extra_plan, rows, None, trainer).model
+    except (Problem, Diverged) as error:  # which is no reason to lose the job's own model
+        warning = Notice(code="not_measured", detail=f"`metrics.{name}` is left out. {error}")
+        return replace(fitted, warnings=[*fitted.warnings, warning])
+    return with_extra_metrics(fitted, name, plan.extra_splits[name], model, rows)
 
 
 def predict_rows(
@@ -113,6 +147,28 @@ def evaluate(
 ) -> Evaluation:
     """`explain` adds the features' importance, which takes most of the time."""
     return kind_of_model(model.file).evaluate(model, columns, hints, limits, explain)
+
+
+def share_learnt(model: TrainedModel, table: Table) -> float:
+    """How much of the table the model is known to have trained on."""
+    file = model.file
+    return _overlap(file.learnt_rows, file.preprocessing, Objective.of(model), table)
+
+
+def share_to_learn(plan: Plan, inputs: Inputs, table: Table) -> float:
+    """As `share_learnt`, for the model that the plan will give."""
+    kind = kind_of_job(plan.spec)
+    learnt = kind.learnt_rows(plan, kind.rows(plan, inputs), inputs.base)
+    return _overlap(learnt, plan.preprocessing, plan.objective, table)
+
+
+def _overlap(
+    learnt: LearntRows | None, preprocessing: Preprocessing, objective: Objective, table: Table
+) -> float:
+    if learnt is None:
+        return 0
+    bound = bind_with_targets(preprocessing, objective, table.columns, hints_of(table))
+    return learnt.overlap(row_hashes(preprocessing, objective, bound))
 
 
 def score_held_out(model: TrainedModel, inputs: Inputs, plan: Plan | None) -> Evaluation:

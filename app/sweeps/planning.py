@@ -18,6 +18,7 @@ from epochal.app.sweeps.spec import (
     value_at,
     with_params,
 )
+from epochal.features import metrics
 from epochal.planning.plan import Plan
 from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec
@@ -34,11 +35,8 @@ _SCALING_THE_ERROR = (
     "training.loss",
     "training.label_smoothing",
     "training.class_weight",
+    "training.transform_target",
 )
-_METRICS: dict[str, tuple[Metric, ...]] = {  # the first is the default
-    "classification": ("log_loss", "accuracy", "balanced_accuracy", "auc"),
-    "regression": ("rmse", "mae", "r2"),
-}
 _MOST_CONTEXTS = 16
 
 
@@ -153,7 +151,11 @@ def _as_read(path: str, value: Any, job: dict[str, Any], contexts: list[dict[str
 
 
 def _metric(request: SweepRequest, plan: Plan, warnings: list[Notice]) -> Metric:
-    known = _METRICS[plan.objective.task]
+    known: tuple[Metric, ...] = metrics.names_for(plan.objective.task, plan.objective.targets)
+    if not plan.is_measured:
+        cause = next(each.detail for each in plan.warnings if each.code == "no_unseen_rows")
+        detail = f"The trials could not be ranked. {cause}"
+        raise Problem("conflicting_fields", detail, field="job.from_model")
     if not (plan.spec.training.validation or plan.spec.folds):
         known = ("error",)
         advice = "Give the job `folds`"

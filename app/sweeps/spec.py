@@ -2,10 +2,11 @@
 
 import copy
 from decimal import Decimal
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, Strict, model_validator
 
+from epochal.features import metrics
 from epochal.problems import Problem
 from epochal.spec.job import JobSpec
 
@@ -14,12 +15,18 @@ MAX_TRIALS, MAX_FIELDS, MAX_CHOICES = 1000, 50, 100
 # These decide what a trial is measured on, or what becomes of the best one.
 FIXED = (
     *("dataset", "data", "target", "task", "folds", "from_model", "name", "promote"),
-    *("training.validation", "training.split_by", "training.split_seed"),
+    *(
+        "training.validation",
+        "training.split_by",
+        "training.split_as",
+        "training.split_seed",
+        "training.drop_outliers",
+    ),
     *("forecast.time", "forecast.horizon", "forecast.series"),
 )
 
-Metric = Literal["log_loss", "accuracy", "balanced_accuracy", "auc", "rmse", "mae", "r2", "error"]
-MAXIMIZED = ("accuracy", "balanced_accuracy", "auc", "r2")
+Metric = Literal[metrics.Metric, "error"]
+MAXIMIZED = tuple(name for name in get_args(metrics.Metric) if name not in metrics.LOWER_IS_BETTER)
 
 # A float holds every whole number in this range exactly.
 Bound = Annotated[float, Strict(), Field(ge=-1e15, le=1e15)]

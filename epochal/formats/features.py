@@ -7,7 +7,9 @@ from typing import assert_never
 import numpy as np
 
 from epochal.features.bins import Bins
+from epochal.features.calibration import FLOOR_SOFTNESS
 from epochal.features.encoders import Boolean, Category, Datetime, Encoder, Keys, Numbers, Tensor
+from epochal.features.power import Power
 from epochal.features.preprocessing import Input, Preprocessing
 from epochal.features.scaling import Scaling
 from epochal.features.targets import Classes, Target, Values
@@ -158,15 +160,32 @@ def _probabilities(target: Classes, outputs: Value) -> Value:
     shares = call("clip", outputs, _LEAST_SHARE, 1 if target.outputs == 1 else math.inf)
     if target.outputs == 1:
         shares = fn.concat_last([1 - shares, shares])
+    if target.floor:
+        excess = shares / fn.sum_last(shares) - target.floor
+        shares = excess + call("pow", excess * excess + (FLOOR_SOFTNESS * target.floor) ** 2, 0.5)
     if target.temperature != 1:
         shares = call("pow", shares / fn.max_last(shares), 1 / target.temperature)
+    if target.offsets:
+        shares = shares * numbers(np.exp(target.offsets))
     return shares / fn.sum_last(shares)
 
 
 def _values(target: Values, outputs: Value) -> Value:
-    if target.is_unscaled:
-        return outputs
-    return outputs * numbers(target.scale) + numbers(target.center)
+    values = outputs
+    if not target.is_unscaled:
+        values = outputs * numbers(target.scale) + numbers(target.center)
+    if target.power:
+        values = _inverted(target.power, values)
+    if target.low is not None:
+        values = call("clip", values, target.low, math.inf)
+    return values if target.high is None else call("clip", values, -math.inf, target.high)
+
+
+def _inverted(power: Power, z: Value) -> Value:
+    inner = call("clip", z, -math.inf if power.function == "log" else 0, power.top)
+    sizes = fn.exp(inner) if power.function == "log" else inner * inner
+    beyond = call("clip", z - power.top, 0, math.inf)
+    return (sizes + beyond * power.slope_at_top - power.shift) * (power.sign * power.gain)
 
 
 def _extents(shape: Shape) -> Extents:

@@ -1,7 +1,8 @@
 """The usual job: each row of a table has its own target."""
 
-from epochal.evaluation.held_out import HeldOut
+from epochal.evaluation.held_out import HeldOut, no_held_out_rows
 from epochal.evaluation.report import Evaluation, evaluate_held_out, evaluate_rows
+from epochal.features.fingerprints import LearntRows, split_checksum
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import Columns
 from epochal.inference.answers import RowAnswer
@@ -12,11 +13,12 @@ from epochal.model.document import ModelFile, TrainedModel
 from epochal.model.tensors import TensorSpec, target_tensors
 from epochal.planning.continuation import inherit
 from epochal.planning.diagnostics import diagnose_rows
+from epochal.planning.extra_splits import with_ids_as_labels
 from epochal.planning.job_rows import JobRows
 from epochal.planning.objective import Objective, choose_objective
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.planner import plan_rows
-from epochal.planning.rows import Rows, bind_with_targets
+from epochal.planning.rows import Rows, bind_with_targets, row_hashes
 from epochal.planning.selection import Selection, hints_of, select, with_class_numbers
 from epochal.planning.stepwise import with_sequences
 from epochal.problems import Notice
@@ -24,6 +26,7 @@ from epochal.spec.job import JobSpec
 from epochal.tables import Table
 from epochal.tables.columns import Array
 from epochal.tables.hints import Hints
+from epochal.training.refitting import needs_refit
 
 
 class TableKind(Kind):
@@ -31,6 +34,7 @@ class TableKind(Kind):
         spec, table, _, base = inputs
         warnings: list[Notice] = []
         if base is None:
+            spec = with_ids_as_labels(spec, table)
             selection = self._select(spec, table, warnings)
             objective = choose_objective(spec, selection, warnings)
         else:
@@ -48,6 +52,16 @@ class TableKind(Kind):
         has_masks = rows.member_masks is not None
         return diagnose_rows(plan.objective, features, rows.training, rows.validation, has_masks)
 
+    def learnt_rows(self, plan: Plan, rows: JobRows, base: TrainedModel | None) -> LearntRows:
+        hashes = row_hashes(plan.preprocessing, plan.objective, rows.training.columns)
+        ancestors = base.file.learnt_rows if base else None
+        masks = plan.split.member_masks if plan.is_measured else None
+        provenance = {
+            "is_complete": ancestors.is_complete if ancestors else base is None,
+            "member_split": None if masks is None else split_checksum(hashes, masks),
+        }
+        return LearntRows.of(hashes, rows.training.indices, ancestors).model_copy(update=provenance)
+
     def answer(
         self, model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
     ) -> RowAnswer:
@@ -63,6 +77,10 @@ class TableKind(Kind):
         return self._evaluate_rows(model, rows, answer, explain)
 
     def evaluate_held_out(self, model: TrainedModel, plan: Plan, inputs: Inputs) -> Evaluation:
+        if needs_refit(plan):
+            raise no_held_out_rows("with `refit`, it trained on them once it had been measured")
+        if not plan.is_measured:
+            raise no_held_out_rows("the model that it went on from may have trained on them")
         held_out = HeldOut.of(model, self.rows(plan, inputs))
         return evaluate_held_out(held_out, self._threshold(model.file))
 

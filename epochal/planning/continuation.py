@@ -2,11 +2,15 @@
 
 from typing import Any
 
+from epochal.features.fingerprints import split_checksum
 from epochal.model.document import ModelFile, TrainedModel
+from epochal.planning.job_rows import rows_of_dataset
 from epochal.planning.objective import CLASSIFICATION_LOSSES, Objective
-from epochal.planning.rows import bind_with_targets
+from epochal.planning.plan import Inputs
+from epochal.planning.rows import Rows, bind_with_targets, row_hashes
 from epochal.planning.selection import ColumnUse, Selection, Use, hints_of, resolve, resolve_all
-from epochal.problems import Problem
+from epochal.planning.split import Split, Splitter
+from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec, TrainingSpec
 from epochal.tables import Table
 from epochal.tables.matching import require_columns
@@ -24,16 +28,51 @@ def inherit(
     return spec, selection, objective
 
 
+def hold_out_new_rows(
+    inputs: Inputs, splitter: Splitter, split: Split, rows: Rows, warnings: list[Notice]
+) -> Split | None:
+    """The split, narrowed to rows that no ancestor trained on. None if that cannot be done."""
+    assert inputs.base is not None
+    learnt, preprocessing = inputs.base.file.learnt_rows, inputs.base.file.preprocessing
+    objective = splitter.objective
+    if not splitter.share:  # a dataset validates, and is trusted unless it is known to be learnt
+        if learnt is None or inputs.validation is None:
+            return split
+        validation = rows_of_dataset(inputs.validation, preprocessing, objective)
+        if not (share := learnt.overlap(row_hashes(preprocessing, objective, validation.columns))):
+            return split
+        cause = f"trained on {share:.0%} of the validation dataset"
+    elif learnt is None or not learnt.is_complete:
+        cause = "does not record all the rows that it trained on"
+    else:
+        hashes, masks = row_hashes(preprocessing, objective, rows.columns), split.member_masks
+        if masks is not None and learnt.member_split == split_checksum(hashes, masks):
+            return split  # each member goes on without the rows that it never saw
+        if narrowed := splitter.without(split, rows, learnt.may_include(hashes)):
+            return narrowed
+        cause = "trained on all or nearly all of the rows that could be held out"
+    detail = (
+        f"No metrics are reported, since they could flatter: the model in `from_model` {cause}. "
+        "Give `training.validation` a dataset of rows that are new to it."
+    )
+    warnings.append(Notice(code="no_unseen_rows", detail=detail))
+    return None
+
+
 def _inherit_training(given: TrainingSpec, base: ModelFile) -> TrainingSpec:
     """Lay the options that were given over the model's own."""
     options: dict[str, Any] = dict(base.training)
     if "epochs" in given.model_fields_set:
         options["patience"] = None  # epochs that were asked for all run
+    if "split_by" in given.model_fields_set or base.training.split_as is None:
+        del options["split_as"], options["refit"]  # their defaults follow from the column
+    if given.class_weight is not None:
+        options["calibrate"] = True
     for name in given.model_fields_set:
         if getattr(given, name) is not None or name not in ("loss", "validation"):
             options[name] = getattr(given, name)
     if "split_by" not in given.model_fields_set and not _is_share(options["validation"]):
-        options["split_by"] = None
+        options |= {"split_by": None, "refit": given.refit}
     return TrainingSpec(**options)
 
 
@@ -85,6 +124,8 @@ def _check_unchanged(spec: JobSpec, base: ModelFile, network: Model, objective: 
         ),
         "bins": spec.bins in (None, base.bins),
         "training.members": spec.training.members == len(base.networks),
+        "training.transform_target": spec.training.transform_target
+        == base.training.transform_target,
         "task": spec.task in (None, base.task),
         "preprocess": "preprocess" not in spec.model_fields_set
         or spec.preprocess == base.preprocess,

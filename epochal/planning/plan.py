@@ -5,7 +5,7 @@ the split lies under its own name, with masks packed eight rows to a byte.
 """
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
@@ -42,6 +42,8 @@ class Plan:
     preprocessing: Preprocessing
     split: Split
     forecaster: Forecaster | None = None
+    is_measured: bool = True  # if not, held-out rows only choose the best epoch
+    extra_splits: dict[str, str] = field(default_factory=dict)  # a mask of `split` -> its column
 
     @property
     def network(self) -> Network:
@@ -80,7 +82,16 @@ class Plan:
         return cls(**fields, split=Split(**arrays))
 
 
-_AS_THEY_ARE = ("spec", "columns", "warnings", "objective", "preprocessing", "forecaster")
+_AS_THEY_ARE = (
+    "spec",
+    "columns",
+    "warnings",
+    "objective",
+    "preprocessing",
+    "forecaster",
+    "is_measured",
+    "extra_splits",
+)
 
 
 class _Document(BaseModel):
@@ -94,4 +105,6 @@ class _Document(BaseModel):
     objective: Objective
     preprocessing: Preprocessing
     forecaster: Forecaster | None
+    is_measured: bool = True
+    extra_splits: dict[str, str] = {}
     mask_lengths: dict[str, int]

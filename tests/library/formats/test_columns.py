@@ -7,6 +7,8 @@ import onnx
 import orjson
 import pytest
 
+from epochal.features.calibration import Calibration
+from epochal.features.power import Power
 from epochal.formats.javascript import module
 from epochal.formats.onnx import model as onnx_model
 from epochal.model.document import TrainedModel
@@ -99,6 +101,46 @@ def test_every_type_of_column_is_encoded_inside_the_export(node, classifier):
 def test_every_kind_of_target_is_decoded_inside_the_export(node, fields):
     model = quickly(ROWS, features=["weight", "age", "walks"], network=dense(4), **fields)
     check_both(node, model, [*map(flat, ROWS[:9]), UNUSUAL[0]])
+
+
+def test_calibration_and_class_weights_are_inside_the_export(node, classifier):
+    calibration = Calibration(temperature=0.7, offsets=[0.5, -1, 0], floor=0.05)
+    target = classifier.file.targets[0].calibrated(calibration, np.array([0.01, 50, 1]))
+    model, rows = classifier.with_fields(targets=[target]), list(map(flat, ROWS))
+
+    answer = predict_rows(model, rows)
+
+    assert answer.predictions != [max(shares, key=shares.get) for shares in answer.probabilities]
+    check_both(node, model, rows)
+
+
+def test_javascript_warns_of_broken_input_as_the_service_does(node, classifier):
+    rows = list(map(flat, ROWS))
+    for sent in (rows, [row | {"age": None} for row in rows], [ROW | {"coat": None}]):
+        check_javascript(node, classifier, sent)
+    pixels = np.random.default_rng(0).integers(256, size=(20, 4, 4))
+    model = quickly([{"input": each.tolist(), "output": at % 2} for at, each in enumerate(pixels)])
+    for scale in (1, 1 / 255, 255):
+        sent = (pixels[:2] * scale).tolist()
+        assert bool(predict_rows(model, sent).warnings) == (scale != 1)
+        check_javascript(node, model, sent)
+
+
+@pytest.mark.parametrize("function", ["log", "sqrt"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_targets_power_and_sign_are_inside_the_export(node, function, sign):
+    model = quickly(ROWS, target="food", features=["weight", "age"], network=dense(4))
+    power = Power(function=function, sign=sign, shift=0.5, top=1.2, gain=1.1)
+    bounds = {"low": 0.2} if sign > 0 else {"low": None, "high": -0.2}
+    change = {"center": [0.5], "scale": [5], "power": power, **bounds}
+    model = model.with_fields(targets=[model.file.targets[0].model_copy(update=change)])
+    rows = list(map(flat, ROWS))
+
+    sizes = sign * np.array(predict_rows(model, rows).predictions)
+
+    assert sizes.min() == 0.2
+    assert sizes.max() > sign * power.invert(np.array([power.top]))[0]
+    check_both(node, model, rows)
 
 
 def test_a_label_for_each_step(node):
