@@ -34,7 +34,7 @@ def plan_rows(
     wild = None
     if (
         _drops_outliers(spec, objective)
-        and (is_wild := find_wild_rows(objective, rows, warnings)).any()
+        and (is_wild := find_wild_rows(objective, selection.features, rows, warnings)).any()
     ):
         wild, rows = rows.over_table(is_wild), rows.where(~is_wild)
     held_out = _validation_setting(spec, len(rows), warnings)

@@ -1,5 +1,6 @@
 """A regression target's wild values, and the scale on which the others are learnt."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import get_args
 
@@ -11,23 +12,34 @@ from epochal.features.targets import Target, Values
 from epochal.planning.objective import Objective
 from epochal.planning.rows import Rows
 from epochal.problems import Notice, Problem
-from epochal.tables.columns import Array
+from epochal.tables.columns import Array, Scalars
 from epochal.tables.spelling import quote
 
 _FEWEST_ROWS, _MOST_NAMED = 30, 5
 _MOST_WILD, _LEAST_JUMP, _TAIL_LENGTHS = 0.01, 5, 7
+_FEWEST_ALIKE = 3
 _WIDE, _MOST_ZEROS = 2, 0.05
 _PILOT_ROWS, _PILOT_INPUTS = 1_500, 400
 _PENALTIES = np.geomspace(1e-3, 1e4, 8)
 
 
-def find_wild_rows(objective: Objective, rows: Rows, warnings: list[Notice]) -> Array:
-    """Which of the rows have a target so far from all others that it would decide the loss."""
+def find_wild_rows(
+    objective: Objective, features: list[str], rows: Rows, warnings: list[Notice]
+) -> Array:
+    """Which of the rows have a target so far from all others that it would decide the loss.
+
+    Rows that a feature sets apart, such as a few wholesale orders, are a kind to be learnt.
+    """
     is_wild = np.zeros(len(rows), bool)
     if objective.per_step or len(rows) < _FEWEST_ROWS:
         return is_wild
     for target, truth in zip(objective.targets, rows.truths, strict=True):
-        if not (_is_number(target) and len(found := _beyond_a_jump(truth[:, 0]))):
+        if not _is_number(target):
+            continue
+        found = np.empty(0, np.intp)
+        for far in _beyond_jumps(truth[:, 0]):
+            found = np.union1d(found, far[~_is_set_apart(far, features, rows)])
+        if not len(found):
             continue
         is_wild[found], others = True, np.delete(truth, found)
         named = ", ".join(
@@ -42,8 +54,30 @@ def find_wild_rows(objective: Objective, rows: Rows, warnings: list[Notice]) -> 
     return is_wild
 
 
-def _beyond_a_jump(values: Array) -> Array:
-    """The few values whose distance from the median jumps by more than a heavy tail explains.
+def _is_set_apart(far: Array, features: list[str], rows: Rows) -> Array:
+    """Which `far` rows make up half of those with some label, or at one end of a number column."""
+    is_apart = np.zeros(len(far), bool)
+    if len(far) < _FEWEST_ALIKE:
+        return is_apart
+    for name in features:
+        if not isinstance(column := rows.columns[name], Scalars) or column.type == "text":
+            continue
+        column = column.take(rows.indices)
+        if column.type == "category":
+            codes = column.labels()[0]
+            alike = np.bincount(codes[far])[codes[far]]
+            is_apart |= (alike >= _FEWEST_ALIKE) & (2 * alike >= np.bincount(codes)[codes[far]])
+            continue
+        for values in (column.numbers(), -column.numbers()):
+            ours = values[far]  # a gap sorts last, so it is at neither end
+            alike, everyone = (np.searchsorted(np.sort(v), ours, "right") for v in (ours, values))
+            ends = ours[(alike >= _FEWEST_ALIKE) & (2 * alike >= everyone)]
+            is_apart |= ours <= ends.max(initial=-np.inf)
+    return is_apart
+
+
+def _beyond_jumps(values: Array) -> Iterator[Array]:
+    """The few values past each jump in distance from the median that a heavy tail cannot explain.
 
     Under a Pareto tail, the jump in log distance after the kth farthest value is exponential, with
     1 / k of the mean that Hill's (1975) estimator finds in the tail below it.
@@ -51,14 +85,13 @@ def _beyond_a_jump(values: Array) -> Array:
     distances = np.abs(values.astype(np.float64) - np.median(values))
     order = np.argsort(-distances, kind="stable")[: np.count_nonzero(distances)]
     if len(order) < _FEWEST_ROWS // 2:
-        return order[:0]
+        return
     logs = np.log(distances[order])
     most, tail = max(2, int(_MOST_WILD * len(order))), max(10, len(order) // 10)
-    for count in np.flatnonzero(-np.diff(logs[: most + 1]) > np.log(_LEAST_JUMP))[::-1] + 1:
+    for count in np.flatnonzero(-np.diff(logs[: most + 1]) > np.log(_LEAST_JUMP)) + 1:
         length = np.mean(logs[count : count + tail] - logs[count + tail])
         if logs[count - 1] - logs[count] > _TAIL_LENGTHS * length:
-            return np.sort(order[:count])
-    return order[:0]
+            yield order[:count]
 
 
 def scale_targets(

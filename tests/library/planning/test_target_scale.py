@@ -97,3 +97,21 @@ def test_a_heavy_tail_has_no_outliers():
     for y in tails:
         planned = plan(table(generator.random(300), y), target="y", network=dense())
         assert planned.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("usual", "rare"), [("retail", "wholesale"), (False, True), (1, -40)], ids=str
+)
+def test_large_targets_that_a_feature_explains_are_kept(usual, rare):
+    generator = np.random.default_rng(0)
+    x, y = generator.random(1000), generator.normal(50, 5, 1000)
+    y[:6] *= 1000
+    y[[41, 77]] = 1e12
+
+    def left_out(kinds):
+        rows = [row | {"kind": kind} for row, kind in zip(table(x, y), kinds, strict=True)]
+        planned = plan(rows, target="y", network=dense(), training={"validation": 0})
+        return sorted({*range(1000)} - {*planned.rows.training.indices.tolist()})
+
+    assert left_out([rare] * 6 + [usual] * 994) == [41, 77]
+    assert left_out([usual] * 994 + [rare] * 6) == [*range(6), 41, 77]
