@@ -20,6 +20,7 @@ _SAMPLE = 2_000
 _LEAK = 0.005  # the share of a guess's error that the column alone leaves
 _MANY_DUPLICATES = 0.05
 _HUGE_LOG_LOSS = 10
+_LUCK = 4  # the log-likelihood that choosing epochs and calibrating can gain on noise
 _STALLED = 1e-4  # of the first learning rate
 _MOST_NAMED = 5
 
@@ -60,11 +61,15 @@ def diagnose_metrics(scores: dict[str, Any], baseline_name: str) -> list[Notice]
     if model_error is None or guess is None:
         return []
     # The best epoch was chosen on these rows, so a small lead on few of them is luck.
-    leads = model_error < guess * max(0.5, 0.99 - 2 / scores["validation_rows"])
+    # For labels, luck goes by the guess's total log loss, which is small if one class is rare.
+    rows = scores["validation_rows"]
+    luck = _LUCK / max(1, rows * guess) if name == "log_loss" else 2 / rows
+    leads = model_error < guess * max(0.5, 0.99 - luck)
     if name == "log_loss":
         # A class that training lacks makes the guess's log loss huge, and so easy to beat.
         leads = leads and (guess < _HUGE_LOG_LOSS or scores["accuracy"] > baseline["accuracy"])
-        leads = leads or scores["balanced_accuracy"] > 0.1 + baseline["balanced_accuracy"]
+        margin = np.clip(0.75 * math.sqrt(luck), 0.1, 0.25)  # about three standard errors
+        leads = leads or scores["balanced_accuracy"] > margin + baseline["balanced_accuracy"]
     if leads:
         return []
     detail = (

@@ -5,6 +5,7 @@ import pytest
 
 from epochal.features.calibration import fit_calibration
 from epochal.pipeline import predict_rows
+from epochal.planning.diagnostics import diagnose_metrics
 from tests.tabular import codes, dense, trained
 
 
@@ -76,3 +77,15 @@ def test_calibration_undoes_smoothing_and_a_wrong_temperature(classes):
     ]:
         found = fit_calibration(truth, given, smoothing).apply(given)
         assert np.abs(found - softmax(logits)).sum(axis=1).mean() < 0.06
+
+
+@pytest.mark.parametrize("balanced_accuracy", [0.5, 0.65], ids=["plain", "weighted"])
+def test_a_lead_on_a_few_events_is_luck_and_the_same_on_many_is_not(balanced_accuracy):
+    guess = {"log_loss": 0.135, "accuracy": 0.97, "balanced_accuracy": 0.5}  # for a 3% event
+    scores = guess | {"log_loss": 0.131, "balanced_accuracy": balanced_accuracy, "baseline": guess}
+
+    def warned(rows):
+        return codes(diagnose_metrics(scores | {"validation_rows": rows}, "a guess"))
+
+    assert warned(600) == ["no_better_than_guess"]
+    assert warned(6000) == []
