@@ -67,9 +67,11 @@ class Extent(Definition):
         is_odd = (lows < low) | (highs > high) | ((highs > lows) & (highs - lows < spread))
         if not len(rows := np.flatnonzero(is_odd)):
             return []
+        # To one digit: the ends are values of training rows, which the predict key may not read.
+        low, high = (float(f"{end:.1g}") for end in (self.low, self.high))
         detail = (
             f"Row {rows[0] + 1}, column {quote(name)}: its numbers run from {lows[rows[0]]:g} to "
-            f"{highs[rows[0]]:g}, and those in training from {self.low:g} to {self.high:g}. Send "
+            f"{highs[rows[0]]:g}, and those in training from about {low:g} to {high:g}. Send "
             f"such rows ({len(rows)}) on the scale of the training data."
         )
         return [Notice(code="unexpected_scale", detail=detail, column=name)]

@@ -61,9 +61,11 @@ class Ranges(Definition):
         warnings = []
         for name, at in list(places.items())[:_MOST_NAMED]:
             rows = np.flatnonzero(is_far[:, at])
+            value = values[rows[0], at]
+            # The range's ends are values of training rows, which the predict key may not read.
             detail = (
-                f"Row {rows[0] + 1}, column {quote(name)}: {spell(values[rows[0], at])} is far "
-                f"outside the training range, {spell(self.low[at])} to {spell(self.high[at])}. "
+                f"Row {rows[0] + 1}, column {quote(name)}: {spell(value)} is far "
+                f"{'below' if value < low[at] else 'above'} the training range. "
                 f"The model does not follow a trend that far, so distrust such rows ({len(rows)}), "
                 "or train on rows like them."
             )

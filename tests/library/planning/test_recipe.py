@@ -62,6 +62,7 @@ def test_a_long_tail_keeps_its_order_and_what_lies_beyond_it_is_warned_of():
     (warning,) = predict_rows(model, [1, 2 * x.max().item()]).warnings
     assert (warning.code, warning.column) == ("outside_training_range", "x")
     assert warning.detail.startswith("Row 2")
+    assert "far above the training range." in warning.detail  # and not where that ends
 
 
 def test_a_files_empty_rows_are_skipped_aloud_and_its_missing_values_answered():
