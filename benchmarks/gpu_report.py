@@ -3,8 +3,8 @@
     python -m benchmarks.gpu_report [--parts agreement,speed] [WORKLOAD ...]
     python -m benchmarks.gpu_report --launches    # needs no GPU
 
-It needs NumPy, pydantic, llvmlite and the `cuda` extra. It prints Markdown, and exits with 1 if a
-check fails. What it had no time or tool for, it says.
+It needs NumPy, pydantic, pybase64, llvmlite and the `cuda` extra. It prints Markdown, and exits
+with 1 if a check fails. What it had no time or tool for, it says.
 """
 
 import argparse

@@ -55,9 +55,9 @@ def make_shrinkable(sqlite: sqlite3.Connection, file: Path) -> None:
     try:
         if shutil.disk_usage(file.parent).free < 2 * size:  # a copy, and the log
             raise sqlite3.OperationalError(f"that takes {2 * size:,} free bytes")
-        sqlite.executescript(
-            "PRAGMA auto_vacuum = INCREMENTAL; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"
-        )
+        log.info("rewriting %s once, so that it can shrink. Writers wait until that is done", file)
+        sqlite.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+        _empty_the_log(sqlite)
     except sqlite3.OperationalError as error:
         log.warning("%s will not shrink until a later start can rewrite it: %s", file, error)
 

@@ -4,8 +4,10 @@ from sqlalchemy import Connection, case, exists, select
 
 from epochal.app.database.connection import Now
 from epochal.app.database.schema import jobs, workers
+from epochal.app.datasets import store as datasets
 from epochal.planning.plan import Plan
 from gpu_engine.backends.selection import suits_a_gpu
+from gpu_engine.compiler.memory import ceil_div
 from gpu_engine.lowering.forward import Forward
 from gpu_engine.session import loss_program
 
@@ -22,13 +24,13 @@ def needed_device(connection: Connection, job_id: str) -> str:
     return device
 
 
-def prefers_gpu(connection: Connection, plan: Plan) -> bool:
+def prefers_gpu(connection: Connection, plan: Plan, inline_rows: int = 0) -> bool:
     """Whether to leave the job to a GPU worker. Without one, no time is spent on sizing it."""
     if plan.spec.device != "auto" or not connection.scalar(select(_A_GPU_WORKER_LIVES)):
         return False
+    assert plan.spec.dataset
     training = plan.spec.training
-    # The split, if there is one, spans the table, and no batch has more rows than that.
-    spans = [array.shape[-1] for array in vars(plan.split).values() if array is not None]
-    rows = min(spans, default=training.batch_size)
+    rows = inline_rows or datasets.get(connection, plan.spec.dataset).rows
     forward = Forward(plan.network, plan.preprocessing.shapes, plan.objective.loss, training=True)
-    return suits_a_gpu(loss_program(forward, training, rows, labels=False, weighted=False))
+    step = loss_program(forward, training, rows, labels=False, weighted=False)
+    return suits_a_gpu(step, training.epochs * ceil_div(rows, step.batch_size))

@@ -38,7 +38,7 @@ def submit(database: Database, spec: JobSpec, limits: Limits, idempotency_key: s
     def row_of(plan: Plan) -> Add:
         stored, planned = plan.to_bytes(), plan_columns(plan)
         with database.read() as connection:
-            planned["prefers_gpu"] = routing.prefers_gpu(connection, plan)
+            planned["prefers_gpu"] = routing.prefers_gpu(connection, plan, len(spec.data or ()))
 
         def add(connection: Connection) -> str:
             job_id = add_job(connection, plan.spec, planned, **identity)

@@ -13,9 +13,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gpu_engine.backends.cuda.backend import CudaBackend
-from gpu_engine.backends.cuda.checking import CheckedBackend
+from gpu_engine.backends.cuda.backend import CudaBackend, CudaMachine
+from gpu_engine.backends.cuda.checking import CheckedBackend, find_fault
 from gpu_engine.backends.cuda.codegen import generate
+from gpu_engine.backends.cuda.device import GpuOutOfMemory
 from gpu_engine.backends.cuda.shapes import Tuning
 from gpu_engine.backends.interface import Backend, Machine, Runner, row_count
 from gpu_engine.compiler.plan import plan
@@ -37,7 +38,8 @@ SCHEDULES = {
     4: Tuning(resident_until=0, looped_until=2**16, cublas_from=2**24),
 }
 
-_WORTH_COMPILING_SECONDS = 10  # a run that ends sooner gains less than other candidates cost
+_WORTH_COMPILING_SECONDS = 10.0  # a run that ends sooner gains less than other candidates cost
+_COMPILES_IN_A_RUN = 4  # nor is another tried unless the run lasts so many times a compile
 _BEYOND_A_CPU = 2**30  # operations in a step: timing it on the CPU would only waste seconds
 _CLEAR_GAIN = 0.95  # so that noise alone seldom changes the choice
 _TIMED_SECONDS = 0.005
@@ -111,17 +113,22 @@ class _UndecidedMachine:
         with suppress(OSError, ValueError):
             if (choice := int(record.read_text())) in self._candidates:
                 return choice
-        choice = self._fastest(program, data, steps)
+        choice, is_conclusive = self._fastest(program, data, steps)
         with suppress(OSError):  # it is then measured again next time
-            record.parent.mkdir(parents=True, exist_ok=True)
-            record.write_text(str(choice))
+            if is_conclusive:
+                record.parent.mkdir(parents=True, exist_ok=True)
+                record.write_text(str(choice))
         return choice
 
-    def _fastest(self, program: str, data: Tensors, steps: int) -> int:
-        gpu, planned = self._backend.on_gpu.gpu, plan(self._programs)
-        best, best_seconds, sources = USUAL_SCHEDULE, math.inf, set()
+    def _fastest(self, program: str, data: Tensors, steps: int) -> tuple[int, bool]:
+        """The fastest sound candidate, and whether all that were tried could be compared."""
+        gpu, clock, planned = self._backend.on_gpu.gpu, self._backend.clock, plan(self._programs)
+        rows = _MOST_TIMED_STEPS * self._programs[program].batch_size
+        sample = {name: array[:rows] for name, array in data.items()}
+        best, best_seconds = min(self._candidates), math.inf
+        worth_seconds, is_conclusive, sources = _WORTH_COMPILING_SECONDS, True, set()
         for choice, candidate in self._candidates.items():
-            if best_seconds * steps < _WORTH_COMPILING_SECONDS:
+            if best_seconds * steps < worth_seconds:
                 break
             if isinstance(candidate, CudaBackend):
                 source = generate(planned, candidate.tuning, gpu.shared_bytes).source
@@ -130,23 +137,31 @@ class _UndecidedMachine:
                 sources.add(source)
             elif planned.routines[program].operations >= _BEYOND_A_CPU:
                 continue
+            machine = None  # the last candidate's memory is needed for this one
             try:
-                seconds = self._seconds_a_step(candidate, program, data)
-            except (RuntimeError, gpu.cupy.cuda.compiler.CompileException) as error:
-                logger.warning("candidate %d could not be timed: %s", choice, error)
-                continue
-            logger.info("candidate %d takes %.1f microseconds a step", choice, seconds * 1e6)
-            if seconds < best_seconds * _CLEAR_GAIN:
-                best, best_seconds = choice, seconds
-        return best
+                started = clock()
+                machine = candidate.load(self._programs, self._state, self._seed)
+                worth_seconds = max(worth_seconds, _COMPILES_IN_A_RUN * (clock() - started))
+                seconds = self._seconds_a_step(machine, program, sample)
+                logger.info("candidate %d takes %.1f microseconds a step", choice, seconds * 1e6)
+                if seconds < best_seconds * _CLEAR_GAIN:
+                    self._require_sound(machine, program, sample)
+                    best, best_seconds = choice, seconds
+            except (RuntimeError, GpuOutOfMemory, gpu.cupy.cuda.compiler.CompileException) as error:
+                logger.warning("candidate %d is passed over: %s", choice, error)
+                is_conclusive = False
+        return best, is_conclusive
 
-    def _seconds_a_step(self, candidate: Backend, program: str, data: Tensors) -> float:
-        """On a machine of its own, since steps change the state."""
+    def _require_sound(self, machine: Machine, program: str, data: Tensors) -> None:
+        if isinstance(machine, CudaMachine) and (
+            fault := find_fault(machine, program, data, self._state)
+        ):
+            raise RuntimeError(f"its kernels cannot be used, because {fault}")
+
+    def _seconds_a_step(self, machine: Machine, program: str, data: Tensors) -> float:
         clock, batch_size = self._backend.clock, self._programs[program].batch_size
-        most = max(1, min(_MOST_TIMED_STEPS, row_count(data) // batch_size))
-        sample = {name: array[: most * batch_size] for name, array in data.items()}
-        runner = candidate.load(self._programs, self._state, self._seed).bind(program, sample)
-        order, steps = np.arange(row_count(sample)), 1
+        runner, order = machine.bind(program, data), np.arange(row_count(data))
+        steps, most = 1, max(1, len(order) // batch_size)
         while True:
             seconds = math.inf
             for _ in range(_REPEATS):  # the first two start the libraries and capture a graph

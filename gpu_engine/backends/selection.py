@@ -17,8 +17,8 @@ from gpu_engine.graph.values import Program
 
 logger = logging.getLogger(__name__)
 
-# An estimate, not a measurement: what a few cores do in the time that a GPU needs for any kernel.
-_OPERATIONS_WORTH_A_LAUNCH = 200_000
+# Estimates: what a few cores do in the time of a launch, and in ten seconds.
+_LEAST_STEP_OPERATIONS, _LEAST_RUN_OPERATIONS = 2**20, 2**39
 
 
 class DeviceUnavailable(RuntimeError):
@@ -46,11 +46,11 @@ def select_backend(
     return _processor(threads)
 
 
-def suits_a_gpu(program: Program) -> bool:
-    """A guess for those who have no GPU to time it on: whether a step's kernels are large."""
+def suits_a_gpu(program: Program, steps: int) -> bool:
+    """A guess for those who have no GPU to time it on: whether the steps are large, and many."""
     (routine,) = plan({"step": program}).routines.values()
-    launches = sum(kernel.scan.steps if kernel.scan else 1 for kernel in routine.kernels)
-    return routine.operations >= launches * _OPERATIONS_WORTH_A_LAUNCH
+    operations = routine.operations
+    return operations >= _LEAST_STEP_OPERATIONS and operations * steps >= _LEAST_RUN_OPERATIONS
 
 
 def _processor(threads: int | None) -> Backend:

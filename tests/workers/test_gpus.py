@@ -130,8 +130,10 @@ def test_an_idle_worker_frees_the_memory_of_its_last_job_even_a_failed_one(emula
     wait_for_log(deployment, "the main thread emptied the pool, with 0 bytes in use")
 
 
-def large_job():
-    request = line_job(epochs=1)
+def large_job(epochs=50_000):
+    """Large by its most epochs, though it stops after the first."""
+    request = line_job(epochs=epochs)
+    request["training"]["error_threshold"] = 1e9
     request["network"]["layers"][:0] = [{"type": "dense", "units": 400}] * 2
     request["training"] |= {"batch_size": 40, "optimizer": {"type": "sgd", "learning_rate": 1e-3}}
     return request
@@ -156,7 +158,7 @@ def test_large_jobs_and_trials_wait_for_the_gpu_worker_and_small_ones_pass(emula
     sweep_id = expect(api.post("/sweeps", json=sweep), 202)["id"]
 
     wait_for_log(deployment, "left to a worker with a GPU")
-    assert api.train(line_job())["device"] == "cpu"
+    assert api.train(large_job(epochs=1))["device"] == "cpu"
     assert api.job(large)["status"] == "queued"
     gpu_worker.send_signal(signal.SIGCONT)
 

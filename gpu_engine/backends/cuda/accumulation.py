@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from gpu_engine.backends.cuda.body import Body
+from gpu_engine.backends.cuda.products import Product
 from gpu_engine.backends.cuda.shapes import Space, workspace
 from gpu_engine.compiler.kernels import Kernel, Store
 from gpu_engine.compiler.memory import Access, ceil_div
@@ -21,11 +22,14 @@ def without_accumulation(
 ) -> tuple[Kernel, list[Callable[[Body], None]]]:
     """The kernel with plain stores alone, and the writers of the passes that must follow it."""
     results = Space.of_results(kernel)
+    steps = results.steps()
+    if kernel.factors and not (product := Product.of(kernel)).across.has_rows:
+        steps = product.steps(batch_size)  # as cuBLAS writes it, which saves a copy
     stores = []
     collectors: list[Callable[[Body], None]] = []
     for store in kernel.stores:
         if store.accumulate:
-            aside = workspace(kernel, results.steps(), results.count(batch_size))
+            aside = workspace(kernel, steps, results.count(batch_size))
             collect = _collect_rows if store.access.lookup else _collect_windows
             collectors.append(partial(collect, kernel, aside, store.access))
             strides = (*aside.strides[:-1], *[0] * len(kernel.depth))

@@ -20,7 +20,8 @@ logger = logging.getLogger(__name__)
 _TOLERANCE = 0.02  # relative to a tensor's change in one trial
 _ROUNDING = 1e-6  # relative to the tensor itself
 _NOISE_MARGIN = 10
-_MOST_OPERATIONS = 2**33  # in one trial, which NumPy repeats on the host
+_USUAL_OPERATIONS = 2**33  # in one trial, which NumPy repeats on the host
+_MOST_OPERATIONS, _MOST_FLOATS = 2**38, 2**29  # in a step that is checked on a full batch
 _PROBE_SIDE = 48
 _AGREEING_TRIALS = 2  # the first launches each kernel plainly, the second replays a graph
 
@@ -54,33 +55,15 @@ class CheckedMachine:
 
     def bind(self, program: str, data: Tensors) -> Runner:
         if isinstance(self._machine, CudaMachine) and row_count(data):
-            self._check(self._machine, program, data)
+            state = self._machine.read_state()
+            if fault := find_fault(self._machine, program, data, state):
+                self._fall_back(state, fault)
         self._runners.append(_Rebindable(self._gpu, self._machine, program, data))
         return self._runners[-1]
 
     def read_state(self) -> dict[str, Array]:
         with self._gpu.in_use():
             return self._machine.read_state()
-
-    def _check(self, machine: CudaMachine, program: str, data: Tensors) -> None:
-        identity = (hash((machine.code.source, machine.backend.tf32)), program)
-        if identity in self._gpu.proven:
-            return
-        state = machine.read_state()
-        try:
-            wrong = find_mismatch(machine, program, data)
-            if machine.backend.tf32 and not wrong and not _tensor_cores_agree(machine.backend):
-                wrong = "a product in TF32"
-        except RuntimeError as error:
-            self._fall_back(state, f"they could not be run ({_first_line(error)})")
-            return
-        if wrong:
-            self._fall_back(state, f"they disagreed with the reference on {wrong!r}")
-            return
-        # Diverged steps had nothing to compare, so the next run must be checked again.
-        if all(np.isfinite(tensor).all() for tensor in machine.read_state().values()):
-            self._gpu.proven.add(identity)
-        machine.write_state(state)
 
     def _fall_back(self, state: Tensors, reason: str) -> None:
         warning = (
@@ -112,15 +95,43 @@ class _Rebindable:
             self._runner.run(order, start, stop, step)
 
 
-def find_mismatch(machine: CudaMachine, program: str, data: Tensors) -> str | None:
+def find_fault(machine: CudaMachine, program: str, data: Tensors, state: Tensors) -> str | None:
+    """Why the kernels must not be used, if so. Sound ones are left with `state` as their state."""
+    identity = (hash((machine.code.source, machine.backend.tf32)), program)
+    if identity in machine.gpu.proven:
+        return None
+    machine.write_state(state)
+    try:
+        if wrong := _find_mismatch(machine, program, data):
+            return f"they disagreed with the reference on {wrong!r}"
+        if machine.backend.tf32 and not _tensor_cores_agree(machine.backend):
+            return "they disagreed with the reference on a product in TF32"
+    except RuntimeError as error:
+        return f"they could not be run ({_first_line(error)})"
+    # Diverged steps had nothing to compare, so the next run must be checked again.
+    if all(np.isfinite(tensor).all() for tensor in machine.read_state().values()):
+        machine.gpu.proven.add(identity)
+    machine.write_state(state)
+    return None
+
+
+def _rows_of_a_trial(machine: CudaMachine, program: str) -> int:
+    """Two full batches and a short one if NumPy can afford it, or at least one full batch."""
+    routine = machine.plan.routines[program]
+    affordable = _USUAL_OPERATIONS * routine.batch_size // routine.operations
+    is_huge = routine.operations > _MOST_OPERATIONS or machine.code.arena.size > _MOST_FLOATS
+    fewest = 2 if is_huge else routine.batch_size + 2
+    return max(fewest, min(routine.batch_size * 5 // 2, affordable))
+
+
+def _find_mismatch(machine: CudaMachine, program: str, data: Tensors) -> str | None:
     """Run a few steps, and name a tensor that comes out wrong. This changes the machine's state.
 
-    A trial is two full batches and a short one. Rounding can tip a value over a kink, such as
-    ReLU's, but seldom twice: so a tensor is wrong once it has disagreed in two trials.
+    Rounding can tip a value over a kink, such as ReLU's, but seldom twice: so a tensor is wrong
+    once it has disagreed in two trials.
     """
-    routine, rows = machine.plan.routines[program], row_count(data)
-    affordable = _MOST_OPERATIONS * routine.batch_size // routine.operations
-    count = min(rows, max(2, min(routine.batch_size * 5 // 2, affordable)))
+    rows = row_count(data)
+    count = min(rows, _rows_of_a_trial(machine, program))
     random = np.random.default_rng(0)
     chosen = random.choice(rows, min(rows, 4 * count), replace=False)
     sample = {name: array[chosen] for name, array in data.items()}

@@ -15,6 +15,7 @@ from gpu_engine.compiler.memory import FLOAT_BYTES, Buffer
 from gpu_engine.compiler.plan import Plan
 
 ADVANCE = "advance_clock"
+_MOST_PIECES = 12  # in one kernel: compiling takes longer than in proportion to its length
 
 # A graph freezes its kernels' arguments, so what changes between its runs lies on the device.
 # Nothing is included: NVRTC has no standard headers.
@@ -103,8 +104,8 @@ class _Writer:
     def calls(self, stages: list[Stage]) -> Iterator[tuple[Call, Call]]:
         """Each call as it is made for a full batch, and for a short one."""
         for stage in stages:
-            if stage.pieces:
-                call = Call(self._launch(stage.pieces), 0)
+            for first in range(0, len(stage.pieces), _MOST_PIECES):
+                call = Call(self._launch(stage.pieces[first : first + _MOST_PIECES]), 0)
                 yield call, call
             for library_call in stage.library_calls:
                 short = library_call.for_short_batches

@@ -51,12 +51,24 @@ def _through_cublas(kernel: Kernel, setting: Setting) -> list[Piece | LibraryCal
         # The result's rows are `across` apart, which must not change with a short batch.
         if left and right and not product.across.has_rows:
             down, across, _ = product.sizes(rows)
-            steps = product.down.steps(across) | product.across.steps()
-            whole = Parts(workspace(kernel, steps, down * across), 1)
-            short = Tiles.fitting(kernel, setting).write(whole) if seen is full else None
-            call = LibraryCall(product, (left, right), whole.access.buffer, short)
-            return [call, *second_pass(kernel, setting, whole)]
+            whole = workspace(kernel, product.steps(rows), down * across)
+            is_stored_as_is = _only_stores(kernel, whole)
+            if is_stored_as_is:
+                whole = replace(whole, buffer=kernel.stores[0].access.buffer)
+            parts = Parts(whole, 1)
+            short = Tiles.fitting(kernel, setting).write(parts) if seen is full else None
+            call = LibraryCall(product, (left, right), whole.buffer, short)
+            return [call] if is_stored_as_is else [call, *second_pass(kernel, setting, parts)]
     return []
+
+
+def _only_stores(kernel: Kernel, whole: Access) -> bool:
+    """Whether all that the kernel does with its product is to store it, laid out like `whole`."""
+    (value, access, _), *others = kernel.stores
+    rank = len(kernel.shape)
+    is_plain = access == Access(access.buffer, access.strides) and access.buffer.kind == "scratch"
+    is_alike = access.strides[:rank] == whole.strides[:rank]
+    return not others and value is kernel.core and is_plain and is_alike
 
 
 def _layout(factor: Access, down: Space, across: Space, rows: int) -> Layout | None:

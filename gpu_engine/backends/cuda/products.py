@@ -29,6 +29,10 @@ class Product:
         across = Space.of(kernel, (axis for axis in axes if right.strides[axis]), right)
         return cls(left, right, down, across, Space.of_depth(kernel, left))
 
+    def steps(self, rows: int) -> dict[int, int]:
+        """The stride of each axis in the result, packed as a matrix."""
+        return self.down.steps(self.across.count(rows)) | self.across.steps()
+
     def sizes(self, rows: int) -> tuple[int, int, int]:
         return self.down.count(rows), self.across.count(rows), self.depth.count(rows)
 

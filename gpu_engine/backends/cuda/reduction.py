@@ -133,7 +133,8 @@ class _Reduction:
     def lanes(self) -> int:
         """How many threads of a block share one result: a power of two."""
         rows = self.setting.batch_size
-        most = min(WARP, self.depth.count(rows) // _TERMS_PER_LANE)
+        spare = self.setting.tuning.threads // self.results.count(rows)
+        most = min(max(WARP, spare), self.depth.count(rows) // _TERMS_PER_LANE)
         if not runs_along_depth(self.kernel, self.reads):
             most = min(most, self.setting.tuning.busy_threads // self.results.count(rows))
         return power_of_two_within(most)
@@ -161,7 +162,7 @@ class _Reduction:
             body.line(f"shared[lane * {width + 1} + slot] = total;")
             body.line("__syncthreads();")
         with body.provided(f"lane == 0 && number < {results.size}"):
-            with body.counting("other", 1, lanes, 1, unroll=lanes):
+            with body.counting("other", 1, lanes, 1, unroll=WARP):
                 term = body.let("float", f"shared[other * {width + 1} + slot]")
                 body.line(f"total = {formulas.folded(kernel, 'total', term)};")
             deliver(body, kernel, parts, [Result(point, core="total")])

@@ -15,6 +15,7 @@ from gpu_engine import (
     Training,
     train,
 )
+from gpu_engine.backends.cuda import checking
 from gpu_engine.backends.cuda.backend import CudaBackend
 from gpu_engine.backends.cuda.checking import CheckedBackend
 from gpu_engine.session import TRAIN, Session
@@ -184,6 +185,16 @@ def test_a_fault_in_tf32_alone_is_caught_too():
     warnings = []
     trained(*small_case(), checked(EmulatedCupy(edit=transpose), warnings, tf32=True))
     assert "TF32" in warnings[0]
+
+
+def test_a_costly_step_is_still_checked_on_a_full_batch(monkeypatch):
+    def spoil_full_batches(source):
+        return source.replace("(float)batch_rows", "(batch_rows == 20 ? -1.0f : batch_rows)")
+
+    monkeypatch.setattr(checking, "_USUAL_OPERATIONS", 1)
+    warnings = []
+    trained(*small_case(), checked(EmulatedCupy(edit=spoil_full_batches), warnings))
+    assert "disagreed" in warnings[0]
 
 
 def test_a_capture_that_fails_is_a_cause_to_fall_back():

@@ -36,20 +36,23 @@ class Stopwatch:
         run = kind.run
 
         def charged(runner, order, start, stop, step):
-            self._last_run = candidate_of(runner)
-            self.now += self.costs[self._last_run] * (stop - start) / TRAINING.batch_size
+            candidate = candidate_of(runner)
+            if stop - start == TRAINING.batch_size:  # the self-check's trials are longer
+                self._last_run = candidate
+            self.now += self.costs[candidate] * (stop - start) / TRAINING.batch_size
             run(runner, order, start, stop, step)
 
         monkeypatch.setattr(kind, "run", charged)
 
     def clock(self):
         self.timed |= {self._last_run} - {None}
+        self._last_run = None
         return self.now
 
-    def train(self, costs, *, device="auto", edit=str, **options):
+    def train(self, costs, *, device="auto", gpu=None, **options):
         self.costs, self.timed, self._last_run = dict(enumerate(costs)), set(), None
         on_cpu = ArrayBackend() if device == "auto" else None
-        on_gpu = CudaBackend(EmulatedCupy(edit=edit).gpu())
+        on_gpu = CudaBackend(EmulatedCupy(**gpu or {}).gpu())
         backend = ChoosingBackend(on_gpu, on_cpu, self.placements.append, self.clock)
         return train(MODEL, TRAINING, EXAMPLES, backend=backend, **options)
 
@@ -123,14 +126,26 @@ def test_a_resumed_run_repeats_on_a_machine_that_would_choose_otherwise(
     assert choice_of(stopwatch.train([9, 2, 4, 3])) == 1
 
 
-def test_the_winner_is_checked_against_the_reference(stopwatch):
-    stopwatch.train([9, 5, 2, 3], edit=lambda source: source.replace("tanhf(", "cosf("))
+def break_every_schedule(source):
+    return source.replace("tanhf(", "cosf(")
+
+
+def test_a_job_that_must_use_faulty_kernels_is_warned(stopwatch):
+    stopwatch.train([9, 5, 2, 3], device="cuda", gpu={"edit": break_every_schedule})
     assert "disagreed" in stopwatch.placements[-1].warning
 
 
-def test_a_schedule_that_does_not_compile_is_passed_over(stopwatch):
-    def break_resident_steps(source):
-        return source + "?" * ("done < steps" in source)
-
-    assert choice_of(stopwatch.train([9, 1, 4, 3], edit=break_resident_steps)) == 3
-    assert stopwatch.placements == [Placement("cuda")]
+@pytest.mark.parametrize(
+    ("gpu", "chosen"),
+    [
+        ({"edit": lambda source: source + "?" * ("done < steps" in source)}, 3),
+        ({"edit": lambda s: break_every_schedule(s) if "done < steps" in s else s}, 3),
+        ({"edit": break_every_schedule}, ON_CPU),
+        ({"memory": 1000}, ON_CPU),
+    ],
+    ids=["does not compile", "disagrees", "all disagree", "out of memory"],
+)
+def test_a_candidate_that_fails_is_passed_over_and_tried_again_next_time(stopwatch, gpu, chosen):
+    assert choice_of(stopwatch.train([9, 1, 4, 3], gpu=gpu)) == chosen
+    assert [placement.warning for placement in stopwatch.placements] == [None]
+    assert choice_of(stopwatch.train([9, 1, 4, 3])) == 1
