@@ -63,7 +63,8 @@ def test_the_event_loop_is_spared_compiling_and_large_requests():
 @pytest.mark.parametrize(
     ("rows", "passes"),
     [
-        ([{"weight": 4.5}, {"coat": None, "tame": "no"}, {"weight": None}], 1),
+        ([{"weight": 4.5}, {"tame": "no"}, {"tame": None}], 1),
+        ([{"weight": 4.5}, {"coat": None}, {"weight": None}], None),  # gaps that training lacked
         ([{"weight": 4.5}, {"coat": "feathers"}, {"coat": "fur"}], None),  # warnings count rows
         ([{"weight": "1,234"}, {"weight": "4,5"}], None),  # the second would settle the first
         ([{"weight": 4.5}, {"weight": "heavy"}], None),
@@ -84,6 +85,17 @@ def test_requests_that_come_together_are_answered_as_they_are_alone(rows, passes
 
     assert asyncio.run(ask(requests)) == alone
     assert counted.call_count == (passes or 1 + len(requests))
+
+
+def test_other_requests_do_not_dilute_a_warning_of_gaps():
+    served = serve(quickly(ROWS, target="kind", features=["weight", "age"]))
+    predict_rows(served.model, [ROW])
+
+    async def ask():
+        batcher, requests = MicroBatcher(), [[ROW | {"age": None}] * 10, *[[ROW] * 9] * 5]
+        return await asyncio.gather(*(batcher.reply(served, rows) for rows in requests))
+
+    assert [b"missing_values" in reply for reply in asyncio.run(ask())] == [True] + [False] * 5
 
 
 def test_a_table_is_answered_in_blocks_as_it_is_whole(model, monkeypatch):
