@@ -18,7 +18,8 @@ from epochal.tables.columns import Array, Arrays, Column, Keyed, starts
 from epochal.tables.spelling import label_key
 from gpu_engine import Definition
 
-MOST_KEPT = 2**17
+MOST_KEPT, MOST_KEPT_ROUGHLY = 2**17, 2**11
+_ROUGH_STEP = 2**19  # of a float32: four bits of mantissa remain
 _LARGEST = 2**32 - 1
 _TOLERATED_OVERLAP = 0.02
 
@@ -36,6 +37,9 @@ class LearntRows(Definition):
     member_split: int | None = Field(
         None, description="A checksum of the table and of the rows that each member never saw."
     )
+    roughly: LearntRows | None = Field(
+        None, description="The same for features alone, with numbers rounded to about 5%."
+    )
 
     @model_validator(mode="after")
     def _is_readable(self) -> Self:
@@ -44,7 +48,13 @@ class LearntRows(Definition):
         return self
 
     @classmethod
-    def of(cls, hashes: Array, rows: Array, ancestors: Self | None = None) -> Self:
+    def of(
+        cls,
+        hashes: Array,
+        rows: Array,
+        ancestors: LearntRows | None = None,
+        most: int | None = None,
+    ) -> Self:
         """`hashes` are those of a whole table, of which `rows` were trained on."""
         kept, limit = _fingerprints(hashes)[rows], _LARGEST
         counts = np.unique(hashes[rows], return_counts=True)[1]
@@ -53,8 +63,8 @@ class LearntRows(Definition):
             kept, limit = np.concatenate([kept, ancestors._kept]), ancestors.limit
             repeats = max(repeats, ancestors.repeats)
         kept = np.unique(kept[kept <= limit])
-        if len(kept) > MOST_KEPT:
-            kept, limit = kept[:MOST_KEPT], int(kept[MOST_KEPT - 1])
+        if len(kept) > (most := most or MOST_KEPT):
+            kept, limit = kept[:most], int(kept[most - 1])
         text = base64.b64encode(kept.astype("<u4").tobytes()).decode()
         return cls(fingerprints=text, limit=limit, repeats=round(repeats, 4))
 
@@ -88,11 +98,11 @@ def split_checksum(hashes: Array, member_masks: Array) -> int:
     return zlib.crc32(hashes.astype("<u8").tobytes() + np.packbits(member_masks).tobytes())
 
 
-def hash_rows(columns: Iterable[Column]) -> Array:
+def hash_rows(columns: Iterable[Column], *, roughly: bool = False) -> Array:
     """A uint64 for each row. It does not depend on the columns' order."""
     hashes: Array = np.zeros(1, np.uint64)
     for column in columns:
-        hashes = hashes + _mixed(_hash_cells(column) + _hash_labels([column.name]))
+        hashes = hashes + _mixed(_hash_cells(column, roughly) + _hash_labels([column.name]))
     return hashes
 
 
@@ -104,12 +114,12 @@ def _fingerprints(hashes: Array) -> Array:
     return (_mixed(hashes + copies) >> 32).astype(np.uint32)
 
 
-def _hash_cells(column: Column) -> Array:
+def _hash_cells(column: Column, roughly: bool) -> Array:
     if isinstance(column, Keyed):
-        return _hash_vectors(column.values, _hash_labels(column.keys))
+        return _hash_vectors(column.values, _hash_labels(column.keys), roughly)
     if isinstance(column, Arrays):
         places = np.arange(math.prod(column.values.shape[1:]), dtype=np.uint64)
-        hashes = _hash_vectors(column.values, places)
+        hashes = _hash_vectors(column.values, places, roughly)
         if column.lengths is None:
             return hashes
         firsts = starts(column.lengths)
@@ -119,7 +129,9 @@ def _hash_cells(column: Column) -> Array:
     if column.type in ("category", "text"):
         codes, labels = column.labels()
         return np.asarray(_hash_labels(labels)[codes])
-    return _bits(column.numbers(), np.float64 if column.type == "datetime" else np.float32)
+    if column.type == "datetime":
+        return _bits(column.numbers(), np.float64)
+    return _number_bits(column.numbers(), roughly)
 
 
 def _hash_labels(labels: list[str]) -> Array:
@@ -127,14 +139,19 @@ def _hash_labels(labels: list[str]) -> Array:
     return np.fromiter(map(zlib.crc32, keys), np.uint64, len(labels))
 
 
-def _hash_vectors(values: Array, places: Array) -> Array:
+def _hash_vectors(values: Array, places: Array, roughly: bool) -> Array:
     """A zero adds nothing, so it hashes as an absent key does."""
     factors, hashes = _mixed(places + 1) | 1, np.empty(len(values), np.uint64)
     size = max(1, CHUNK // len(places))
     for start in range(0, len(values), size):
-        block = _bits(values[start : start + size], np.float32)
+        block = _number_bits(values[start : start + size], roughly)
         hashes[start : start + size] = block.reshape(len(block), -1) @ factors
     return hashes
+
+
+def _number_bits(values: Array, roughly: bool) -> Array:
+    bits = _bits(values, np.float32)
+    return (bits + _ROUGH_STEP // 2) // _ROUGH_STEP if roughly else bits
 
 
 @np.errstate(over="ignore")

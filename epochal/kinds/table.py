@@ -2,7 +2,7 @@
 
 from epochal.evaluation.held_out import HeldOut, no_held_out_rows
 from epochal.evaluation.report import Evaluation, evaluate_held_out, evaluate_rows
-from epochal.features.fingerprints import LearntRows, split_checksum
+from epochal.features.fingerprints import MOST_KEPT_ROUGHLY, LearntRows, split_checksum
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import Columns
 from epochal.inference.answers import RowAnswer
@@ -18,7 +18,7 @@ from epochal.planning.job_rows import JobRows
 from epochal.planning.objective import Objective, choose_objective
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.planner import plan_rows
-from epochal.planning.rows import Rows, bind_with_targets, row_hashes
+from epochal.planning.rows import Rows, bind_with_targets, rough_row_hashes, row_hashes
 from epochal.planning.selection import Selection, hints_of, select, with_class_numbers
 from epochal.planning.stepwise import with_sequences
 from epochal.problems import Notice
@@ -57,6 +57,12 @@ class TableKind(Kind):
         ancestors = base.file.learnt_rows if base else None
         masks = plan.split.member_masks if plan.is_measured else None
         provenance = {
+            "roughly": LearntRows.of(
+                rough_row_hashes(plan.preprocessing, rows.training.columns),
+                rows.training.indices,
+                ancestors.roughly if ancestors else None,
+                MOST_KEPT_ROUGHLY,
+            ),
             "is_complete": ancestors.is_complete if ancestors else base is None,
             "member_split": None if masks is None else split_checksum(hashes, masks),
         }

@@ -7,7 +7,7 @@ from epochal.model.document import ModelFile, TrainedModel
 from epochal.planning.job_rows import rows_of_dataset
 from epochal.planning.objective import CLASSIFICATION_LOSSES, Objective
 from epochal.planning.plan import Inputs
-from epochal.planning.rows import Rows, bind_with_targets, row_hashes
+from epochal.planning.rows import Rows, bind_with_targets, rough_row_hashes, row_hashes
 from epochal.planning.selection import ColumnUse, Selection, Use, hints_of, resolve, resolve_all
 from epochal.planning.split import Split, Splitter
 from epochal.problems import Notice, Problem
@@ -48,9 +48,14 @@ def hold_out_new_rows(
         hashes, masks = row_hashes(preprocessing, objective, rows.columns), split.member_masks
         if masks is not None and learnt.member_split == split_checksum(hashes, masks):
             return split  # each member goes on without the rows that it never saw
-        if narrowed := splitter.without(split, rows, learnt.may_include(hashes)):
+        is_old = learnt.may_include(hashes)
+        others = rough_row_hashes(preprocessing, rows.columns)[~is_old]
+        if learnt.roughly and learnt.roughly.overlap(others):
+            cause = "trained on rows that are here again, rounded or with other targets"
+        elif narrowed := splitter.without(split, rows, is_old):
             return narrowed
-        cause = "trained on all or nearly all of the rows that could be held out"
+        else:
+            cause = "trained on all or nearly all of the rows that could be held out"
     detail = (
         f"No metrics are reported, since they could flatter: the model in `from_model` {cause}. "
         "Give `training.validation` a dataset of rows that are new to it."

@@ -155,12 +155,22 @@ def bind_with_targets(
 def row_hashes(preprocessing: Preprocessing, objective: Objective, bound: Columns) -> Array:
     """Of each row's features and targets. Targets for each step are left out."""
     targets = [] if objective.per_step else [target.column for target in objective.targets]
-    columns = {column.name: bound[column.name] for column in preprocessing.columns + targets}
+    columns = {column.name: bound[column.name] for column in targets}
+    return hash_rows((columns | _features_as_read(preprocessing, bound)).values())
+
+
+def rough_row_hashes(preprocessing: Preprocessing, bound: Columns) -> Array:
+    """These mostly outlast rounding, and a revised target."""
+    return hash_rows(_features_as_read(preprocessing, bound).values(), roughly=True)
+
+
+def _features_as_read(preprocessing: Preprocessing, bound: Columns) -> dict[str, Column]:
+    columns = {column.name: bound[column.name] for column in preprocessing.columns}
     for encoder in (encoder for each in preprocessing.inputs for encoder in each.encoders):
         if isinstance(encoder, Keys):  # a key that the model does not read makes no row new
             values = by_keys(bound, encoder.column, encoder.keys)[0]
             columns[encoder.column] = Keyed(encoder.column, values, encoder.keys)
-    return hash_rows(columns.values())
+    return columns
 
 
 def class_weights(training: TrainingSpec, objective: Objective, rows: Rows) -> Array | None:

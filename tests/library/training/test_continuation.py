@@ -38,6 +38,18 @@ def test_old_plus_new_rows_are_scored_on_the_new(base):
     assert model.file.metrics["rmse"] == pytest.approx(test, rel=0.2)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [lambda row: {"x": np.round(row["x"], 3).tolist()}, lambda row: {"y": row["y"] * 1.01}],
+    ids=["rounded", "revised target"],
+)
+def test_old_rows_that_were_changed_a_little_do_not_pass_for_new(base, change):
+    model = go_on(base, [row | change(row) for row in OLD] + NEW, validation=0.3)
+
+    assert "rmse" not in model.file.metrics
+    assert "no_unseen_rows" in [warning.code for warning in model.file.warnings]
+
+
 def test_the_rows_of_every_ancestor_count(base):
     parent = go_on(base, NEW)
 
