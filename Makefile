@@ -11,7 +11,9 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 run: .venv/has-onnx
 	exec $(BIN)/epochal serve $(ARGS)
 
+# The tests start hundreds of processes, which need not each compile the source.
 test: .venv/has-dev
+	$(BIN)/python -m compileall -q app epochal gpu_engine migrations workers
 	$(PYTEST) -m "not install and not cuda" $(ARGS)
 
 # On a GPU if the `cuda` extra finds one. If not, g++ builds the kernels for an emulator.

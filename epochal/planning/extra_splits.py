@@ -37,6 +37,8 @@ def with_ids_as_labels(spec: JobSpec, table: Table) -> JobSpec:
     decided = {resolve(name, table, "columns") for name in spec.columns}
     decided |= {*resolve_all(spec.ignore, table, "ignore")}
     decided |= {*resolve_all(spec.target or [], table, "target")}
+    if spec.training.split_as == "time":
+        decided |= {*resolve_all(spec.training.split_by or [], table, "training.split_by")}
     ids = {
         each.name: "category"
         for each in table.summary.columns
