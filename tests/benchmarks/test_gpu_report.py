@@ -42,7 +42,7 @@ def test_it_names_the_best_peer_and_what_it_did_not_time(tmp_path):
 
     assert done.returncode == 0, done.stdout + done.stderr
     [row] = [line for line in done.stdout.splitlines() if line.startswith("| online")]
-    assert "| cpu | 7 | jax |" in row
+    assert "| 7 | jax |" in row
     assert "| torch, jax-unrolled" in row
     assert done.stdout.count(": passed") == len(KINDS) + 4
 

@@ -28,7 +28,7 @@ doctor.main()
 WRONG_KERNELS = "cupy.edit = lambda source: source.replace('expf(', 'cosf(')"
 NO_SELF_CHECK = """
 from gpu_engine.backends.cuda import checking
-checking.find_mismatch = lambda *_: None
+checking._find_mismatch = lambda *_: None
 """
 
 
