@@ -8,7 +8,9 @@ from typing import Literal
 ID_PATTERN = r"^[a-z]+_[0-9a-f]{22}$"
 
 
-def new_id(kind: Literal["blob", "dataset", "job", "model", "request", "sweep", "worker"]) -> str:
+def new_id(
+    kind: Literal["blob", "dataset", "job", "message", "model", "request", "sweep", "worker"],
+) -> str:
     microseconds = time.time_ns() // 1000
     return f"{kind}_{microseconds:014x}{secrets.token_hex(4)}"
 

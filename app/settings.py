@@ -1,14 +1,25 @@
 """Everything an operator can configure, read from `EPOCHAL_*` environment variables."""
 
+from base64 import b64decode
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, RedisDsn, SecretStr, field_validator, model_validator
+from pydantic import (
+    Field,
+    HttpUrl,
+    PositiveInt,
+    RedisDsn,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from epochal.limits import ENV_PREFIX, MEBIBYTE, Limits
+
+SHORTEST_SECRET_BYTES = 16
 
 
 class CannotStart(Exception):
@@ -23,6 +34,8 @@ class Settings(BaseSettings, Limits):
     redis_url: Annotated[RedisDsn | None, Field(repr=False)] = None
     api_key: SecretStr | None = None
     predict_key: SecretStr | None = None
+    webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
     lease_seconds: Annotated[float, Field(ge=1, le=86_400)] = 30
     model_cache_bytes: PositiveInt = 512 * MEBIBYTE
     tf32: bool = False
@@ -42,6 +55,30 @@ class Settings(BaseSettings, Limits):
             raise ValueError("a key is made of ASCII letters, digits and punctuation, no spaces")
         return key
 
+    @field_validator("webhook_url")
+    @classmethod
+    def _check_webhook_url(cls, url: SecretStr | None) -> SecretStr | None:
+        try:
+            return url and SecretStr(str(HttpUrl(url.get_secret_value())))
+        except ValueError:
+            raise ValueError("expected https://HOST/PATH or http://HOST/PATH") from None
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _check_webhook_secret(cls, secret: SecretStr | None) -> SecretStr | None:
+        if secret and len(_signing_key(secret)) < SHORTEST_SECRET_BYTES:
+            raise ValueError(
+                f"expected whsec_ and {SHORTEST_SECRET_BYTES} or more random bytes in base64, "
+                "as from: echo whsec_$(openssl rand -base64 32)"
+            )
+        return secret
+
+    @model_validator(mode="after")
+    def _check_webhook_is_signed(self) -> Self:
+        if self.webhook_url and not self.webhook_secret:
+            raise ValueError("EPOCHAL_WEBHOOK_URL needs an EPOCHAL_WEBHOOK_SECRET beside it")
+        return self
+
     @model_validator(mode="after")
     def _check_predict_key_restricts(self) -> Self:
         if self.predict_key and self.api_key in (None, self.predict_key):
@@ -53,6 +90,15 @@ class Settings(BaseSettings, Limits):
         if self.database_url:
             return _parse_database_url(self.database_url)
         return URL.create("sqlite", database=str(self.data_dir.absolute() / "epochal.db"))
+
+
+def _signing_key(secret: SecretStr) -> bytes:
+    """No bytes if it is not base64."""
+    text = secret.get_secret_value().removeprefix("whsec_")
+    try:
+        return b64decode(text + "=" * (-len(text) % 4), validate=True)
+    except ValueError:
+        return b""
 
 
 def _parse_database_url(secret: SecretStr) -> URL:

@@ -37,3 +37,4 @@ def start_logging(settings: Settings) -> None:
     )
     logging.captureWarnings(True)
     logging.getLogger("alembic").setLevel(logging.WARNING)
+    logging.getLogger("httpx").setLevel(logging.WARNING)  # it would log the webhook's address

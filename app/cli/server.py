@@ -15,6 +15,7 @@ from epochal.app.database.startup import open_database
 from epochal.app.http.access import is_loopback
 from epochal.app.jobs.queue import JobQueue
 from epochal.app.jobs.reconciler import reconciling
+from epochal.app.jobs.webhook import announcing
 from epochal.app.settings import CannotStart, Settings
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,7 @@ def run_server(settings: Settings, host: str, port: int, workers: int, stopping:
         supervised_workers(settings, workers, stopping),
         reconciling(database, queue),
         tidying(database),
+        announcing(database, settings, stopping),
     ):
         config = uvicorn.Config(
             with_front(create_app(settings, database, queue, stopping)),

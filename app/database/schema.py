@@ -204,3 +204,32 @@ workers = Table(
     Column("started_at", Double, nullable=False),
     Column("expires_at", Double, nullable=False),
 )
+
+# Announcements that the webhook has yet to accept. They outlive their jobs.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("due_at", Double, nullable=False, index=True),
+    Column("created_at", Double, nullable=False),
+)
+
+# When each model last answered. Its profile is copied here, so that /metrics need load no model.
+model_use = Table(
+    "model_use",
+    metadata,
+    Column("model_id", ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
+    Column("used_at", Double, nullable=False),
+    Column("profile", JSON(none_as_null=True)),
+)
+
+# What a model was asked in each hour since 1970, as counts in its profile's bins.
+traffic = Table(
+    "traffic",
+    metadata,
+    Column("model_id", ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
+    Column("hour", Integer, primary_key=True),
+    Column("counts", LargeBinary, nullable=False),
+)

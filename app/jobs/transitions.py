@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, and_, exists, select, update
 from epochal.app.database.connection import Now
 from epochal.app.database.schema import jobs
 from epochal.app.fleet.store import Worker
-from epochal.app.jobs import checkpoints
+from epochal.app.jobs import checkpoints, outbox
 from epochal.app.jobs.routing import NEEDED_DEVICE
 from epochal.app.status import UNFINISHED, Status
 from epochal.problems import Cause, Notice, Problem
@@ -158,12 +158,13 @@ def _update_leased(connection: Connection, lease: Lease, **columns: Any) -> None
 
 
 def _update(connection: Connection, which: ColumnElement[bool], columns: dict[str, Any]) -> bool:
-    """Whether any job was changed. One that ends loses its checkpoints in the same transaction."""
+    """Whether any job was changed. One that ends loses its checkpoints, and is announced."""
     changed = connection.scalars(update(jobs).where(which).values(columns).returning(jobs.c.id))
     job_ids = changed.all()
     if "finished_at" in columns:
         for job_id in job_ids:
             checkpoints.clear(connection, job_id)
+            outbox.add(connection, job_id)
     return bool(job_ids)
 
 

@@ -4,7 +4,7 @@ from prometheus_client import CollectorRegistry, Gauge
 from sqlalchemy import Connection, func, select
 
 from epochal.app.database.connection import Now
-from epochal.app.database.schema import jobs
+from epochal.app.database.schema import jobs, outbox
 from epochal.app.fleet.store import ACCEPTS, count_alive
 from epochal.app.status import Status
 
@@ -25,6 +25,11 @@ def read(connection: Connection) -> CollectorRegistry:
     oldest = select(Now() - func.min(jobs.c.created_at)).where(jobs.c.status == Status.QUEUED)
     gauge("queue_oldest_seconds", "Time since the oldest queued job was submitted").set(
         connection.scalar(oldest) or 0
+    )
+
+    unaccepted = select(func.count()).where(outbox.c.attempts > 0)
+    gauge("webhook_backlog", "Announcements that were sent, and not yet accepted").set(
+        connection.scalar(unaccepted) or 0
     )
 
     by_device = count_alive(connection)
