@@ -24,7 +24,7 @@ from epochal.planning.objective import Objective
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.planner import check_limits
 from epochal.planning.recovery import recover_plan
-from epochal.planning.rows import bind_with_targets, row_hashes
+from epochal.planning.rows import bind_with_targets, learnt_share
 from epochal.planning.selection import hints_of
 from epochal.problems import Notice, Problem
 from epochal.tables import ReadOptions, Table
@@ -168,7 +168,7 @@ def _overlap(
     if learnt is None:
         return 0
     bound = bind_with_targets(preprocessing, objective, table.columns, hints_of(table))
-    return learnt.overlap(row_hashes(preprocessing, objective, bound))
+    return learnt_share(learnt, preprocessing, objective, bound)
 
 
 def score_held_out(model: TrainedModel, inputs: Inputs, plan: Plan | None) -> Evaluation:

@@ -89,8 +89,9 @@ class _Rival:
 def _check_unlearnt(who_trains: str, share: float) -> None:
     if share:
         detail = (
-            f"{who_trains} on {share:.0%} of the rows in `promote.dataset`, so a contest there "
-            "would reward learning them by heart. Give a dataset that is new to both versions."
+            f"{who_trains} on {share:.0%} of the rows in `promote.dataset`, or on the same rows "
+            "rounded or with other targets. A contest there would reward learning them by heart. "
+            "Give a dataset that is new to both versions."
         )
         raise Problem("trained_on_dataset", detail)
 

@@ -19,6 +19,7 @@ from epochal.tables.spelling import label_key
 from gpu_engine import Definition
 
 MOST_KEPT, MOST_KEPT_ROUGHLY = 2**17, 2**11
+ALL_ROWS = slice(None)
 _ROUGH_STEP = 2**19  # of a float32: four bits of mantissa remain
 _LARGEST = 2**32 - 1
 _TOLERATED_OVERLAP = 0.02
@@ -78,13 +79,13 @@ class LearntRows(Definition):
         is_unknown = (fingerprints > self.limit) | (not self.is_complete)
         return np.asarray(is_unknown | np.isin(fingerprints, self._kept))
 
-    def overlap(self, hashes: Array) -> float:
+    def overlap(self, hashes: Array, among: Array | slice = ALL_ROWS) -> float:
         """The share of a table's rows that were learnt, or 0 if chance explains that many.
 
         Where columns have few values, a fresh row equals a learnt one about as often as the learnt
         rows equal each other (Good, 1953).
         """
-        fingerprints = _fingerprints(hashes)
+        fingerprints = _fingerprints(hashes)[among]
         found = np.isin(fingerprints[fingerprints <= self.limit], self._kept)
         if not found.any():
             return 0

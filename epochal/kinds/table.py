@@ -12,13 +12,19 @@ from epochal.limits import Limits
 from epochal.model.document import ModelFile, TrainedModel
 from epochal.model.tensors import TensorSpec, target_tensors
 from epochal.planning.continuation import inherit
-from epochal.planning.diagnostics import diagnose_rows
+from epochal.planning.diagnostics import diagnose_rows, repeated_rows
 from epochal.planning.extra_splits import with_ids_as_labels
 from epochal.planning.job_rows import JobRows
 from epochal.planning.objective import Objective, choose_objective
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.planner import plan_rows
-from epochal.planning.rows import Rows, bind_with_targets, rough_row_hashes, row_hashes
+from epochal.planning.rows import (
+    Rows,
+    bind_with_targets,
+    learnt_share,
+    rough_row_hashes,
+    row_hashes,
+)
 from epochal.planning.selection import Selection, hints_of, select, with_class_numbers
 from epochal.planning.stepwise import with_sequences
 from epochal.problems import Notice
@@ -50,7 +56,13 @@ class TableKind(Kind):
     def diagnose(self, plan: Plan, rows: JobRows) -> list[Notice]:
         features = [column.name for column in plan.preprocessing.columns]
         has_masks = rows.member_masks is not None
-        return diagnose_rows(plan.objective, features, rows.training, rows.validation, has_masks)
+        found = diagnose_rows(plan.objective, features, rows.training, rows.validation, has_masks)
+        is_known = any(notice.code == "duplicate_rows" for notice in found)
+        if rows.validation and isinstance(plan.spec.training.validation, str) and not is_known:
+            learnt, given = self.learnt_rows(plan, rows, None), rows.validation.columns
+            if share := learnt_share(learnt, plan.preprocessing, plan.objective, given):
+                found.append(repeated_rows(share))
+        return found
 
     def learnt_rows(self, plan: Plan, rows: JobRows, base: TrainedModel | None) -> LearntRows:
         hashes = row_hashes(plan.preprocessing, plan.objective, rows.training.columns)

@@ -7,7 +7,7 @@ from epochal.model.document import ModelFile, TrainedModel
 from epochal.planning.job_rows import rows_of_dataset
 from epochal.planning.objective import CLASSIFICATION_LOSSES, Objective
 from epochal.planning.plan import Inputs
-from epochal.planning.rows import Rows, bind_with_targets, rough_row_hashes, row_hashes
+from epochal.planning.rows import Rows, bind_with_targets, learnt_share, row_hashes
 from epochal.planning.selection import ColumnUse, Selection, Use, hints_of, resolve, resolve_all
 from epochal.planning.split import Split, Splitter
 from epochal.problems import Notice, Problem
@@ -39,9 +39,9 @@ def hold_out_new_rows(
         if learnt is None or inputs.validation is None:
             return split
         validation = rows_of_dataset(inputs.validation, preprocessing, objective)
-        if not (share := learnt.overlap(row_hashes(preprocessing, objective, validation.columns))):
+        if not (share := learnt_share(learnt, preprocessing, objective, validation.columns)):
             return split
-        cause = f"trained on {share:.0%} of the validation dataset"
+        cause = f"trained on {share:.0%} of the validation dataset, or on near copies"
     elif learnt is None or not learnt.is_complete:
         cause = "does not record all the rows that it trained on"
     else:
@@ -49,8 +49,7 @@ def hold_out_new_rows(
         if masks is not None and learnt.member_split == split_checksum(hashes, masks):
             return split  # each member goes on without the rows that it never saw
         is_old = learnt.may_include(hashes)
-        others = rough_row_hashes(preprocessing, rows.columns)[~is_old]
-        if learnt.roughly and learnt.roughly.overlap(others):
+        if learnt_share(learnt, preprocessing, objective, rows.columns, among=~is_old):
             cause = "trained on rows that are here again, rounded or with other targets"
         elif narrowed := splitter.without(split, rows, is_old):
             return narrowed

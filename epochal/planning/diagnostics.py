@@ -173,12 +173,16 @@ def _duplicates(features: list[str], rows: Rows, validation: Rows | None) -> lis
     by_chance = share(np.random.default_rng(0).permutation) if len(features) > 1 else 0
     if found < _MANY_DUPLICATES + by_chance:
         return []
+    return [repeated_rows(found)]
+
+
+def repeated_rows(share: float) -> Notice:
     detail = (
-        f"{found:.0%} of the validation rows have the same features as a training row, so the "
-        "metrics may flatter the model. Remove repeated rows, or keep them together with "
+        f"{share:.0%} of the validation rows have the same features as a training row, or nearly, "
+        "so the metrics may flatter the model. Remove repeated rows, or keep them together with "
         "`training.split_by`."
     )
-    return [Notice(code="duplicate_rows", detail=detail)]
+    return Notice(code="duplicate_rows", detail=detail)
 
 
 def _mixed(hashes: Array) -> Array:

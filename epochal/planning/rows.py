@@ -7,7 +7,7 @@ import numpy as np
 
 from epochal.features import steps
 from epochal.features.encoders import Keys, by_keys
-from epochal.features.fingerprints import hash_rows
+from epochal.features.fingerprints import ALL_ROWS, LearntRows, hash_rows
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import Columns, bind
 from epochal.features.targets import Classes, is_binary, is_one_hot
@@ -162,6 +162,22 @@ def row_hashes(preprocessing: Preprocessing, objective: Objective, bound: Column
 def rough_row_hashes(preprocessing: Preprocessing, bound: Columns) -> Array:
     """These mostly outlast rounding, and a revised target."""
     return hash_rows(_features_as_read(preprocessing, bound).values(), roughly=True)
+
+
+def learnt_share(
+    learnt: LearntRows | None,
+    preprocessing: Preprocessing,
+    objective: Objective,
+    bound: Columns,
+    among: Array | slice = ALL_ROWS,
+) -> float:
+    """How many of these rows were trained on: as they are, rounded, or with other targets."""
+    if learnt is None:
+        return 0
+    exact = learnt.overlap(row_hashes(preprocessing, objective, bound), among)
+    if learnt.roughly is None:
+        return exact
+    return max(exact, learnt.roughly.overlap(rough_row_hashes(preprocessing, bound)[among]))
 
 
 def _features_as_read(preprocessing: Preprocessing, bound: Columns) -> dict[str, Column]:

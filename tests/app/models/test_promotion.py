@@ -70,7 +70,17 @@ def test_a_dataset_that_either_version_trains_on_is_refused(api):
     old, new, fresh = (events(seed, 200) for seed in range(3))
     api.train(detector("fair", old))
 
-    for rows, who in [(old[::-1], "serving version"), (fresh + new[:100], "This job")]:
+    def rounded(rows):
+        return [
+            row | {"x": round(row["x"], 3), "z": np.round(row["z"], 3).tolist()} for row in rows
+        ]
+
+    for rows, who in [
+        (old[::-1], "serving version"),
+        (fresh + new[:100], "This job"),
+        (rounded(old), "serving version"),
+        (rounded(fresh + new[:100]), "This job"),
+    ]:
         request = detector("fair", new, promote={"dataset": upload(api, rows)})
         refusal = expect_problem(api.post("/jobs", json=request), 422, "trained_on_dataset")
         assert (who in refusal["detail"], refusal["field"]) == (True, "promote.dataset")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from epochal.pipeline import score_held_out
+from epochal.pipeline import score_held_out, share_learnt
 from tests.tabular import codes, dense, evaluated, plan, read, refused, trained
 
 
@@ -48,6 +48,12 @@ def test_old_rows_that_were_changed_a_little_do_not_pass_for_new(base, change):
 
     assert "rmse" not in model.file.metrics
     assert "no_unseen_rows" in [warning.code for warning in model.file.warnings]
+    changed = read([row | change(row) for row in OLD])
+    assert share_learnt(base, changed) > 0.5
+    assert share_learnt(base, read(NEW)) == 0
+    given = {"validation": changed, "training": {"validation": "other"}}
+    assert not plan(NEW, base=base, from_model="base", **given).is_measured
+    assert "duplicate_rows" in codes(plan(OLD, **given, **JOB).warnings)
 
 
 def test_the_rows_of_every_ancestor_count(base):
