@@ -29,6 +29,7 @@ from epochal.app.routes import (
     models,
     open_inference,
     predict,
+    pruning,
     sweeps,
 )
 from epochal.app.routes.fast_path import FastPath
@@ -36,7 +37,7 @@ from epochal.app.settings import Settings
 
 FEATURES = [
     *(datasets, jobs, sweeps, models, exports, evaluation),
-    *(predict, open_inference, fleet, metrics),
+    *(predict, open_inference, fleet, metrics, pruning),
 ]
 
 DESCRIPTION = """

@@ -5,7 +5,8 @@ import secrets
 import time
 from typing import Literal
 
-ID_PATTERN = r"^[a-z]+_[0-9a-f]{22}$"
+_ID = r"[a-z]{1,20}_[0-9a-f]{22}"
+ID_PATTERN = f"^{_ID}$"
 
 
 def new_id(
@@ -17,3 +18,7 @@ def new_id(
 
 def is_id(text: str) -> bool:
     return re.fullmatch(ID_PATTERN, text) is not None
+
+
+def ids_in(text: str) -> set[str]:
+    return set(re.findall(_ID, text))

@@ -3,21 +3,25 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import ColumnElement, Connection, or_, select
+from sqlalchemy import ColumnElement, Connection, Table, Text, cast, select
 
 from epochal.app.database.schema import jobs, sweeps
 from epochal.app.status import UNFINISHED
 from epochal.problems import Problem
 
 
-def require_unused(connection: Connection, input_id: str, uses_it: ColumnElement[bool]) -> None:
-    """Refuse to go on if an unfinished job or sweep needs that dataset or model."""
-    users = select(jobs.c.id).where(uses_it, jobs.c.status.in_(UNFINISHED)).order_by(jobs.c.id)
-    if job_id := connection.scalar(users.limit(1)):
+def require_unused(connection: Connection, input_id: str) -> None:
+    """Refuse to go on if the request of an unfinished job or sweep names that dataset or model."""
+
+    def names_it(table: Table) -> ColumnElement[bool]:
+        # As text, since Postgres cannot look inside JSON in which a user's text holds a NUL.
+        return cast(table.c.spec, Text).contains(input_id, autoescape=True)
+
+    users = select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED), names_it(jobs))
+    if job_id := connection.scalar(users.order_by(jobs.c.id).limit(1)):
         detail = f"{input_id} is in use by {job_id}. Wait for that job to end, or cancel it."
         raise Problem("in_use", detail)
-    inputs = (sweeps.c.dataset_id, sweeps.c.validation_id, sweeps.c.base_model_id)
-    require_no_sweep(connection, input_id, or_(*(column == input_id for column in inputs)))
+    require_no_sweep(connection, input_id, names_it(sweeps))
 
 
 def require_no_sweep(connection: Connection, needed_id: str, needs: ColumnElement[bool]) -> None:

@@ -43,6 +43,11 @@ class Model(ABC):
         found: list[Json] = self.summary["warnings"]
         return found
 
+    @property
+    def metadata(self) -> Any:
+        """The JSON that its job was given as `metadata`."""
+        return self.summary["metadata"]
+
     @abstractmethod
     def predict(self, data: Data, **reading: Any) -> Any:
         """A frame with `prediction` and, for classes, `probability_CLASS`.

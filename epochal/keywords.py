@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from numbers import Real
+from os import PathLike
 from typing import Any, Self
 
 from pydantic_core import from_json
 
-from epochal.frames import to_json
+from epochal.frames import is_frame, to_json
 from epochal.interface import Data, Json
 from epochal.problems import Problem
 from epochal.tables import ReadOptions
@@ -33,7 +34,9 @@ class JobRequest:
             job[name] = _as_names(job[name])
         return cls(job, reading, validation, base)
 
-    def with_ids(self, dataset: str | None, validation: str | None, base: str | None) -> Json:
+    def with_ids(
+        self, dataset: str | list[str] | None, validation: str | None, base: str | None
+    ) -> Json:
         """The body of POST /jobs. An id is used only if the job refers to such a thing."""
         job: Json = self.job | {"dataset": dataset}
         if self.validation is not None:
@@ -50,6 +53,14 @@ class JobRequest:
                 fields.append(job[parent].get(name))
         listed = (field if isinstance(field, list | dict) else [field] for field in fields)
         return [name for names in listed for name in names if isinstance(name, str)]
+
+
+def parts_of(data: Data) -> list[Data]:
+    """A list of frames or paths is several tables. Any other list is the rows of one."""
+    is_list = isinstance(data, list | tuple) and len(data) > 0
+    if is_list and all(isinstance(part, str | PathLike) or is_frame(part) for part in data):
+        return list(data)
+    return [data]
 
 
 def _as_names(columns: Any) -> Any:

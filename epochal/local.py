@@ -14,11 +14,12 @@ from epochal.formats.reading import read_model
 from epochal.formats.writing import WRITERS
 from epochal.frames import Source, frame_like
 from epochal.interface import Data, ExportFormat, Json, Model, warn
-from epochal.keywords import JobRequest
+from epochal.keywords import JobRequest, parts_of
 from epochal.limits import ENV_PREFIX, Limits
 from epochal.model.document import TrainedModel
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.selection import hints_of
+from epochal.planning.stacking import stack
 from epochal.problems import Problem
 from epochal.progress import TrainingBar, describe_epoch, is_watched
 from epochal.spec.job import JobSpec
@@ -125,9 +126,13 @@ def _inputs(data: Data, fields: Json, limits: Limits) -> Inputs:
         base = load(base)
     named = request.named_columns + (base.column_names if base else [])
     validation = request.validation
+    tables = {
+        f"table {number}": _read(part, named, options, limits)
+        for number, part in enumerate(parts_of(data), 1)
+    }
     return Inputs(
         spec,
-        _read(data, named, options, limits),
+        stack(tables, spec, limits),
         None if validation is None else _read(validation, named, options, limits),
         None if base is None else read_model(base.export(), limits),
     )

@@ -89,7 +89,9 @@ def train_job(
     if folds:
         fitted = fitted.with_metrics(fitted.metrics | {"folds": summary})
     model = fitted.model.with_fields(
-        warnings=warnings + fitted.warnings, learnt_rows=kind.learnt_rows(plan, rows, inputs.base)
+        warnings=warnings + fitted.warnings,
+        learnt_rows=kind.learnt_rows(plan, rows, inputs.base),
+        metadata=inputs.spec.metadata,
     )
     return replace(fitted, model=model)
 

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from io import BytesIO
 
-from sqlalchemy import Connection, and_, delete, exists, insert, select
+from sqlalchemy import Connection, and_, delete, exists, func, insert, select
 
 from epochal.app.database.connection import OUTAGES, Database, Now
 from epochal.app.database.schema import blob_chunks, blobs, metadata
@@ -64,6 +64,11 @@ def read(connection: Connection, blob_id: str) -> bytes:
     whole = BytesIO()
     whole.writelines(chunks)  # a join would hold every chunk and the result at once
     return whole.getvalue()
+
+
+def size(connection: Connection, blob_id: str) -> int:
+    total = select(func.sum(func.length(blob_chunks.c.data)))
+    return int(connection.scalar(total.where(blob_chunks.c.blob_id == blob_id)) or 0)
 
 
 def discard(connection: Connection, blob_id: str) -> None:

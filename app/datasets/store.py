@@ -9,7 +9,7 @@ from sqlalchemy import Connection, RowMapping, delete, insert, select
 from epochal.app.database import blobs
 from epochal.app.database.connection import Now
 from epochal.app.database.pages import Page, PageRequest, read_page
-from epochal.app.database.schema import datasets, jobs
+from epochal.app.database.schema import datasets
 from epochal.app.ids import is_id
 from epochal.app.references import require_unused
 from epochal.limits import MEBIBYTE
@@ -43,6 +43,10 @@ def page(connection: Connection, request: PageRequest) -> Page[DatasetView]:
     return read_page(connection, select(datasets), request, _view)
 
 
+def stored_bytes(connection: Connection, dataset_id: str) -> int:
+    return blobs.size(connection, _row(connection, dataset_id)["blob_id"])
+
+
 def load(connection: Connection, dataset_id: str) -> Table:
     return Table.from_bytes(_read(connection, dataset_id, _row(connection, dataset_id)["blob_id"]))
 
@@ -55,12 +59,17 @@ def _read(connection: Connection, dataset_id: str, blob_id: str) -> bytes:
     return data
 
 
+def hold(connection: Connection, dataset_id: str) -> None:
+    """Keep it from being deleted until the transaction ends. Others may hold it too."""
+    held = select(datasets.c.id).where(datasets.c.id == dataset_id)
+    if connection.scalar(held.with_for_update(read=True)) is None:
+        raise _not_found(dataset_id)
+
+
 def remove(connection: Connection, dataset_id: str) -> None:
     # The lock holds back a job that is being submitted until the check below is made.
     row = _row(connection, dataset_id, lock=True)
-    uses_it = (jobs.c.dataset_id == dataset_id) | (jobs.c.validation_id == dataset_id)
-    uses_it |= jobs.c.spec["promote"]["dataset"].as_string() == dataset_id
-    require_unused(connection, dataset_id, uses_it)
+    require_unused(connection, dataset_id)
     connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
     blobs.discard(connection, row["blob_id"])
 

@@ -250,6 +250,15 @@ ANSWERS: dict[str, dict[str, Any]] = {
     "probe_version": {JSON: _MODEL_STATE},
     "infer": {JSON: _INFERENCE},
     "infer_with_version": {JSON: _INFERENCE | {"model_version": "2"}},
+    "prune_old": {
+        JSON: {
+            "dry_run": True,
+            "models": [_MODEL_ID],
+            "sweeps": [],
+            "jobs": [_JOB_ID],
+            "datasets": [],
+        }
+    },
     "list_workers": {JSON: _page(_WORKER)},
     "get_metrics": {"text/plain": "# TYPE epochal_database_up gauge\nepochal_database_up 1.0\n"},
     "check_health": {JSON: {"status": "ok"}},

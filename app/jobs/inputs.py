@@ -10,6 +10,7 @@ from epochal.app.references import referred_to_by
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
 from epochal.planning.plan import Inputs
+from epochal.planning.stacking import stack
 from epochal.problems import Problem
 from epochal.spec.job import JobSpec, TrainingSpec
 from epochal.tables import Table
@@ -21,7 +22,7 @@ def load(
     table, base, validation = inline, None, None
     if table is None:
         with referred_to_by("dataset"):
-            table = datasets.load(connection, str(spec.dataset))
+            table = _load_stacked(connection, spec, limits)
     if spec.from_model is not None:
         with referred_to_by("from_model"):
             # Pinned to an id, since a name may serve another version by the time the job runs.
@@ -35,6 +36,13 @@ def load(
         with suppress(Problem):  # if it is gone, planning asks for another
             validation = datasets.load(connection, last)
     return Inputs(spec, table, validation, base)
+
+
+def _load_stacked(connection: Connection, spec: JobSpec, limits: Limits) -> Table:
+    if len(spec.dataset_ids) > 1:
+        size = sum(datasets.stored_bytes(connection, each) for each in spec.dataset_ids)
+        limits.check_unpacked(size, "Read as one table, the data")
+    return stack({each: datasets.load(connection, each) for each in spec.dataset_ids}, spec, limits)
 
 
 def validation_id(training: TrainingSpec) -> str | None:

@@ -28,9 +28,8 @@ def prefers_gpu(connection: Connection, plan: Plan, inline_rows: int = 0) -> boo
     """Whether to leave the job to a GPU worker. Without one, no time is spent on sizing it."""
     if plan.spec.device != "auto" or not connection.scalar(select(_A_GPU_WORKER_LIVES)):
         return False
-    assert plan.spec.dataset
     training = plan.spec.training
-    rows = inline_rows or datasets.get(connection, plan.spec.dataset).rows
+    rows = inline_rows or sum(datasets.get(connection, id).rows for id in plan.spec.dataset_ids)
     forward = Forward(plan.network, plan.preprocessing.shapes, plan.objective.loss, training=True)
     step = loss_program(forward, training, rows, labels=False, weighted=False)
     return suits_a_gpu(step, training.epochs * ceil_div(rows, step.batch_size))

@@ -15,6 +15,7 @@ from epochal.app.status import UNFINISHED, Status
 from epochal.planning.recovery import completed_spec
 from epochal.planning.selection import ColumnUse
 from epochal.problems import Cause, Notice, Problem
+from epochal.spec.metadata import Metadata
 
 
 class JobProgress(BaseModel):
@@ -45,6 +46,7 @@ class JobView(BaseModel):
     warnings: list[Notice]
     columns: list[ColumnUse] = Field(description="What each column is used for")
     spec: dict[str, Any] = Field(description="The request, fully resolved: post it to repeat it")
+    metadata: Metadata = None
     parent_id: str | None = Field(description="The job of which this is a fold")
     fold: int | None = Field(description="Which of its folds, from 1")
     sweep_id: str | None = Field(description="The sweep of which this is a trial")
@@ -137,6 +139,7 @@ def _has_id(job_id: str) -> ColumnElement[bool]:
 def _view(row: RowMapping, accepted_devices: set[str]) -> JobView:
     shown = {"status": row["shown_status"], "started_at": row["shown_start"]}
     job = JobView.model_validate({**row, **shown, "columns": row["column_uses"]})
+    job.metadata = job.spec.get("metadata")
     if job.columns:  # which a job has once it is planned
         job.spec = completed_spec(job.spec, job.columns)
     if job.parent_id is None and (folds := job.spec.get("folds")):

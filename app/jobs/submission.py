@@ -19,6 +19,7 @@ from epochal.app.jobs import inputs, plans, routing, store
 from epochal.app.jobs.store import JobProgress
 from epochal.app.models import promotion
 from epochal.app.models.names import check_name
+from epochal.app.references import referred_to_by
 from epochal.app.status import Status
 from epochal.limits import Limits
 from epochal.pipeline import plan_job
@@ -82,8 +83,11 @@ def accept(
     staging = nullcontext() if inline is None else blobs.staged(database, inline.to_bytes())
     try:
         with staging as blob_id, database.write() as connection:
-            if spec.dataset and summary and blob_id:
-                datasets.add(connection, spec.dataset, "inline data", summary, blob_id)
+            if summary and blob_id:
+                datasets.add(connection, spec.dataset_ids[0], "inline data", summary, blob_id)
+            with referred_to_by("dataset"):
+                for dataset_id in sorted(spec.dataset_ids):  # only the first has a foreign key
+                    datasets.hold(connection, dataset_id)
             return add(connection)
     except IntegrityError:
         # Either a request with the same key got in first, or an input has just been deleted.
@@ -113,7 +117,7 @@ def plan_columns(plan: Plan) -> Columns:
 
 def input_columns(spec: JobSpec) -> Columns:
     return {
-        "dataset_id": spec.dataset,
+        "dataset_id": spec.dataset_ids[0],
         "validation_id": inputs.validation_id(spec.training),
         "base_model_id": spec.from_model,
     }

@@ -21,7 +21,7 @@ from epochal.pipeline import evaluate, share_learnt, share_to_learn
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.selection import hints_of
 from epochal.problems import Notice, Problem
-from epochal.spec.job import JobSpec
+from epochal.spec.job import JobSpec, listed_ids
 from epochal.tables import Table
 from epochal.tables.matching import require_columns
 
@@ -56,7 +56,7 @@ def check_contest(database: Database, plan: Plan, inputs: Inputs, limits: Limits
             table = datasets.load(connection, contest.dataset)
             rival = _Rival.load(connection, spec.name, limits)
         require_columns([each.name for each in plan.columns if each.use in _NEEDED], table.columns)
-        is_same = contest.dataset == spec.dataset
+        is_same = contest.dataset in spec.dataset_ids
         _check_unlearnt("This job trains", 1 if is_same else share_to_learn(plan, inputs, table))
         if rival:
             rival.check_unlearnt(contest.dataset, table)
@@ -68,19 +68,19 @@ class _Rival:
 
     id: str
     model: TrainedModel
-    dataset_id: str | None  # what it trained on, as long as its job is kept
+    dataset_ids: list[str]  # what it trained on, as long as its job is kept
 
     @classmethod
     def load(cls, connection: Connection, name: str, limits: Limits) -> Self | None:
         if (model_id := names.serving_id(connection, name)) is None:
             return None
         model = TrainedModel.from_json(store.read_json(connection, model_id), limits)
-        dataset_id = connection.scalar(select(jobs.c.dataset_id).where(jobs.c.model_id == model_id))
-        return cls(model_id, model, dataset_id)
+        spec = connection.scalar(select(jobs.c.spec).where(jobs.c.model_id == model_id)) or {}
+        return cls(model_id, model, listed_ids(spec.get("dataset")))
 
     def check_unlearnt(self, dataset_id: str, table: Table) -> None:
         try:
-            share = 1 if dataset_id == self.dataset_id else share_learnt(self.model, table)
+            share = 1 if dataset_id in self.dataset_ids else share_learnt(self.model, table)
         except Problem:  # it cannot read these rows, which scoring it will report
             return
         _check_unlearnt("The serving version trained", share)

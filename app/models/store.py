@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, delete, false, ins
 from epochal.app.database import blobs
 from epochal.app.database.connection import Now
 from epochal.app.database.pages import Page, PageRequest, read_page
-from epochal.app.database.schema import jobs, model_names, models
+from epochal.app.database.schema import model_names, models
 from epochal.app.ids import is_id, new_id
 from epochal.app.models import names
 from epochal.app.models.compatibility import why_incompatible
@@ -134,7 +134,7 @@ def remove(connection: Connection, reference: str) -> None:
             )
     # The lock holds back a job that is being submitted until the check below is made.
     connection.execute(select(models.c.id).where(models.c.id == model_id).with_for_update())
-    require_unused(connection, model_id, jobs.c.base_model_id == model_id)
+    require_unused(connection, model_id)
     connection.execute(delete(models).where(models.c.id == model_id))
     blobs.discard(connection, row["blob_id"])
 

@@ -14,7 +14,7 @@ MAX_TRIALS, MAX_FIELDS, MAX_CHOICES = 1000, 50, 100
 
 # These decide what a trial is measured on, or what becomes of the best one.
 FIXED = (
-    *("dataset", "data", "target", "task", "folds", "from_model", "name", "promote"),
+    *("dataset", "data", "target", "task", "folds", "from_model", "name", "promote", "metadata"),
     *(
         "training.validation",
         "training.split_by",

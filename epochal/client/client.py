@@ -8,6 +8,7 @@ import logging
 import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -151,6 +152,13 @@ class Client(Connection):
         """Delete a dataset, a job, a sweep or a model by its id."""
         self.call("DELETE", _path_of_id(id, "models"))
 
+    def prune(self, older_than: str | timedelta, *, dry_run: bool = False) -> Json:
+        """Delete what is older than an age such as "30d", and neither serves nor is in use."""
+        age = (
+            f"{older_than.total_seconds():f}s" if isinstance(older_than, timedelta) else older_than
+        )
+        return self.call("POST", "/prune", json={"older_than": age, "dry_run": dry_run})
+
     def datasets(self, limit: int = 100) -> list[Json]:
         return list(self.newest("/datasets", limit)["items"])
 
@@ -183,7 +191,7 @@ class Client(Connection):
     @contextmanager
     def _uploaded(self, data: Data, fields: Json) -> Iterator[Json]:
         """The job as the service takes it, with the ids of all that had to be stored for it."""
-        from epochal.keywords import JobRequest
+        from epochal.keywords import JobRequest, parts_of
 
         request = JobRequest.of(fields)
         if data is not None and request.job.get("dataset"):
@@ -206,7 +214,10 @@ class Client(Connection):
                 dataset = self.upload(rows, index=index, **request.reading)
                 return stored.enter_context(self.deleted_if_refused(dataset["id"]))
 
-            dataset_id = request.job.get("dataset") if data is None else upload(data)
+            dataset_id = request.job.get("dataset")
+            if data is not None:
+                ids = list(map(upload, parts_of(data)))
+                dataset_id = ids[0] if len(ids) == 1 else ids
             validation = request.validation
             is_id = isinstance(validation, str) and _ID.fullmatch(validation)
             if validation is not None and not is_id:

@@ -22,6 +22,7 @@ from epochal.problems import Notice, Problem
 from epochal.series.forecaster import Forecaster
 from epochal.spec.brainjs import BrainjsOptions
 from epochal.spec.job import MAX_MEMBERS, Preprocess, TrainingSpec
+from epochal.spec.metadata import Metadata
 from epochal.tables import ColumnType
 from epochal.tables.columns import Array
 from epochal.tables.spelling import quote
@@ -59,6 +60,7 @@ class ModelFile(Definition):
     metrics: dict[str, Any]
     warnings: list[Notice] = Field([], description="From reading its data, and from training.")
     learnt_rows: LearntRows | None = None
+    metadata: Metadata = None
     networks: list[ModelDocument] = Field(min_length=1, max_length=MAX_MEMBERS)
 
     @property
@@ -96,6 +98,7 @@ class ModelSummary(BaseModel):
     members: int = Field(1, description="How many such networks are averaged.")
     metrics: dict[str, Any]
     warnings: list[Notice] = Field([], description="From reading its data, and from training.")
+    metadata: Metadata = None
 
 
 @dataclass(frozen=True)
@@ -212,6 +215,7 @@ class TrainedModel:
             members=len(self.members),
             metrics=file.metrics,
             warnings=file.warnings,
+            metadata=file.metadata,
         )
 
 

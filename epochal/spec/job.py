@@ -15,11 +15,13 @@ from epochal.features.metrics import Metric
 from epochal.features.targets import Task
 from epochal.problems import Problem
 from epochal.spec.brainjs import BrainjsOptions
+from epochal.spec.metadata import Metadata
 from epochal.tables import ColumnType
 from gpu_engine import Loss, Network, Training
 
 MAX_MEMBERS = 32
 MAX_FOLDS = 100
+MAX_DATASETS = 1000
 
 Preprocess = Literal["auto", "none"]
 Share = Annotated[float, Strict(), Field(ge=0, lt=1)]
@@ -110,7 +112,11 @@ class PromotionSpec(BaseModel, frozen=True, extra="forbid"):
 
 class JobSpec(BaseModel, frozen=True, extra="forbid"):
     name: str | None = Field(None, description="The model's name.")
-    dataset: str | None = Field(None, description="An uploaded dataset's id.")
+    dataset: str | Annotated[list[str], Field(min_length=1, max_length=MAX_DATASETS)] | None = (
+        Field(
+            None, description="An uploaded dataset's id, or several, which are read as one table."
+        )
+    )
     data: list[Any] | None = Field(None, description="The rows, in place of `dataset`.")
     target: str | Annotated[list[str], Field(min_length=1)] | None = Field(
         None, description="The column or columns to predict. Default: `output`."
@@ -141,6 +147,11 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
         "scores better there.",
     )
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    metadata: Metadata = None
+
+    @property
+    def dataset_ids(self) -> list[str]:
+        return listed_ids(self.dataset)
 
     @property
     def defines_training(self) -> bool:
@@ -154,6 +165,9 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         check_one_source(self.dataset, self.data)
+        if len(set(self.dataset_ids)) < len(self.dataset_ids):
+            detail = "`dataset` lists an id twice. Its rows would be both learnt and held out."
+            raise Problem("conflicting_fields", detail, field="dataset")
         if self.brainjs and self.defines_training:
             field = "training" if self.network is None else "network"
             detail = f"`brainjs` takes the place of `{field}`. It has a `seed` of its own."
@@ -173,7 +187,7 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
             return "A forecast is tested on the end of each series, never on rows from its past"
         if self.from_model is not None:
             return "The model in `from_model` may have learnt the rows that a fold tests"
-        if self.dataset is not None and self.training.validation == self.dataset:
+        if self.training.validation in self.dataset_ids:
             return "`training.validation` is the job's own dataset, so it holds each fold's rows"
         return None
 
@@ -182,7 +196,11 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
         return {k: value for k, value in serialize(self).items() if k not in self.unused_fields}
 
 
-def check_one_source(dataset: str | None, data: list[Any] | None) -> None:
+def listed_ids(dataset: str | list[str] | None) -> list[str]:
+    return [dataset] if isinstance(dataset, str) else dataset or []
+
+
+def check_one_source(dataset: str | list[str] | None, data: list[Any] | None) -> None:
     if dataset is None and data is None:
         detail = "Give `dataset`, an uploaded dataset's id, or the rows themselves as `data`."
         raise Problem("missing_data", detail, field="dataset")

@@ -36,7 +36,9 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 @commands.command()
 def train(
     context: typer.Context,
-    file: Annotated[Path | None, file_argument("The table to learn from")] = None,
+    files: Annotated[
+        list[Path] | None, file_argument("The table to learn from, several to read as one")
+    ] = None,
     target: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="What to predict. Can be repeated.")
     ] = None,
@@ -63,6 +65,9 @@ def train(
     ] = None,
     promote: Promote = False,
     force: Force = False,
+    metadata: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Your own notes, kept with the model.")
+    ] = None,
     spec: Annotated[
         Path | None,
         typer.Option(
@@ -100,11 +105,13 @@ def train(
     }
     reading = reading_options(context)
     with service.connected(url, as_json) as client:
-        job = training.submit(client, training.job_request(spec, fields, file), file, reading)
+        files = files or []
+        fields["metadata"] = training.parse_metadata(metadata)
+        job = training.submit(client, training.job_request(spec, fields, files), files, reading)
         if detach:
             jobs.leave(client, job, as_json)
         else:
-            jobs.follow(client, job, as_json, file, reading)
+            jobs.follow(client, job, as_json, files[-1] if files else None, reading)
 
 
 @commands.command()
@@ -245,3 +252,32 @@ def import_model(
     with service.connected(url, as_json) as client:
         options = {"promote": promote or force, "force": force, "as_written": as_written}
         models.store(client, file, name, options, as_json)
+
+
+@commands.command()
+def delete(
+    ids: Annotated[
+        list[str],
+        typer.Argument(metavar="ID", help="Of a dataset, job, sweep or model, or name:version."),
+    ],
+    url: Url = DEFAULT_URL,
+) -> None:
+    """Delete datasets, jobs, sweeps or models."""
+    from epochal.app.cli.client import deleting, service
+
+    with service.connected(url) as client:
+        deleting.delete(client, ids)
+
+
+@commands.command()
+def prune(
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 12h, 30d or 8w.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+) -> None:
+    """Delete what is old, and neither serves nor is in use."""
+    from epochal.app.cli.client import deleting, service
+
+    with service.connected(url, as_json) as client:
+        deleting.prune(client, older_than, dry_run, as_json)

@@ -1,16 +1,18 @@
 """From a file and options to a queued job."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from epochal.app.cli.client.failure import Exit, Failure
 from epochal.app.cli.client.service import Service, data_of
 from epochal.interface import Json
 
 
-def job_request(spec: Path | None, options: Json, file: Path | None) -> Json:
+def job_request(spec: Path | None, options: Json, files: list[Path]) -> Json:
     request = _laid_over(_read_spec(spec) if spec else {}, options)
-    if file is None and not (request.get("dataset") or request.get("data")):
+    if not files and not (request.get("dataset") or request.get("data")):
         raise Failure(Exit.USAGE, "Name the FILE to learn from, or a `dataset` in --spec.")
     forecast = request.get("forecast")
     if isinstance(forecast, dict) and not {"time", "horizon"} <= forecast.keys():
@@ -18,12 +20,21 @@ def job_request(spec: Path | None, options: Json, file: Path | None) -> Json:
     return request
 
 
-def submit(service: Service, request: Json, file: Path | None, reading: Json) -> Json:
-    if file is None:
+def submit(service: Service, request: Json, files: list[Path], reading: Json) -> Json:
+    if not files:
         return service.post_once("/jobs", request)
-    dataset = service.upload(data_of(file), **reading)
-    with service.deleted_if_refused(dataset["id"]):
-        return service.post_once("/jobs", request | {"dataset": dataset["id"], "data": None})
+    with ExitStack() as stored:
+        uploads = (service.upload(data_of(file), **reading) for file in files)
+        ids = [stored.enter_context(service.deleted_if_refused(each["id"])) for each in uploads]
+        source = {"dataset": ids[0] if len(ids) == 1 else ids, "data": None}
+        return service.post_once("/jobs", request | source)
+
+
+def parse_metadata(text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except ValueError as error:
+        raise Failure(Exit.USAGE, f"--metadata is not JSON: {error}.") from None
 
 
 def _read_spec(file: Path) -> Json:
@@ -39,7 +50,7 @@ def _read_spec(file: Path) -> Json:
 def _laid_over(spec: Json, options: Json) -> Json:
     merged = dict(spec)
     for field, value in options.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and field != "metadata":  # which is kept as it is written
             below = spec.get(field)
             value = _laid_over(below if isinstance(below, dict) else {}, value) or None
         if value is not None:

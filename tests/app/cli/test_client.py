@@ -267,3 +267,20 @@ def test_the_manual_has_every_command_option_and_exit_code():
     assert set(re.findall(r"`epochal ([\w-]+)", page)) == set(commands)
     assert set(re.findall(r"`(--[\w-]+)", page)) == options | {"--help"}
     assert set(map(int, re.findall(r"^\| (\d+) \|", page, re.MULTILINE))) == {0, *Exit}
+
+
+@on_sqlite
+def test_several_files_train_as_one_and_can_be_deleted(epochal, api, write):
+    rows, spec = line_job()["data"], write(line_job(data=None))
+    options = ["--spec", spec, "--metadata", '{"month": null}', "--json"]
+
+    job = json.loads(epochal("train", write(rows[:9]), write(rows[9:]), *options).stdout)
+
+    assert job["metadata"] == {"month": None}
+    made = [job["model_id"], job["id"], *job["spec"]["dataset"]]
+    assert len(made) == 4
+    assert set(made) <= set(epochal("prune", "--older-than", "0s", "--dry-run").stdout.split())
+    assert epochal("prune", "--older-than", "1d").stdout == ""
+    epochal("delete", *made)
+    for id in made:
+        epochal("delete", id, exits=Exit.REFUSED)

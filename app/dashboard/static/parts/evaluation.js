@@ -33,7 +33,7 @@ export function evaluation(model, job, datasets) {
     const result = await evaluate({ dataset: id });
     const rows = `Measured on ${count(result.rows, "row")}`;
     const origin =
-      id === job?.spec.dataset && !isForecast
+      [job?.spec.dataset].flat().includes(id) && !isForecast
         ? h(
             "p.notice",
             `${rows} of the dataset that it trained on. Expect it to do worse on new rows.`,

@@ -81,7 +81,7 @@ function summary(job) {
   const { target, dataset } = job.spec;
   return dotted(
     ["Predicts ", h("strong", targets(target))],
-    dataset && h("a", { href: path`#/datasets/${dataset}` }, "Dataset"),
+    ...[dataset ?? []].flat().map((id) => h("a", { href: path`#/datasets/${id}` }, "Dataset")),
     job.sweep_id && h("a", { href: path`#/sweeps/${job.sweep_id}` }, "Sweep"),
     job.parent_id && h("a", { href: path`#/jobs/${job.parent_id}` }, "Whole job"),
     `Created ${moment(job.created_at)}`,

@@ -21,7 +21,8 @@ export async function modelView({ id, reload }) {
     name && get("models", { name, limit: 10 }),
     name && getIfThere(path`models/${name}`),
   ]);
-  const dataset = job?.spec.dataset && (await getIfThere(path`datasets/${job.spec.dataset}`));
+  const [datasetId] = [job?.spec.dataset].flat();
+  const dataset = datasetId && (await getIfThere(path`datasets/${datasetId}`));
   const outcome = h("div.outcome");
   return [
     heading(
