@@ -13,8 +13,10 @@ from epochal.app.database.connection import Database
 from epochal.app.http import errors, openapi
 from epochal.app.http.access import Gate
 from epochal.app.http.context import Services
-from epochal.app.http.requests import check_json_body, check_parameters
+from epochal.app.http.requests import check_parameters
+from epochal.app.http.turns import Lane
 from epochal.app.jobs.queue import JobQueue
+from epochal.app.memory.budget import ApiBudget
 from epochal.app.metrics.requests import Meter
 from epochal.app.predict.cache import ModelCache
 from epochal.app.predict.cache_refresh import CacheRefresh
@@ -52,9 +54,13 @@ If the service has a key, enter it under **Authorize**.
 
 
 def create_app(
-    settings: Settings, database: Database, queue: JobQueue | None, stopping: StopFlag
+    settings: Settings,
+    database: Database,
+    queue: JobQueue | None,
+    stopping: StopFlag,
+    memory: ApiBudget,
 ) -> FastAPI:
-    cache = ModelCache(database, settings)
+    cache = ModelCache(database, settings, memory.count_cache_overflow)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -73,10 +79,10 @@ def create_app(
         # Metrics go to /metrics. Looking for OpenTelemetry would cost every prediction.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.state.services = Services(settings, database, queue, cache, stopping)
-    checks = [Depends(check_parameters), Depends(check_json_body)]
+    lanes = Lane(memory.predictions), Lane(memory.others)
+    app.state.services = Services(settings, database, queue, cache, stopping, memory, *lanes)
     for feature in FEATURES:
-        app.include_router(feature.router, dependencies=checks)
+        app.include_router(feature.router, dependencies=[Depends(check_parameters)])
     app.include_router(health.router)
     dashboard.install(app)
     app.add_middleware(CacheRefresh, cache)

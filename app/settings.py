@@ -17,6 +17,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
+from epochal.app.machine import usable_memory
 from epochal.limits import ENV_PREFIX, MEBIBYTE, Limits
 
 SHORTEST_SECRET_BYTES = 16
@@ -37,7 +38,10 @@ class Settings(BaseSettings, Limits):
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None
     lease_seconds: Annotated[float, Field(ge=1, le=86_400)] = 30
-    model_cache_bytes: PositiveInt = 512 * MEBIBYTE
+    memory_bytes: PositiveInt = Field(default_factory=usable_memory)
+    model_cache_bytes: PositiveInt = Field(
+        default_factory=lambda given: min(512 * MEBIBYTE, 1 + given["memory_bytes"] // 8)
+    )
     tf32: bool = False
     log_format: Literal["text", "json"] | None = None
 

@@ -3,14 +3,17 @@
 import numpy as np
 
 from epochal.limits import MEBIBYTE, Limits
+from epochal.memory import reserve
 
 # What Python takes for a number with its place in a list, and for an empty list or object.
 VALUE_BYTES, CONTAINER_BYTES = 32, 80
+_LEAST_GROWTH = 6  # beside those: the strings, and the columns that are made of the values
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 
 
 def check_json(data: bytes, limits: Limits) -> None:
     """Refuse a text that is nested too deeply, or whose values would not fit in memory."""
+    reserve(_LEAST_GROWTH * len(data), "The JSON")
     if len(data) < MEBIBYTE and data.count(b"[") + data.count(b"{") <= limits.max_json_depth:
         return
     depth, size, in_string, escape = 0, 0, False, b""

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, PositiveInt
 
+from epochal.memory import reserve
 from epochal.problems import Problem, TooLarge
 
 MEBIBYTE = 2**20
@@ -26,6 +27,11 @@ class Limits(BaseModel):
         self._check("max_json_depth", depth, f"The JSON is nested at least {depth:,} levels deep")
 
     def check_unpacked(self, size: int, what: str) -> None:
+        """For memory that this process is about to take."""
+        self.check_unpacked_elsewhere(size, what)
+        reserve(size, what)
+
+    def check_unpacked_elsewhere(self, size: int, what: str) -> None:
         if size > self.max_unpacked_bytes:  # a hot path: build the message only on failure
             finding = f"{what} needs {size:,} bytes in memory"
             raise TooLarge("limit_exceeded", self._describe("max_unpacked_bytes", finding))

@@ -18,6 +18,7 @@ from epochal.inference.answers import Answer, RowAnswer
 from epochal.inference.rows import RowReader
 from epochal.kinds import kind_of_job, kind_of_model, kind_of_request
 from epochal.limits import Limits
+from epochal.memory import reserve
 from epochal.model.document import TrainedModel
 from epochal.planning.diagnostics import steep_schedule
 from epochal.planning.objective import Objective
@@ -36,6 +37,7 @@ from epochal.training.extra_splits import extra_spec, with_extra_metrics
 from epochal.training.fitting import Fitted
 from epochal.training.later_runs import Runs
 from epochal.training.refitting import as_served, needs_refit, refit_spec
+from epochal.training.sizing import memory_of_job
 from gpu_engine import Diverged
 
 _DEFAULT_LIMITS, ROW_HINTS = Limits(), Hints()
@@ -53,6 +55,13 @@ def plan_job(inputs: Inputs, limits: Limits | None) -> Plan:
         check_limits(plan, rows.training, limits)
     found = steep_schedule(plan.spec.training, len(rows.training)) + kind.diagnose(plan, rows)
     return replace(plan, warnings=plan.warnings + found)
+
+
+def reserve_for_job(plan: Plan, inputs: Inputs, *, on_cpu: bool) -> None:
+    """Reserve at once the memory that `train_job` or `train_fold` will take."""
+    rows = kind_of_job(plan.spec).rows(plan, inputs)
+    for what, size in memory_of_job(plan, rows, on_cpu=on_cpu).items():
+        reserve(size, what)
 
 
 def plan_fold(plan: Plan, inputs: Inputs, fold: int) -> Plan:

@@ -4,6 +4,7 @@ One program answers a batch of any size, and the order of its sums depends on no
 row's outputs are the same to the last bit, whatever is predicted beside it.
 """
 
+import math
 import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -132,11 +133,17 @@ class Predictor:
     @property
     def bytes_held(self) -> int:
         """An estimate on the high side, which grows as more threads and lengths are served."""
-        floats = sum(
-            len(routine.idle) * (self._weights + routine.scratch)
-            for routine in list(self._routines.values())
-        )
-        return floats * len(self._members) * FLOAT_BYTES
+        routines = list(self._routines.values())
+        return sum(len(routine.idle) * self._bytes_of_copy(routine) for routine in routines)
+
+    def bytes_to_come(self, examples: Examples) -> int:
+        """What `predict` would take beyond `bytes_held`, for the copies that it has to make."""
+        routine = self._routine(self._lengths(examples))
+        copies = min(_THREADS, math.ceil(len(examples) / routine.rows))
+        return max(0, copies - len(routine.idle)) * self._bytes_of_copy(routine)
+
+    def _bytes_of_copy(self, routine: _Routine) -> int:
+        return (self._weights + routine.scratch) * len(self._members) * FLOAT_BYTES
 
     def predict_nowait(self, examples: Examples, most_operations: int) -> Array:
         """Predict without blocking, as an event loop needs, or raise `WouldBlock`."""

@@ -15,6 +15,9 @@ from epochal.app.fleet.store import Worker
 from epochal.app.ids import new_id
 from epochal.app.jobs.queue import JobQueue
 from epochal.app.jobs.reconciler import PERIOD_SECONDS, reconciling
+from epochal.app.memory.budget import WorkerBudget
+from epochal.app.memory.ledger import Ledger
+from epochal.app.memory.system import volunteer_to_be_killed
 from epochal.app.settings import Settings
 from epochal.app.sweeps.advancing import advance_sweeps
 from epochal.workers.dequeue import listen_to_redis, poll_sql
@@ -30,8 +33,14 @@ def work(
     device: Literal["auto", "cpu", "cuda"],
     threads: int | None,
     stopping: StopFlag,
+    ledger: Ledger | None,
 ) -> None:
-    """Run jobs until `stopping` is set. Raises `GpuLost` if only a new process can go on."""
+    """Run jobs until `stopping` is set. Raises `GpuLost` if only a new process can go on.
+
+    With a `ledger`, it shares the memory of the `epochal serve` that started it.
+    """
+    memory = WorkerBudget(ledger) if ledger else WorkerBudget.alone(settings)
+    volunteer_to_be_killed(500)
     with own_gpu(device) as gpu:
         worker = Worker(
             id=new_id("worker"),
@@ -41,7 +50,8 @@ def work(
             gpu=gpu.name if gpu else None,
             threads=threads or usable_cores(),
         )
-        runner = Runner(settings, open_database(settings, upgrade=False), worker, gpu, stopping)
+        database = open_database(settings, upgrade=False)
+        runner = Runner(settings, database, worker, gpu, stopping, memory)
         _take_jobs(runner)
     if runner.gpu_fault:
         raise runner.gpu_fault

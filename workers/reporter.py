@@ -54,6 +54,11 @@ class Reporter:
         self.warnings = list(dict.fromkeys([*self.warnings, *warnings]))
         self._columns = {**self._columns, "warnings": self.warnings}
 
+    def withdraw_warning(self, code: str) -> None:
+        if any(each.code == code for each in self.warnings):
+            self.warnings = [each for each in self.warnings if each.code != code]
+            self.warn([])
+
     def on_progress(self, progress: Progress) -> None:
         """The engine's callback. Raising here is how training is stopped."""
         self._unwritten.extend(progress.points)

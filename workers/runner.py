@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from redis import RedisError
@@ -22,10 +22,12 @@ from epochal.app.jobs.reconciler import reconcile
 from epochal.app.jobs.store import JobView
 from epochal.app.jobs.submission import plan_columns
 from epochal.app.jobs.transitions import Lease, LeaseLost
+from epochal.app.memory.budget import WorkerBudget
+from epochal.app.memory.claims import Claim
 from epochal.app.models import promotion
 from epochal.app.settings import Settings
 from epochal.app.sweeps.advancing import advance_sweeps
-from epochal.pipeline import plan_fold, plan_job, train_fold, train_job
+from epochal.pipeline import plan_fold, plan_job, reserve_for_job, train_fold, train_job
 from epochal.planning.plan import Inputs, Plan
 from epochal.problems import Problem
 from epochal.spec.job import JobSpec
@@ -36,6 +38,7 @@ from epochal.workers.checkpointing import Checkpointer
 from epochal.workers.gpus import free_memory
 from epochal.workers.publishing import Trained, publish, publish_fold
 from epochal.workers.reporter import Reporter, WorkerStopping
+from epochal.workers.waiting import WAITING, with_memory
 from gpu_engine import (
     GpuInfo,
     GpuLost,
@@ -63,6 +66,7 @@ class Runner:
     worker: Worker
     gpu: GpuInfo | None
     stopping: StopFlag
+    memory: WorkerBudget
     gpu_fault: GpuLost | None = None
     is_stuck: bool = False
     """A job that is no longer ours still computes, and only the end of the process can stop it."""
@@ -85,6 +89,7 @@ class Runner:
 
     def run(self, job_id: str) -> None:
         """Train the job if it is still to be had. Calling this twice for one job is harmless."""
+        memory = Claim(self.memory)
         try:
             with self.database.write(durable=False) as connection:
                 lease = transitions.claim(
@@ -92,12 +97,14 @@ class Runner:
                 )
             if lease:
                 log.info("%s: attempt %d started", job_id, lease.attempt)
-                self._attempt(lease)
+                self._attempt(lease, memory)
                 self._follow_up(job_id)
         except LeaseLost:
             log.info("%s: cancelled, or taken over by another worker", job_id)
         except (WorkerStopping, *OUTAGES) as error:
             log.error("%s: left for a later attempt, as the database failed: %r", job_id, error)
+        if not self.is_stuck:
+            memory.release()
         self._idle_since = time.monotonic()
 
     def rest(self) -> None:
@@ -120,7 +127,7 @@ class Runner:
                 advance_sweeps(self.database, self.settings)
                 reconcile(self.database, self.queue)
 
-    def _attempt(self, lease: Lease) -> None:
+    def _attempt(self, lease: Lease, memory: Claim) -> None:
         reporter = Reporter(self.database, lease, self.stopping)
         checkpointer = Checkpointer(self.database, reporter)
 
@@ -133,7 +140,9 @@ class Runner:
 
         with reporter.reporting():
             try:
-                trained = self._watched(lambda: self._train(reporter, checkpointer), reporter)
+                trained = self._watched(
+                    partial(self._train, reporter, checkpointer, memory), reporter
+                )
                 if isinstance(trained, Trained):
                     publish(self.database, reporter, trained)
                 else:
@@ -169,8 +178,12 @@ class Runner:
         finally:
             del result  # breaks a reference cycle that would keep the job's memory
 
-    def _train(self, reporter: Reporter, checkpointer: Checkpointer) -> Trained | Fitted:
-        job, loaded, plan = reporter.retry_on_outage(lambda: self._load(reporter))
+    def _train(
+        self, reporter: Reporter, checkpointer: Checkpointer, memory: Claim
+    ) -> Trained | Fitted:
+        job, loaded, plan = reporter.retry_on_outage(
+            lambda: with_memory(partial(self._load, reporter), memory, reporter)
+        )
         spec = plan.spec
         backend = select_backend(
             spec.device if self.gpu else "cpu",
@@ -192,14 +205,17 @@ class Runner:
     def _load(self, reporter: Reporter) -> tuple[JobView, Inputs, Plan]:
         with self.database.read() as connection:
             job = jobs.get(connection, reporter.lease.job_id)
-            # An earlier attempt's GPU says nothing about this one's.
-            reporter.warn([each for each in job.warnings if each.code != "gpu_fallback"])
+            # An earlier attempt's GPU and memory say nothing about this one's.
+            reporter.warn(
+                [each for each in job.warnings if each.code not in ("gpu_fallback", WAITING)]
+            )
             loaded = inputs.load(connection, JobSpec.model_validate(job.spec), self.settings)
             plan = plans.read(connection, job.id)
         plan = plan or self._plan(reporter, job, loaded)
         with self.database.read() as connection:
             if not self.gpu and routing.prefers_gpu(connection, plan):
                 raise _LeftToAGpu
+        reserve_for_job(plan, loaded, on_cpu=not self.gpu or plan.spec.device == "cpu")
         return job, loaded, plan
 
     def _plan(self, reporter: Reporter, job: JobView, loaded: Inputs) -> Plan:

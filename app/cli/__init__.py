@@ -49,7 +49,7 @@ def worker(
         int | None, typer.Option(min=1, help="Cores to train on.  [default: all]")
     ] = None,
     data_dir: DataDir = None,
-    supervised: Annotated[bool, typer.Option(hidden=True)] = False,
+    supervised: Annotated[tuple[int, int] | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run one worker, on any machine that reaches the database."""
     from epochal.app.cli.lifecycle import service_process, stop_with_parent
@@ -57,11 +57,12 @@ def worker(
     with service_process(data_dir) as (settings, stopping):
         if supervised:
             stop_with_parent(stopping)
+        from epochal.app.memory.ledger import Ledger
         from epochal.workers.process import work
         from gpu_engine import GpuLost
 
         try:
-            work(settings, device, threads, stopping)
+            work(settings, device, threads, stopping, Ledger(*supervised) if supervised else None)
         except GpuLost as error:
             sys.exit(f"epochal: the GPU failed, and only a new worker can use it again: {error}")
 

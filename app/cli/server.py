@@ -2,6 +2,8 @@
 
 import logging
 import sys
+import tempfile
+from pathlib import Path
 from types import FrameType
 
 import uvicorn
@@ -16,6 +18,8 @@ from epochal.app.http.access import is_loopback
 from epochal.app.jobs.queue import JobQueue
 from epochal.app.jobs.reconciler import reconciling
 from epochal.app.jobs.webhook import announcing
+from epochal.app.memory.budget import ApiBudget
+from epochal.app.memory.system import giving_back_free_memory
 from epochal.app.settings import CannotStart, Settings
 
 log = logging.getLogger(__name__)
@@ -45,17 +49,21 @@ def run_server(settings: Settings, host: str, port: int, workers: int, stopping:
     if settings.api_key is None and not is_loopback(host):
         raise CannotStart(f"set EPOCHAL_API_KEY to listen on {host}, which others may reach")
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
+    memory = ApiBudget(settings, workers)
     database = open_database(settings, upgrade=True)
     log.info("Data is kept in %s", database)
     queue = JobQueue(settings.redis_url) if settings.redis_url else None
+    if database.is_sqlite:  # bodies wait in temporary files, and /tmp is often in memory
+        tempfile.tempdir = str(Path(str(database)).absolute().parent)
     with (
-        supervised_workers(settings, workers, stopping),
+        supervised_workers(settings, workers, memory.ledger, stopping),
+        giving_back_free_memory(),
         reconciling(database, queue),
         tidying(database),
         announcing(database, settings, stopping),
     ):
         config = uvicorn.Config(
-            with_front(create_app(settings, database, queue, stopping)),
+            with_front(create_app(settings, database, queue, stopping, memory)),
             host=host,
             port=port,
             ws="none",

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from epochal.app.background import StopFlag, repeating
 from epochal.app.cli.lifecycle import STOP_GRACE_SECONDS
+from epochal.app.memory.ledger import Ledger
 from epochal.app.settings import Settings
 from gpu_engine import usable_cores
 
@@ -19,9 +20,11 @@ THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
 
 
 @contextmanager
-def supervised_workers(settings: Settings, count: int, stopping: StopFlag) -> Iterator[None]:
+def supervised_workers(
+    settings: Settings, count: int, ledger: Ledger, stopping: StopFlag
+) -> Iterator[None]:
     """Keep `count` workers running until the block ends."""
-    processes = [_spawn(settings, count) for _ in range(count)]
+    processes = [_spawn(settings, count, ledger.of_worker(slot)) for slot in range(count)]
 
     def replace_dead() -> None:
         for slot, process in enumerate(processes):
@@ -30,7 +33,7 @@ def supervised_workers(settings: Settings, count: int, stopping: StopFlag) -> It
                     "worker %d ended with %d; replacing it", process.pid, process.returncode
                 )
                 process.communicate()
-                processes[slot] = _spawn(settings, count)
+                processes[slot] = _spawn(settings, count, ledger.of_worker(slot))
 
     try:
         with repeating("replace dead workers", replace_dead, CHECK_SECONDS):
@@ -39,14 +42,16 @@ def supervised_workers(settings: Settings, count: int, stopping: StopFlag) -> It
         _stop(processes)
 
 
-def _spawn(settings: Settings, count: int) -> subprocess.Popen[bytes]:
+def _spawn(settings: Settings, count: int, ledger: Ledger) -> subprocess.Popen[bytes]:
     threads = str(max(1, usable_cores() // count))
     # Spawned, since CUDA does not survive a fork. -P keeps the current directory off the import
     # path, as it may well hold the user's own `app` or `workers`.
-    command = [sys.executable, "-P", "-m", "epochal.app.cli", "worker", "--supervised"]
+    command = [sys.executable, "-P", "-m", "epochal.app.cli", "worker"]
+    command += ["--supervised", str(ledger.descriptor), str(ledger.entry)]
     return subprocess.Popen(
         [*command, "--threads", threads, "--data-dir", settings.data_dir],
         stdin=subprocess.PIPE,
+        pass_fds=[ledger.descriptor],
         env=dict.fromkeys(THREAD_VARIABLES, threads) | dict(os.environ),
     )
 

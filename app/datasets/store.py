@@ -13,10 +13,12 @@ from epochal.app.database.schema import datasets
 from epochal.app.ids import is_id
 from epochal.app.references import require_unused
 from epochal.limits import MEBIBYTE
+from epochal.memory import reserve
 from epochal.problems import Problem
 from epochal.tables import Table, TableSummary
 
 _KEPT_BYTES = 64 * MEBIBYTE
+_COPIES, _CELL_BYTES = 2, 16
 
 
 class DatasetView(TableSummary):
@@ -48,7 +50,14 @@ def stored_bytes(connection: Connection, dataset_id: str) -> int:
 
 
 def load(connection: Connection, dataset_id: str) -> Table:
-    return Table.from_bytes(_read(connection, dataset_id, _row(connection, dataset_id)["blob_id"]))
+    row = _row(connection, dataset_id)
+    # Its text is unpacked, and every use reads each column again, as its model wants it.
+    size, summary = blobs.size(connection, row["blob_id"]), row["summary"]
+    reserve(
+        _COPIES * size + _CELL_BYTES * summary["rows"] * len(summary["columns"]),
+        "The dataset " + dataset_id,
+    )
+    return Table.from_bytes(_read(connection, dataset_id, row["blob_id"]))
 
 
 @cached(LRUCache(_KEPT_BYTES, len), lambda _connection, _id, blob_id: blob_id, threading.Lock())

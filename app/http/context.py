@@ -1,23 +1,21 @@
 """What a route has to work with."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Concatenate
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection
 
 from epochal.app.background import StopFlag
 from epochal.app.database.connection import Database
+from epochal.app.http.turns import Lane
 from epochal.app.jobs.queue import JobQueue
+from epochal.app.memory.budget import ApiBudget
 from epochal.app.predict.cache import ModelCache
 from epochal.app.settings import Settings
-
-# More at once would only share the GIL, and add up their memory.
-LONG_TASKS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -27,15 +25,15 @@ class Services:
     queue: JobQueue | None
     models: ModelCache
     stopping: StopFlag
-    _long_tasks: CapacityLimiter = field(
-        default_factory=partial(CapacityLimiter, LONG_TASKS_AT_ONCE)
-    )
+    memory: ApiBudget
+    predictions: Lane
+    other_work: Lane
 
     async def compute[*Inputs, Result](
-        self, task: Callable[[*Inputs], Result], /, *args: *Inputs
+        self, request: Request, task: Callable[[*Inputs], Result], /, *args: *Inputs
     ) -> Result:
         """Run long work, such as reading a file. It queues apart, so quick calls find a thread."""
-        return await to_thread.run_sync(task, *args, limiter=self._long_tasks)
+        return await self.other_work.run(request.receive, partial(task, *args))
 
     async def read[**Arguments, Result](
         self,

@@ -1,5 +1,6 @@
 """Every error leaves as RFC 9457 problem details."""
 
+import errno
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -23,6 +24,7 @@ MEDIA_TYPE = "application/problem+json"
 HEADERS_BY_STATUS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "30"},
+    503: {"Retry-After": "5"},
     500: {"Connection": "close"},  # uvicorn closes it, and a client must not send more on it
 }
 
@@ -82,6 +84,13 @@ def install_handlers(app: FastAPI) -> None:
     @app.exception_handler(MemoryError)
     async def out_of_memory(request: Request, _: Exception) -> Response:
         return problem_response(too_little_memory(), request.scope)
+
+    @app.exception_handler(OSError)
+    async def system_failed(request: Request, error: OSError) -> Response:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise error
+        detail = "The server's disk has no room for this request or its answer. Delete some data."
+        return problem_response(Problem("disk_full", detail), request.scope)
 
     async def database_down(request: Request, error: Exception) -> Response:
         log.error("the database is unavailable: %s", error)

@@ -6,27 +6,27 @@ Content-Type, which a bare `curl -d` does not send.
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from io import BytesIO
+from typing import IO
 
 from fastapi import Request
-from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 from pydantic_core import from_json
 from starlette.datastructures import UploadFile
 
-from epochal.app.http.access import takes_a_file
-from epochal.app.http.context import Context
+from epochal.app.http.spooling import new_spool, spool_body
 from epochal.json_limits import check_json
+from epochal.limits import Limits
+from epochal.memory import reserve
 from epochal.problems import Problem
 from epochal.spec.validation import unknown_field, validate
 from epochal.tables import ReadOptions
 
 FORM_PARTS = 10  # one is right; a few more are read in order to name the mistake
-QUICK_JSON_BYTES = 2**16
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
+_LOOKED_AT_BYTES = 2**20
 
 
 class FileParameters(ReadOptions):
@@ -39,10 +39,34 @@ class FileParameters(ReadOptions):
 
 
 @dataclass(frozen=True)
-class Upload:
-    data: bytes
+class Body:
+    """It stays on disk until its request has its turn, so read it there: in a `Lane`."""
+
+    file: IO[bytes]
+    size: int
+
+    def beginning(self) -> bytes:
+        self.file.seek(0)
+        return self.file.read(_LOOKED_AT_BYTES)
+
+    def read(self) -> bytes:
+        reserve(self.size, "The body")
+        self.file.seek(0)
+        return self.file.read()
+
+    def parse[Schema: BaseModel](self, schema: type[Schema], limits: Limits) -> Schema:
+        check_json(data := self.read(), limits)
+        return parse_json(schema, data)
+
+
+@dataclass(frozen=True)
+class Upload(Body):
     filename: str | None
-    lost_line_breaks: bool = False
+    is_form: bool = False
+
+    @property
+    def lost_line_breaks(self) -> bool:
+        return self.is_form and not re.search(rb"[\r\n]", self.beginning())
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -68,16 +92,24 @@ def parse_json[Schema: BaseModel](schema: type[Schema], body: bytes) -> Schema:
     return validate(schema, document)
 
 
-async def read_upload(request: Request, filename: str | None = None) -> Upload:
+@asynccontextmanager
+async def json_body(request: Request) -> AsyncIterator[Body]:
+    if request.headers.get("content-encoding", "").lower() in ("gzip", "deflate", "br", "zstd"):
+        raise Problem("bad_request", "Send the body without compression.")
+    with new_spool() as spool:
+        await spool_body(request, spool)
+        yield Body(spool, spool.tell())
+
+
+@asynccontextmanager
+async def uploaded_file(request: Request, filename: str | None = None) -> AsyncIterator[Upload]:
     """The multipart field `file`, or else the body itself."""
     if media_type(request) != "multipart/form-data":
-        body = BytesIO()  # `request.body()` would copy it all at once, on the event loop
-        async for chunk in request.stream():
-            body.write(chunk)
-        data = body.getvalue()
-        is_form = media_type(request) == "application/x-www-form-urlencoded"
-        is_one_line = is_form and b"\n" not in data and b"\r" not in data
-        return Upload(data, filename, lost_line_breaks=is_one_line)
+        with new_spool() as spool:
+            await spool_body(request, spool)
+            is_form = media_type(request) == "application/x-www-form-urlencoded"
+            yield Upload(spool, spool.tell(), filename, is_form)
+        return
     async with request.form(max_files=FORM_PARTS, max_fields=FORM_PARTS) as form:
         files = form.getlist("file")
         if len(files) != 1 or not isinstance(file := files[0], UploadFile):
@@ -87,7 +119,7 @@ async def read_upload(request: Request, filename: str | None = None) -> Upload:
             detail = f"The form has only the field 'file'. Options go in the URL: ?{other}=..."
             raise Problem("unknown_field", detail, field=other)
         _refuse_nul("filename", file.filename or "")
-        return Upload(await file.read(), filename or file.filename or None)
+        yield Upload(file.file, file.size or 0, filename or file.filename or None)
 
 
 async def check_parameters(request: Request) -> None:
@@ -102,20 +134,6 @@ async def check_parameters(request: Request) -> None:
         for name in request.query_params:
             if name not in known:
                 raise unknown_field(name, name, known)
-
-
-async def check_json_body(request: Request, services: Context) -> None:
-    """Refuse JSON that is past a limit, before the route parses it."""
-    if request.method not in ("POST", "PUT") or takes_a_file(request.scope):
-        return
-    if request.headers.get("content-encoding", "").lower() in ("gzip", "deflate", "br", "zstd"):
-        raise Problem("bad_request", "Send the body without compression.")
-    body = await request.body()
-    body = body[: json_length(request, body)]
-    if len(body) <= QUICK_JSON_BYTES:
-        check_json(body, services.settings)
-    else:
-        await run_in_threadpool(check_json, body, services.settings)
 
 
 def json_length(request: Request, body: bytes) -> int:

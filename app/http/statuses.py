@@ -27,7 +27,7 @@ _CODES = {
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE: ["body_too_large"],
     HTTPStatus.TOO_MANY_REQUESTS: ["queue_full"],
     HTTPStatus.INTERNAL_SERVER_ERROR: ["internal_error"],
-    HTTPStatus.SERVICE_UNAVAILABLE: ["database_unavailable"],
+    HTTPStatus.SERVICE_UNAVAILABLE: ["busy", "database_unavailable", "disk_full"],
 }
 _STATUS_OF_CODE = {code: status for status, codes in _CODES.items() for code in codes}
 

@@ -15,8 +15,11 @@ from epochal.app.ids import is_id, new_id
 from epochal.app.models import names
 from epochal.app.models.compatibility import why_incompatible
 from epochal.app.references import require_unused
+from epochal.memory import reserve
 from epochal.model.document import ModelSummary
 from epochal.problems import Problem
+
+_COPIES_TO_LOAD = 4  # the file, its strings, and their weights twice
 
 
 class ModelView(ModelSummary):
@@ -103,7 +106,9 @@ def versions(connection: Connection, name: str) -> list[int]:
 
 
 def read_json(connection: Connection, reference: str) -> bytes:
-    data = blobs.read(connection, _row(connection, reference)["blob_id"])
+    row = _row(connection, reference)
+    reserve(_COPIES_TO_LOAD * blobs.size(connection, row["blob_id"]), f"The model {row['id']}")
+    data = blobs.read(connection, row["blob_id"])
     if not data:
         raise _not_found(reference)
     return data

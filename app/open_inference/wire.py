@@ -15,11 +15,15 @@ import orjson
 
 from epochal.app.http.requests import parse_json
 from epochal.app.open_inference.messages import InferenceRequest, TensorMessage
+from epochal.memory import reserve
 from epochal.model.tensors import Outputs
 from epochal.problems import Problem
 from epochal.tables.columns import Array
 from epochal.tables.spelling import nearest, quote
 
+# The memory that an element of an output takes on its way into the body.
+_BINARY_BYTES, _JSON_BYTES = 16, 96
+_GROWTH_OF_BINARY = 8
 _LENGTH = struct.Struct("<I")
 
 _JSON_TYPES: dict[str, set[type]] = {
@@ -45,6 +49,7 @@ def read(body: bytes, json_length: int) -> tuple[InferenceRequest, dict[str, Arr
         size = tensor.parameters.binary_data_size if tensor.parameters else None
         if (size is None) == (tensor.data is None):
             raise _invalid(tensor, "needs either `data` or the parameter `binary_data_size`")
+        reserve(_GROWTH_OF_BINARY * (size or 0), f"The input {quote(tensor.name)}")
         if size is None:
             flat = _from_json(tensor)
         elif size > len(rest):
@@ -116,6 +121,7 @@ def write(
     for name, is_binary in _wanted(request, list(by_name)).items():
         spec, array = by_name[name]
         entry: dict[str, object] = {"name": name, "datatype": spec.datatype, "shape": array.shape}
+        reserve(array.size * (_BINARY_BYTES if is_binary else _JSON_BYTES), f"The output {name}")
         flat = np.ravel(array.astype(_dtype(spec.datatype), copy=False))
         if is_binary:
             tails.append(_as_bytes(flat))

@@ -1,15 +1,18 @@
 """What /predict takes and gives as JSON, and gives as Arrow."""
 
-import io
+import shutil
 from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import accumulate
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import orjson
 from pydantic import BaseModel, Field
 
 from epochal.app.predict.served import Served
 from epochal.inference.answers import Answer
+from epochal.memory import stop_if_abandoned
 from epochal.problems import Notice
 
 
@@ -36,6 +39,30 @@ def to_json(served: Served, answer: Answer) -> bytes:
     return orjson.dumps({"model_id": served.id, **answer.to_lists(), "warnings": warnings})
 
 
+def write_json(served: Served, answer: Answer, body: IO[bytes]) -> None:
+    """As `to_json`, in parts: as Python's objects, an answer takes many times its room."""
+    if len(parts := answer.parts()) == 1:
+        body.write(to_json(served, answer))
+        return
+    with ExitStack() as files:
+        lists: dict[str, IO[bytes]] = {}
+        for part in parts:
+            stop_if_abandoned()
+            for name, entries in part.to_lists().items():
+                if name in lists:
+                    lists[name].write(b",")
+                else:
+                    lists[name] = files.enter_context(TemporaryFile())
+                lists[name].write(orjson.dumps(entries)[1:-1])
+        body.write(b'{"model_id":%b' % orjson.dumps(served.id))
+        for name, written in lists.items():
+            body.write(b",%b:[" % orjson.dumps(name))
+            written.seek(0)
+            shutil.copyfileobj(written, body)
+            body.write(b"]")
+    body.write(b',"warnings":%b}' % orjson.dumps([each.model_dump() for each in answer.warnings]))
+
+
 def to_json_in_parts(served: Served, answer: Answer, row_counts: list[int]) -> Iterator[bytes]:
     """A body for each run of rows of an answer that has no warnings."""
     lists, start = answer.to_lists().items(), 0
@@ -45,13 +72,11 @@ def to_json_in_parts(served: Served, answer: Answer, row_counts: list[int]) -> I
         start = stop
 
 
-def to_arrow(served: Served, answer: Answer) -> bytes:
+def write_arrow(served: Served, answer: Answer, body: IO[bytes]) -> None:
     """An IPC stream, with `model_id` added to the schema's metadata."""
     import pyarrow as pa  # slow to import, and most services are never asked for it
 
     table = answer.to_arrow()
     table = table.replace_schema_metadata(table.schema.metadata | {"model_id": served.id})
-    sink = io.BytesIO()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
+    with pa.ipc.new_stream(body, table.schema) as writer:
         writer.write_table(table)
-    return sink.getvalue()

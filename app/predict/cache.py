@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from cachetools import LRUCache, cached
@@ -21,7 +22,16 @@ _LEAST_BYTES = 2**16  # even the tiniest model has its Python objects
 class ModelCache:
     """Keeps the most recently used models. An id's model never changes, but a name's may."""
 
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(
+        self,
+        database: Database,
+        settings: Settings,
+        on_overflow: Callable[[int], bool] = lambda size: True,
+    ) -> None:
+        """`on_overflow` is told by how many bytes the loaded models exceed the cache's size, and
+        says whether they may.
+        """
+        self._on_overflow = on_overflow
         self._database = database
         self._settings = settings
         self._lock = threading.Lock()  # never held during a query
@@ -72,6 +82,7 @@ class ModelCache:
                 self._latest_refresh, self._ids = number, ids
             for deleted in model_ids - ids.keys():
                 self._models.pop(deleted, None)
+            self._report_overflow()
 
     def refreshing(self) -> AbstractContextManager[None]:
         """Follow what other processes change. While the database is down, all stays as it was."""
@@ -95,3 +106,10 @@ class ModelCache:
         with self._lock:
             if served := self._models.pop(model_id, None):
                 self._models[model_id] = served
+            self._report_overflow()
+
+    def _report_overflow(self) -> None:
+        # Only a model that fills the cache alone can be larger than it.
+        held = self._models[next(iter(self._models))].bytes_held if len(self._models) == 1 else 0
+        if not self._on_overflow(max(0, held - self._settings.model_cache_bytes)):
+            self._models.clear()

@@ -10,6 +10,7 @@ from epochal.inference.answers import Answer
 from epochal.inference.rows import RowReader
 from epochal.kinds import kind_of_model
 from epochal.limits import Limits
+from epochal.memory import reserve
 from epochal.model.document import TrainedModel
 from epochal.pipeline import ROW_HINTS
 from epochal.problems import Notice
@@ -80,6 +81,7 @@ class Served:
 
 
 def _predict(predictor: Predictor, on_growth: Callable[[], None], examples: Examples) -> Array:
+    reserve(predictor.bytes_to_come(examples), "Running the model")
     try:
         return predictor.predict(examples)
     finally:

@@ -12,13 +12,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from io import BytesIO
 from multiprocessing.connection import Connection, Pipe
-from typing import NamedTuple
+from multiprocessing.reduction import send_handle
+from typing import IO, NamedTuple
 
+import psutil
 from pydantic_core import from_json
 
+from epochal.app.memory.claims import Pool, check_fits, expect
 from epochal.app.readers.process import Order, Outcome
 from epochal.features.schema import ColumnSchema
 from epochal.limits import MEBIBYTE, Limits, too_little_memory
+from epochal.memory import reserve
 from epochal.problems import Problem, TooLarge
 from epochal.tables import reading
 from epochal.tables.options import ReadOptions
@@ -27,6 +31,13 @@ from epochal.tables.summary import TableSummary
 from epochal.tables.table import Table
 
 SMALL_FILE_BYTES, SMALL_TABLE_BYTES = 2 * MEBIBYTE, 64 * MEBIBYTE
+
+_READING = "Reading the file"
+_READER_BYTES = 128 * MEBIBYTE
+# Memory, in times the size of a file, and of what a reader makes of it.
+_LEAST_GROWTH, _USUAL_GROWTH = 3, 10
+_GROWTH_OF_TABLE, _GROWTH_OF_ROWS = 5, 12
+_WATCH_SECONDS = 0.005
 
 _READER_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
@@ -42,25 +53,39 @@ class _Reader(NamedTuple):
     process: subprocess.Popen[bytes]
     connection: Connection
 
+    def memory(self) -> int:
+        """What it has to itself: the code of its libraries is shared with the API."""
+        try:
+            used = psutil.Process(self.process.pid).memory_info()
+        except psutil.Error:
+            return 0
+        return used.rss - getattr(used, "shared", 0)
+
 
 _idle_readers: list[_Reader] = []
 
 
+def check_can_be_read(size: int, memory: Pool) -> None:
+    """Refuse, before it is sent, a file for which there will never be memory."""
+    check_fits({_READING: _LEAST_GROWTH * size}, memory)
+
+
 def read_to_store(
-    data: bytes, filename: str | None, options: ReadOptions, limits: Limits
+    file: IO[bytes], filename: str | None, options: ReadOptions, limits: Limits
 ) -> tuple[TableSummary, bytes]:
     """A file's summary, and its table as it is stored."""
     if table := _read_here(
-        data, limits, lambda tight: reading.read_file(data, filename, options, tight)
+        file, limits, lambda data, tight: reading.read_file(data, filename, options, tight)
     ):
         return table.summary, table.to_bytes()
     order = Order(filename=filename, options=options, limits=limits)
-    _, stored = _read_elsewhere(order, data)
-    return Table.from_bytes(stored).summary, stored
+    outcome, stored = _read_elsewhere(order, file)
+    assert outcome.summary
+    return outcome.summary, stored
 
 
 def read_to_predict(
-    data: bytes,
+    file: IO[bytes],
     filename: str | None,
     options: ReadOptions,
     limits: Limits,
@@ -69,14 +94,17 @@ def read_to_predict(
     """Columns that the model reads as bare numbers may come without their text."""
     expected = [column.name for column in schema]
     if cells := _read_here(
-        data, limits, lambda tight: reading.read_cells(data, filename, options, tight, expected)
+        file,
+        limits,
+        lambda data, tight: reading.read_cells(data, filename, options, tight, expected),
     ):
         return cells
     numbers = {column.name for column in schema if column.takes_bare_numbers}
     order = Order(
         filename=filename, options=options, limits=limits, expected=expected, numbers=numbers
     )
-    outcome, answer = _read_elsewhere(order, data)
+    outcome, answer = _read_elsewhere(order, file)
+    reserve(outcome.size * (_GROWTH_OF_ROWS if outcome.of_rows else _GROWTH_OF_TABLE), _READING)
     if outcome.of_rows:
         rows = [row for line in BytesIO(answer) for row in from_json(line)]
         return Cells([], outcome.of_rows, rows=rows)
@@ -85,37 +113,62 @@ def read_to_predict(
 
 
 def _read_here[Result](
-    data: bytes, limits: Limits, read: Callable[[Limits], Result]
+    file: IO[bytes], limits: Limits, read: Callable[[bytes, Limits], Result]
 ) -> Result | None:
     """None for a file that is not small and plain, or that turns out to make a large table."""
-    if len(data) > SMALL_FILE_BYTES or data.startswith(reading.PACKED_FORMATS):
+    if (size := file.seek(0, os.SEEK_END)) > SMALL_FILE_BYTES:
+        return None
+    reserve(_USUAL_GROWTH * size, _READING)
+    file.seek(0)
+    if (data := file.read()).startswith(reading.PACKED_FORMATS):
         return None
     allowed = min(limits.max_unpacked_bytes, SMALL_TABLE_BYTES)
     try:
-        return read(limits.model_copy(update={"max_unpacked_bytes": allowed}))
+        return read(data, limits.model_copy(update={"max_unpacked_bytes": allowed}))
     except TooLarge:
         if allowed == limits.max_unpacked_bytes:
             raise
         return None
 
 
-def _read_elsewhere(order: Order, data: bytes) -> tuple[Outcome, bytes]:
+def _read_elsewhere(order: Order, file: IO[bytes]) -> tuple[Outcome, bytes]:
+    size = file.seek(0, os.SEEK_END)
+    reserve(_READER_BYTES + _LEAST_GROWTH * size, _READING)
+    expect(_READER_BYTES + _USUAL_GROWTH * size)
+    descriptor = file.fileno()  # which puts a file that was in memory on the disk
+    file.flush()
+    os.lseek(descriptor, 0, os.SEEK_SET)
     reader = _take_reader()
     try:
         reader.connection.send_bytes(order.model_dump_json().encode())
-        reader.connection.send_bytes(data)
+        send_handle(reader.connection, descriptor, reader.process.pid)
+        # What a file will take is known only by reading it, so the claim follows the reader.
+        while not reader.connection.poll(_WATCH_SECONDS):
+            reserve(reader.memory(), _READING)
         outcome = Outcome.model_validate_json(reader.connection.recv_bytes())
+        reserve(reader.memory() + outcome.size, _READING)
         table = reader.connection.recv_bytes()
     except EOFError, OSError:
         raise _cause_of_death(_dismiss(reader)) from None
-    # A reader that has held much is replaced, which gives its memory back.
-    if outcome.too_large or len(data) + len(table) > SMALL_TABLE_BYTES:
+    except BaseException:
+        reader.process.kill()
         _dismiss(reader)
-        reader = _start_reader()
-    _idle_readers.append(reader)
+        raise
+    _put_back(reader, is_worn=outcome.too_large)
     if outcome.cause:
         raise (TooLarge if outcome.too_large else Problem)(**dict(outcome.cause))
     return outcome, table
+
+
+def _put_back(reader: _Reader, *, is_worn: bool) -> None:
+    """One reader is kept ready. If it holds much it is replaced, which gives its memory back."""
+    if is_worn or _idle_readers or reader.memory() > _READER_BYTES:
+        reader.process.kill()
+        _dismiss(reader)
+        if _idle_readers:
+            return
+        reader = _start_reader()
+    _idle_readers.append(reader)
 
 
 def _take_reader() -> _Reader:

@@ -8,11 +8,13 @@ import traceback
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
 
 from pydantic import BaseModel
 from pydantic_core import to_json
 
 from epochal.app.collector import spare_the_collector
+from epochal.app.memory.system import give_back_free_memory, volunteer_to_be_killed
 from epochal.limits import MEBIBYTE, Limits, too_little_memory
 from epochal.problems import Cause, Problem, TooLarge
 from epochal.tables import reading
@@ -39,26 +41,31 @@ class Outcome(BaseModel):
     cause: Cause | None = None
     too_large: bool = False
     of_rows: Reading | None = None  # set if lines of JSON rows follow, and not a table
+    summary: TableSummary | None = None  # of a table to store
+    size: int = 0  # of the bytes that follow
 
 
 def _serve() -> None:
     """The reader's life. It keeps listening as it works, to end at once if the API does."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     spare_the_collector()
+    volunteer_to_be_killed(1000)
     api = Connection(sys.stdin.fileno())
     with suppress(EOFError, OSError):
         while True:
             order = Order.model_validate_json(api.recv_bytes())
             _cap_memory(sys.maxsize)
-            threading.Thread(target=_answer, args=(api, order, api.recv_bytes())).start()
+            threading.Thread(target=_answer, args=(api, order, recv_handle(api))).start()
     os._exit(0)
 
 
-def _answer(api: Connection, order: Order, data: bytes) -> None:
-    overhead = BASE_BYTES + THREAD_BYTES * (os.cpu_count() or 1) + COPIES_OF_FILE * len(data)
+def _answer(api: Connection, order: Order, descriptor: int) -> None:
+    size = os.fstat(descriptor).st_size
+    overhead = BASE_BYTES + THREAD_BYTES * (os.cpu_count() or 1) + COPIES_OF_FILE * size
     _cap_memory(order.limits.max_unpacked_bytes + overhead)
     try:
-        outcome, table = _read(order, data)
+        with open(descriptor, "rb") as file:
+            outcome, table = _read(order, file.read())
     except (Problem, MemoryError) as error:
         problem = error if isinstance(error, Problem) else too_little_memory()
         outcome, table = (
@@ -68,6 +75,9 @@ def _answer(api: Connection, order: Order, data: bytes) -> None:
     except BaseException:
         traceback.print_exc()
         os._exit(1)
+    outcome.size = len(table)
+    if size + len(table) > MEBIBYTE:
+        give_back_free_memory()  # before the API takes as much again for the table
     with suppress(OSError):
         api.send_bytes(outcome.model_dump_json().encode())
         api.send_bytes(table)
@@ -76,7 +86,8 @@ def _answer(api: Connection, order: Order, data: bytes) -> None:
 def _read(order: Order, data: bytes) -> tuple[Outcome, bytes]:
     arguments = data, order.filename, order.options, order.limits
     if order.expected is None:
-        return Outcome(), reading.read_file(*arguments).to_bytes()
+        table = reading.read_file(*arguments)
+        return Outcome(summary=table.summary), table.to_bytes()
     cells = reading.read_cells(*arguments, order.expected)
     if (rows := cells.rows) is not None:
         batches = (rows[at : at + ROWS_A_LINE] for at in range(0, len(rows), ROWS_A_LINE))

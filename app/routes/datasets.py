@@ -9,15 +9,17 @@ from epochal.app.datasets import store
 from epochal.app.datasets.store import DatasetView
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import FILE_CONTENT, request_body
-from epochal.app.http.requests import FileParameters, Upload, read_upload
+from epochal.app.http.requests import FileParameters, Upload, uploaded_file
 from epochal.app.ids import new_id
-from epochal.app.readers.pool import read_to_store
+from epochal.app.readers.pool import check_can_be_read, read_to_store
+from epochal.memory import reserve
 from epochal.problems import Problem
 from epochal.tables.listing import list_rows
 
 router = APIRouter(tags=["datasets"])
 
 MOST_VALUES_A_PAGE = 1_000_000
+_LISTED_VALUE_BYTES = 200
 
 
 class UploadParameters(FileParameters):
@@ -47,8 +49,9 @@ async def upload_dataset(
     services: Context,
 ) -> DatasetView:
     """Store a table. The answer says how the file was read, and what each column holds."""
-    upload = await read_upload(request, parameters.filename)
-    dataset = await services.compute(_store_upload, services, upload, parameters)
+    check_can_be_read(int(request.headers.get("content-length", 0)), services.memory.others)
+    async with uploaded_file(request, parameters.filename) as upload:
+        dataset = await services.compute(request, _store_upload, services, upload, parameters)
     response.headers["Location"] = f"/datasets/{dataset.id}"
     return dataset
 
@@ -69,10 +72,10 @@ async def get_dataset(id: str, services: Context) -> DatasetView:
 
 @router.get("/datasets/{id}/rows")
 async def list_dataset_rows(
-    id: str, page: Annotated[RowsRequest, Query()], services: Context
+    id: str, page: Annotated[RowsRequest, Query()], request: Request, services: Context
 ) -> RowPage:
     """The dataset's rows as they were read, each with its place in the file."""
-    return await services.compute(_read_rows, services, id, page)
+    return await services.compute(request, _read_rows, services, id, page)
 
 
 @router.delete("/datasets/{id}", status_code=204)
@@ -85,11 +88,12 @@ def delete_dataset(id: str, services: Context) -> None:
 def _read_rows(services: Services, dataset_id: str, page: RowsRequest) -> RowPage:
     with services.database.read() as connection:
         table = store.load(connection, dataset_id)
-    sizes = (
+    sizes = [
         column.values.size if column.values is not None else table.rows
         for column in table.columns.values()
-    )
+    ]
     limit = max(1, min(page.limit, MOST_VALUES_A_PAGE * table.rows // sum(sizes)))
+    reserve(_LISTED_VALUE_BYTES * limit * sum(sizes) // table.rows, "The page")
     rows, has_more = list_rows(table, page.after, limit)
     return RowPage.model_validate({"items": rows, "next": rows[-1]["row"] if has_more else None})
 
@@ -97,7 +101,7 @@ def _read_rows(services: Services, dataset_id: str, page: RowsRequest) -> RowPag
 def _store_upload(services: Services, upload: Upload, parameters: UploadParameters) -> DatasetView:
     with upload.explained():
         summary, stored = read_to_store(
-            upload.data, upload.filename, parameters.read_options(), services.settings
+            upload.file, upload.filename, parameters.read_options(), services.settings
         )
         if upload.lost_line_breaks and summary.reading.format == "csv":
             raise Problem("invalid_request", "The whole file is one line.")

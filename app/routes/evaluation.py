@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from epochal.app.datasets import store as datasets
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import json_content, request_body
-from epochal.app.http.requests import parse_json
+from epochal.app.http.requests import Body, json_body
 from epochal.app.jobs import inputs, plans
 from epochal.app.jobs import store as jobs
 from epochal.app.models import store as models
@@ -48,11 +48,12 @@ class EvaluateRequest(BaseModel, extra="forbid"):
 )
 async def evaluate_model(ref: Reference, request: Request, services: Context) -> Response:
     """Score the model on rows that have their targets. For a brain.js model, this is its `test`."""
-    return await services.compute(_answer, services, ref, await request.body())
+    async with json_body(request) as body:
+        return await services.compute(request, _answer, services, ref, body)
 
 
-def _answer(services: Services, reference: str, body: bytes) -> Response:
-    request = parse_json(EvaluateRequest, body)
+def _answer(services: Services, reference: str, body: Body) -> Response:
+    request = body.parse(EvaluateRequest, services.settings)
     if not request.held_out:
         check_one_source(request.dataset, request.data)
     elif request.dataset is not None or request.data is not None:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from epochal.app.database.pages import Page
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import json_content, request_body
-from epochal.app.http.requests import parse_json
+from epochal.app.http.requests import Body, json_body
 from epochal.app.jobs import curve, folds, routing, store, submission, transitions
 from epochal.app.jobs.curve import Curve
 from epochal.app.jobs.store import JobFilter, JobView
@@ -60,7 +60,8 @@ async def submit_job(
     request: Request, response: Response, services: Context, idempotency_key: IdempotencyKey = None
 ) -> JobView:
     """Queue a training job. Whatever can be known to fail is refused at once, with a 422."""
-    job = await services.compute(_submit, services, await request.body(), idempotency_key)
+    async with json_body(request) as body:
+        job = await services.compute(request, _submit, services, body, idempotency_key)
     response.headers["Location"] = f"/jobs/{job.id}"
     return job
 
@@ -164,8 +165,8 @@ def delete_job(id: str, services: Context) -> None:
         store.remove(connection, id)
 
 
-def _submit(services: Services, body: bytes, idempotency_key: str | None) -> JobView:
-    spec = parse_json(JobSpec, body)
+def _submit(services: Services, body: Body, idempotency_key: str | None) -> JobView:
+    spec = body.parse(JobSpec, services.settings)
     job_id = submission.submit(services.database, spec, services.settings, idempotency_key)
     with services.database.read() as connection:
         job, device = store.get(connection, job_id), routing.needed_device(connection, job_id)

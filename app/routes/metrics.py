@@ -9,6 +9,7 @@ from epochal.app.metrics import state
 router = APIRouter(tags=["operations"])
 
 DATABASE_UP = Gauge("epochal_database_up", "1 if the database answered this scrape")
+MEMORY_RESERVED = Gauge("epochal_memory_reserved_bytes", "What requests and local jobs hold")
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
@@ -18,5 +19,6 @@ async def get_metrics(services: Context) -> PlainTextResponse:
         stored = generate_latest(await services.read(state.read))
     except OUTAGES:  # the request metrics matter most during an outage
         stored = b""
+    MEMORY_RESERVED.set(services.memory.reserved)
     DATABASE_UP.set(bool(stored))
     return PlainTextResponse(stored + generate_latest(), media_type=CONTENT_TYPE_LATEST)

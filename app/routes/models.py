@@ -1,14 +1,14 @@
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from epochal.app.database import blobs
 from epochal.app.database.pages import Page, PageRequest
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import FILE_CONTENT, json_content, request_body
-from epochal.app.http.requests import parse_json, read_upload
+from epochal.app.http.requests import Body, json_body, uploaded_file
 from epochal.app.models import store
 from epochal.app.models.names import check_name
 from epochal.app.models.store import ModelView
@@ -46,8 +46,10 @@ async def import_model(
 ) -> ModelView:
     """Store a model that was exported as JSON, by Epochal or by brain.js."""
     check_name(name)
-    upload = await read_upload(request)
-    model = await services.compute(_import, services, upload.data, name, promote, force, as_written)
+    async with uploaded_file(request) as file:
+        model = await services.compute(
+            request, _import, services, file, name, promote, force, as_written
+        )
     response.headers["Location"] = f"/models/{model.id}"
     return model
 
@@ -70,7 +72,9 @@ async def get_model(ref: Reference, services: Context) -> ModelView:
 )
 async def set_serving_version(name: str, request: Request, services: Context) -> ModelView:
     """Promote or roll back: choose the version that the bare name refers to."""
-    return await run_in_threadpool(_set_serving, services, name, await request.body())
+    async with json_body(request) as body:  # a rollback must not wait behind uploads
+        task = partial(_set_serving, services, name, body)
+        return await services.other_work.run(request.receive, task, seems_small=True)
 
 
 @router.delete("/models/{ref}", status_code=204)
@@ -81,9 +85,9 @@ def delete_model(ref: Reference, services: Context) -> None:
 
 
 def _import(
-    services: Services, data: bytes, name: str | None, promote: bool, force: bool, as_written: bool
+    services: Services, file: Body, name: str | None, promote: bool, force: bool, as_written: bool
 ) -> ModelView:
-    model = read_model(data, services.settings, as_written)
+    model = read_model(file.read(), services.settings, as_written)
     summary = model.describe()
     services.settings.check_layers(len(summary.layers))
     services.settings.check_unpacked(prediction_memory(model.members), "A prediction by this model")
@@ -92,7 +96,7 @@ def _import(
         return store.add(connection, summary, blob_id, name=name, promote=promote, force=force)
 
 
-def _set_serving(services: Services, name: str, body: bytes) -> ModelView:
-    choice = parse_json(ServingChoice, body)
+def _set_serving(services: Services, name: str, body: Body) -> ModelView:
+    choice = body.parse(ServingChoice, services.settings)
     with services.database.write() as connection:
         return store.set_serving(connection, name, choice.version, choice.force)

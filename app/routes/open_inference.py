@@ -1,11 +1,12 @@
+from functools import partial
 from importlib.metadata import version
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import json_content, request_body
-from epochal.app.http.requests import json_length
+from epochal.app.http.requests import Body, json_body, json_length
+from epochal.app.http.spooling import spooled_response
 from epochal.app.models import store
 from epochal.app.open_inference import replies
 from epochal.app.open_inference.messages import (
@@ -16,8 +17,10 @@ from epochal.app.open_inference.messages import (
     ServerMetadata,
     ServerState,
 )
+from epochal.app.predict.served import Served
 from epochal.app.routes.health import check_readiness
-from epochal.app.routes.predict import off_the_loop
+from epochal.app.routes.predict import in_turn
+from epochal.json_limits import check_json
 from epochal.kinds import kind_of_model
 from epochal.model.tensors import input_tensors
 
@@ -55,28 +58,30 @@ def probe_readiness(services: Context) -> ServerState:
 
 
 @router.get("/v2/models/{name}")
-async def describe_model(name: str, services: Context) -> ModelMetadata:
+async def describe_model(name: str, request: Request, services: Context) -> ModelMetadata:
     """The tensors that the serving version takes and gives."""
-    return await _describe(services, name, None)
+    return await _describe(request, services, name, None)
 
 
 @router.get("/v2/models/{name}/versions/{version}")
-async def describe_version(name: str, version: str, services: Context) -> ModelMetadata:
+async def describe_version(
+    name: str, version: str, request: Request, services: Context
+) -> ModelMetadata:
     """The tensors that one version takes and gives."""
-    return await _describe(services, name, version)
+    return await _describe(request, services, name, version)
 
 
 @router.get("/v2/models/{name}/ready")
-def probe_model(name: str, services: Context) -> ModelState:
+async def probe_model(name: str, request: Request, services: Context) -> ModelState:
     """Load the model. 404 if there is none."""
-    services.models.find(name)
+    await _load(request, services, name)
     return ModelState(name=name, ready=True)
 
 
 @router.get("/v2/models/{name}/versions/{version}/ready")
-def probe_version(name: str, version: str, services: Context) -> ModelState:
+async def probe_version(name: str, version: str, request: Request, services: Context) -> ModelState:
     """Load one version. 404 if there is none."""
-    services.models.find(replies.reference(name, version))
+    await _load(request, services, replies.reference(name, version))
     return ModelState(name=name, ready=True)
 
 
@@ -98,9 +103,11 @@ async def infer_with_version(
     return await _infer(services, request, name, version)
 
 
-async def _describe(services: Services, name: str, version: str | None) -> ModelMetadata:
+async def _describe(
+    request: Request, services: Services, name: str, version: str | None
+) -> ModelMetadata:
     reference = replies.reference(name, version)
-    file = (await run_in_threadpool(services.models.find, reference)).model.file
+    file = (await _load(request, services, reference)).model.file
     return ModelMetadata(
         name=name,
         versions=list(map(str, await services.read(store.versions, name))),
@@ -111,13 +118,19 @@ async def _describe(services: Services, name: str, version: str | None) -> Model
 
 
 async def _infer(services: Services, request: Request, name: str, version: str | None) -> Response:
-    body = await request.body()
-
-    def answer() -> replies.Reply:
+    def answer(body: Body) -> Response:
+        data = body.read()
+        length = json_length(request, data)
+        check_json(data[:length], services.settings)
         served = services.models.find(replies.reference(name, version))
-        length = json_length(request, body)
-        return replies.reply(served.id, served.patient, body, length, name, version)
+        reply = replies.reply(served.id, served.patient, data, length, name, version)
+        request.scope["rows"] = reply.rows
+        return spooled_response(lambda file: file.write(reply.body), headers=reply.headers)
 
-    reply = await off_the_loop(services, len(body), answer)
-    request.scope["rows"] = reply.rows
-    return Response(reply.body, headers=reply.headers)
+    async with json_body(request) as body:
+        return await in_turn(request, services, body, partial(answer, body))
+
+
+async def _load(request: Request, services: Services, reference: str) -> Served:
+    find = partial(services.models.find, reference)
+    return await services.predictions.run(request.receive, find, seems_small=True)

@@ -8,7 +8,7 @@ from epochal.app.database.pages import Page
 from epochal.app.database.schema import sweeps
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import json_content, request_body
-from epochal.app.http.requests import parse_json
+from epochal.app.http.requests import Body, json_body
 from epochal.app.ids import new_id
 from epochal.app.jobs import submission
 from epochal.app.routes.jobs import IdempotencyKey, Wait, wait_for_end
@@ -39,7 +39,8 @@ async def submit_sweep(
     request: Request, response: Response, services: Context, idempotency_key: IdempotencyKey = None
 ) -> SweepView:
     """Search a job's fields for its best model. Each trial is an ordinary job."""
-    sweep = await services.compute(_submit, services, await request.body(), idempotency_key)
+    async with json_body(request) as body:
+        sweep = await services.compute(request, _submit, services, body, idempotency_key)
     response.headers["Location"] = f"/sweeps/{sweep.id}"
     return sweep
 
@@ -74,8 +75,8 @@ def delete_sweep(id: str, services: Context) -> None:
         store.remove(connection, id)
 
 
-def _submit(services: Services, body: bytes, idempotency_key: str | None) -> SweepView:
-    request = parse_json(SweepRequest, body)
+def _submit(services: Services, body: Body, idempotency_key: str | None) -> SweepView:
+    request = body.parse(SweepRequest, services.settings)
     identity = submission.identify(request, idempotency_key)
 
     def row_of(plan: Plan) -> submission.Add:

@@ -5,12 +5,14 @@ from typing import Self
 
 import numpy as np
 
+from epochal.memory import reserve
 from epochal.model.document import TrainedModel
 from epochal.planning.job_rows import JobRows
 from epochal.planning.rows import Rows
 from epochal.problems import Problem
 from epochal.tables.columns import Array
 from epochal.training.ensemble import out_of_fold_outputs
+from epochal.training.sizing import SCORED_NUMBER_BYTES
 from gpu_engine import Examples
 
 
@@ -23,12 +25,15 @@ class HeldOut:
 
     @classmethod
     def of(cls, model: TrainedModel, job: JobRows) -> Self:
-        if (masks := job.member_masks) is not None:
-            is_held = np.asarray(masks.any(axis=0))
-            return cls(model, job.training.where(is_held), job.training, masks[:, is_held])
-        if job.validation is None:
+        outputs = sum(target.outputs for target in model.file.targets)
+        if (scored := job.scored(outputs)) is None:
             raise no_held_out_rows("its job trained on every row")
-        return cls(model, job.validation, job.training, None)
+        rows = (job.validation or job.training).where(scored)
+        entries = len(rows) if rows.lengths is None else int(rows.lengths.sum())
+        encoded = 2 * len(rows) * model.file.preprocessing.row_bytes(rows.columns)
+        reserve(encoded + SCORED_NUMBER_BYTES * entries * outputs, "Scoring the held-out rows")
+        masks = None if job.member_masks is None else job.member_masks[:, scored]
+        return cls(model, rows, job.training, masks)
 
     def predict(self, examples: Examples, indices: Array) -> list[Array]:
         """Answer for examples that stand for the table's rows at `indices`."""

@@ -6,14 +6,16 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from epochal.features import metrics
+from epochal.features.origins import Places, places_of_columns
+from epochal.memory import reserve, stop_if_abandoned
 from epochal.model.document import TrainedModel
 from epochal.planning.rows import Rows
-from epochal.tables.columns import Array, Column
+from epochal.tables.columns import Array
 from gpu_engine import Examples
 
 MOST_COLUMNS = 200
 _FEWEST_ROWS, _MOST_ROWS = 100, 2_000
-_MOST_BYTES_TO_REPEAT = 2**24
+_MOST_BYTES, _COPIES, _ANSWERED_NUMBER_BYTES = 2**25, 4, 8
 _WORK = 2e10  # multiplications: about a second
 
 # Answers for examples, which stand for the table's rows at these indices.
@@ -31,17 +33,30 @@ def importances(model: TrainedModel, rows: Rows, predict: Predictor) -> list[Imp
         return None
     weights = sum(tensor.size for tensor in model.network.parameters.values()) * len(model.members)
     count = int(np.clip(_WORK / (len(names) * max(1, weights)), _FEWEST_ROWS, _MOST_ROWS))
+    preprocessing = model.file.preprocessing
+    outputs = sum(target.outputs for target in model.file.targets)
+    row_bytes = preprocessing.row_bytes(rows.columns) + _ANSWERED_NUMBER_BYTES * outputs
+    count = min(count, max(_FEWEST_ROWS, _MOST_BYTES // row_bytes))
     generator = np.random.default_rng(0)
     rows = rows.where(np.sort(generator.permutation(len(rows))[:count]))
     # Few rows are shuffled several times over, so that no score depends on one shuffle.
-    room = _MOST_BYTES_TO_REPEAT // model.file.preprocessing.encoded_bytes(rows.columns)
-    repeats = np.tile(np.arange(len(rows)), max(1, min(room, min(count, 500) // len(rows))))
+    repeats = np.tile(np.arange(len(rows)), max(1, min(count, 500) // len(rows)))
     truths, shuffled = [truth[repeats] for truth in rows.truths], generator.permutation(repeats)
     indices = rows.indices[repeats]
-    columns = {name: rows.columns[name].take(indices) for name in names}
+    reserve(_COPIES * len(indices) * row_bytes, "The features' importance")
+    # Encoded once: a column is shuffled by moving the numbers that were made of it.
+    encoded = preprocessing.encode_rows(rows.columns, indices)
+    places = places_of_columns(preprocessing)
 
-    def loss(changed: dict[str, Column]) -> float:
-        decoded = predict(model.file.preprocessing.encode(columns | changed), indices)
+    def loss(changed: dict[str, Places]) -> float:
+        stop_if_abandoned()
+        inputs, lengths = dict(encoded.inputs), dict(encoded.lengths)
+        for name, at in changed.items():
+            inputs[name] = inputs[name].copy()
+            inputs[name][:, at] = inputs[name][:, at][shuffled]
+            if name in lengths:
+                lengths[name] = lengths[name][shuffled]
+        decoded = predict(Examples(inputs, lengths=lengths), indices)
         losses: list[Array] = [
             metrics.row_losses(truth, predicted)
             for truth, predicted in zip(truths, decoded, strict=True)
@@ -49,6 +64,6 @@ def importances(model: TrainedModel, rows: Rows, predict: Predictor) -> list[Imp
         return float(np.mean(losses))
 
     usual = loss({})
-    rises = {name: loss({name: columns[name].take(shuffled)}) - usual for name in names}
+    rises = {name: loss(places[name]) - usual for name in names}
     ranked = sorted(names, key=lambda name: -rises[name])
     return [Importance(column=name, importance=rises[name]) for name in ranked]

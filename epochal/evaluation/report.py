@@ -10,6 +10,7 @@ from epochal.evaluation.importance import Importance, importances
 from epochal.features import metrics
 from epochal.features.targets import Classes, Target, Task, is_binary, is_one_hot, uncalibrated
 from epochal.inference.answers import RowAnswer
+from epochal.memory import reserve
 from epochal.model.document import TrainedModel
 from epochal.planning.rows import Rows
 from epochal.problems import Notice
@@ -18,6 +19,7 @@ from epochal.tables.columns import Array, starts
 WORST_ROWS = 10
 SAMPLED_ROWS = 500
 MOST_CLASSES_IN_MATRIX = 500
+_SCORING_COPIES = 2
 
 
 class ConfusionMatrix(BaseModel):
@@ -59,6 +61,7 @@ def evaluate_rows(
     a threshold the outputs are no classes. `explain` adds the features' importance, which
     takes most of the time.
     """
+    reserve(_SCORING_COPIES * sum(values.nbytes for values in answer.decoded), "Scoring the answer")
     decoded = [rows.pick(values) for values in answer.decoded]
     result = _report(model, rows, rows, decoded, threshold)
     result.warnings = answer.warnings

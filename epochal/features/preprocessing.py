@@ -169,9 +169,9 @@ class Preprocessing(Definition):
             {column.name: columns[column.name].take(rows) for column in self.columns}
         )
 
-    def blocks(self, columns: Columns, rows: Array) -> list[Array]:
+    def blocks(self, columns: Columns, rows: Array, more_bytes_a_row: int = 0) -> list[Array]:
         """The rows in runs to encode in turn, since encoded rows take many times their room."""
-        size = max(1, _BLOCK_BYTES // self.row_bytes(columns))
+        size = max(1, _BLOCK_BYTES // (self.row_bytes(columns) + more_bytes_a_row))
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
     def encode(self, columns: Columns) -> Examples:

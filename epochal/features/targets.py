@@ -21,6 +21,7 @@ from gpu_engine import Definition
 
 Task = Literal["classification", "regression"]
 Label = bool | int | float | str
+_NUMBERS_A_BLOCK = 2**16
 
 
 class Classes(Definition):
@@ -91,6 +92,16 @@ class Classes(Definition):
 
     def decode(self, outputs: Array) -> Array:
         """Return probabilities [rows, classes], whatever the loss made of the outputs."""
+        if outputs.size <= _NUMBERS_A_BLOCK:
+            return self._decode(outputs)
+        # In blocks, since each step of the calibration takes as much memory again.
+        shares = np.empty((len(outputs), len(self.classes)))
+        size = 1 + _NUMBERS_A_BLOCK // self.outputs
+        for start in range(0, len(outputs), size):
+            shares[start : start + size] = self._decode(outputs[start : start + size])
+        return shares
+
+    def _decode(self, outputs: Array) -> Array:
         shares: Array = np.maximum(outputs.astype(np.float64), 1e-30)
         if self.outputs == 1:
             shares = np.minimum(shares, 1)

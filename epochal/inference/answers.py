@@ -1,8 +1,10 @@
 """A model's answer, in the forms in which it is given: lists, Arrow, CSV and tensors."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from io import BytesIO
+from typing import IO, TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -10,6 +12,7 @@ from pydantic_core import to_json
 
 from epochal.features import steps
 from epochal.features.targets import Classes, Target, Task
+from epochal.memory import reserve, stop_if_abandoned
 from epochal.model.document import ModelFile
 from epochal.model.tensors import Outputs, target_tensors, typed_labels
 from epochal.problems import Notice
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _FORMULA = r"^[=+\-@\t\r]"
+_NUMBERS_A_PART, _LISTED_NUMBER_BYTES = 2**15, 200
+_CELLS_A_WRITE = 2**18
 
 
 class Answer(ABC):
@@ -45,6 +50,10 @@ class Answer(ABC):
     def columns(self, for_csv: bool) -> list[pl.Series]:
         """The answer as a table. For CSV, labels and times are text that is safe to open."""
 
+    def parts(self) -> Sequence[Answer]:
+        """Runs of its rows that are small even as lists."""
+        return [self]
+
     def to_arrow(self) -> pa.Table:
         """The schema's metadata has `line`, and `warnings` as JSON."""
         # Plain strings, and not string views, which many readers of Arrow lack.
@@ -53,10 +62,16 @@ class Answer(ABC):
             {"line": self.line, "warnings": to_json(self.warnings)}
         )
 
-    def to_csv(self) -> bytes:
+    def write_csv(self, file: IO[bytes]) -> None:
         body = _frame(self.columns(for_csv=True))
         header = pl.DataFrame([inert(pl.Series(body.columns))]).transpose()
-        return "".join(part.write_csv(include_header=False) for part in (header, body)).encode()
+        for part in (header, *body.iter_slices(1 + _CELLS_A_WRITE // body.width)):
+            stop_if_abandoned()
+            file.write(part.write_csv(include_header=False).encode())
+
+    def to_csv(self) -> bytes:
+        self.write_csv(file := BytesIO())
+        return file.getvalue()
 
 
 @dataclass(frozen=True)
@@ -88,6 +103,20 @@ class RowAnswer(Answer):
             [_objects(target.names, values.tolist()) for target, values in self._parts]
         )
 
+    def parts(self) -> list[Self]:
+        numbers = sum(values.size for values in self.decoded)
+        reserve(_LISTED_NUMBER_BYTES * min(numbers, _NUMBERS_A_PART), "The answer as JSON")
+        if numbers <= _NUMBERS_A_PART:
+            return [self]
+        size = max(1, len(self) * _NUMBERS_A_PART // numbers)
+        parts, first = [], 0
+        for start in range(0, len(self), size):
+            lengths = None if self.lengths is None else self.lengths[start : start + size]
+            entries = slice(first, first + (size if lengths is None else int(lengths.sum())))
+            decoded, first = [values[entries] for values in self.decoded], entries.stop
+            parts.append(replace(self, decoded=decoded, lengths=lengths))
+        return parts
+
     def to_lists(self) -> dict[str, list[Any]]:
         lists = {"predictions": self.predictions}
         if (probabilities := self.probabilities) is not None:
@@ -107,6 +136,7 @@ class RowAnswer(Answer):
 
     def columns(self, for_csv: bool) -> list[pl.Series]:
         """`prediction` and `probability_CLASS` or, with several targets, their own names."""
+        reserve(sum(values.nbytes for values in self.decoded), "The answer as a table")
         table = []
         if self.lengths is not None:  # one line a step
             rows, places = np.nonzero(steps.real(self.lengths))

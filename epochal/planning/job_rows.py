@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from epochal.features import metrics
 from epochal.features.preprocessing import Preprocessing
 from epochal.model.document import ModelFile
@@ -13,6 +15,8 @@ from epochal.planning.selection import hints_of
 from epochal.problems import Problem
 from epochal.tables import Table
 from epochal.tables.columns import Array
+
+MOST_SCORED_NUMBERS = 2**24
 
 
 @dataclass(frozen=True)
@@ -34,15 +38,42 @@ class JobRows:
         if isinstance(plan.spec.training.validation, str):
             validation = rows_of_dataset(validation_table, plan.preprocessing, plan.objective)
         masks = None if split.member_masks is None else split.member_masks[:, training.indices]
-        return cls(training, validation, masks, marked(split.test))
+        if test := marked(split.test):
+            test = test.where(_sampled(np.ones(len(test), bool), test, plan.objective.outputs))
+        return cls(training, validation, masks, test)
+
+    @property
+    def held_out_count(self) -> int:
+        masks = self.member_masks
+        return len(self.validation or ()) if masks is None else int(masks.any(axis=0).sum())
 
     @property
     def holds_rows_out(self) -> bool:
         return self.validation is not None or self.member_masks is not None
 
+    def scored(self, outputs: int) -> Array | None:
+        """Marks the rows to score, among those of `validation` or else of `training`."""
+        if self.validation:
+            return _sampled(np.ones(len(self.validation), bool), self.validation, outputs)
+        if self.member_masks is None:
+            return None
+        return _sampled(np.asarray(self.member_masks.any(axis=0)), self.training, outputs)
+
     def score(self, file: ModelFile, rows: Rows, decoded: list[Array]) -> dict[str, Any]:
         """The metrics of these answers, beside a baseline that knows only the training rows."""
         return metrics.report(file.task, file.targets, self.training.truths, rows.truths, decoded)
+
+
+def _sampled(is_held_out: Array, rows: Rows, outputs: int) -> Array:
+    """A label is one number, and its answer one for each class. If those are too many, sample."""
+    if all(truth.ndim > 1 for truth in rows.all_truths):
+        return is_held_out
+    numbers_a_row = outputs * (1 if rows.lengths is None else rows.lengths.mean())
+    most, places = max(1, int(MOST_SCORED_NUMBERS / numbers_a_row)), np.flatnonzero(is_held_out)
+    if len(places) <= most:
+        return is_held_out
+    sample = np.random.default_rng(0).choice(places, most, replace=False)
+    return np.bincount(sample, minlength=len(is_held_out)) > 0
 
 
 def rows_of_dataset(

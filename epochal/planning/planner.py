@@ -97,11 +97,16 @@ def check_limits(plan: Plan, rows: Rows, limits: Limits) -> None:
     training, preprocessing = plan.spec.training, plan.preprocessing
     limits.check_layers(len(plan.summary.layers))
     limits.check_parameters(plan.summary.parameters * training.members)
-    limits.check_unpacked(preprocessing.encoded_bytes(rows.columns), "Once encoded, the data")
-    shapes = preprocessing.largest_shapes(rows.columns)
+    encoded = preprocessing.encoded_bytes(rows.columns)
+    limits.check_unpacked_elsewhere(encoded, "Once encoded, the data")
+    limits.check_arena(arena_bytes(plan, rows))
+
+
+def arena_bytes(plan: Plan, rows: Rows) -> int:
+    training, shapes = plan.spec.training, plan.preprocessing.largest_shapes(rows.columns)
     batch = training.model_copy(update={"batch_size": min(training.batch_size, len(rows))})
     try:
-        limits.check_arena(estimate_memory(plan.network, shapes, plan.objective.loss, batch))
+        return estimate_memory(plan.network, shapes, plan.objective.loss, batch)
     except DefinitionError as error:
         raise Problem("unfit_network", str(error), field=error.field) from error
 

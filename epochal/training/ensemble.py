@@ -69,9 +69,13 @@ def train_members(
     training: TrainingSpec,
     examples: Examples,
     validation: Examples | Array | None,
+    scored: Array | None,
     trainer: Trainer,
 ) -> Ensemble:
-    """`validation` is the same rows for all, or for each member a mask of the `examples`."""
+    """`validation` is the same rows for all, or for each member a mask of the `examples`.
+
+    `scored` marks those of its rows whose outputs are wanted.
+    """
     outcomes: list[Outcome] = []
     first_losses: list[float] = []
 
@@ -118,26 +122,19 @@ def train_members(
             examples  # frees this member's rows before the next one's are copied
         )
     members = [outcome.model for outcome in outcomes]
-    if isinstance(validation, np.ndarray):
-        return Ensemble(outcomes, _held_out_outputs(members, examples, validation), first_losses[0])
-    if validation is None:
+    if validation is None or scored is None:
         return Ensemble(outcomes, None, first_losses[0])
-    masks = np.ones((len(members), len(validation)), bool)
-    return Ensemble(outcomes, _held_out_outputs(members, validation, masks), first_losses[0])
+    if isinstance(validation, Examples):
+        examples, validation = validation, np.ones((len(members), len(validation)), bool)
+    examples = _part(examples, scored, trim=True)
+    outputs = out_of_fold_outputs(members, examples, validation[:, scored])
+    return Ensemble(outcomes, HeldOutOutputs(scored, examples, outputs), first_losses[0])
 
 
 def out_of_fold_outputs(members: list[Model], examples: Examples, masks: Array) -> Array:
     """Each row's mean output over the members that held it out, as `masks` has them."""
     pairs = zip(members, masks, strict=True)
     return ensemble_mean((member.predict(_part(examples, mask)) for member, mask in pairs), masks)
-
-
-def _held_out_outputs(members: list[Model], examples: Examples, masks: Array) -> HeldOutOutputs:
-    chosen = np.asarray(masks.any(axis=0))
-    examples = _part(examples, chosen, trim=True)
-    return HeldOutOutputs(
-        chosen, examples, out_of_fold_outputs(members, examples, masks[:, chosen])
-    )
 
 
 def _part(examples: Examples, chosen: Array, trim: bool = False) -> Examples:

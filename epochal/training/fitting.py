@@ -45,7 +45,8 @@ def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) 
     in_loss = None if is_calibrated else weights
     examples = _examples(plan, rows.training, in_loss)
     validation = _examples(plan, rows.validation, in_loss) if rows.validation else rows.member_masks
-    ensemble = train_members(_starts(plan, base), training, examples, validation, trainer)
+    starts, to_score = _starts(plan, base), rows.scored(objective.outputs)
+    ensemble = train_members(starts, training, examples, validation, to_score, trainer)
     outcomes = ensemble.outcomes
     members = [outcome.model for outcome in outcomes]
     if len(members) > 1:  # optimizer state would triple a file that is large already
@@ -82,6 +83,8 @@ def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) 
         decoded = model.decode(answered.outputs, answered.examples)
         scores |= {"validation_rows": len(scored)} | rows.score(model.file, scored, decoded)
         warnings += diagnose_answers(model.file.targets, scored.truths, decoded)
+        if len(scored) < rows.held_out_count:
+            warnings.append(_scored_on_sample(len(scored), rows.held_out_count))
     elif base is None and any(isinstance(each, Values) and each.power for each in file.targets):
         sample = replace(
             rows.training, indices=thin_out(rows.training.indices, plan.preprocessing.width)
@@ -91,6 +94,14 @@ def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) 
     _check_export(model, plan, rows.training)
     warnings += diagnose_metrics(model.file.metrics, rows.baseline_name)
     return Fitted(model, outcomes[-1].stop_reason, warnings)
+
+
+def _scored_on_sample(scored: int, held_out: int) -> Notice:
+    detail = (
+        f"With so many classes, the metrics are of {scored:,} of the {held_out:,} held-out rows, "
+        "taken at random. Evaluate the model on a dataset to score more."
+    )
+    return Notice(code="scored_on_sample", detail=detail)
 
 
 def _starts(plan: Plan, base: TrainedModel | None) -> list[Model]:

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from epochal.app.http.spooling import new_spool
 from epochal.app.http.statuses import status_of
 from epochal.app.readers.pool import read_to_store
 from epochal.formats.brainjs import exporting, importing
@@ -80,7 +81,9 @@ def test_a_damaged_file_is_read_or_refused(format):
     sound = sound_files()[format]
 
     def read(data):
-        summary, stored = read_to_store(data, None, ReadOptions(), LIMITS)
+        with new_spool() as spool:
+            spool.write(data)
+            summary, stored = read_to_store(spool, None, ReadOptions(), LIMITS)
         assert {len(each) for each in Table.from_bytes(stored).columns.values()} == {summary.rows}
         return summary
 

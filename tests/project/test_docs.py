@@ -6,6 +6,7 @@ import re
 from epochal.app.api import create_app
 from epochal.app.background import StopFlag
 from epochal.app.database.connection import Database
+from epochal.app.memory.budget import ApiBudget
 from epochal.app.settings import Settings
 from tests.service import ROOT
 
@@ -44,7 +45,9 @@ def test_every_error_and_warning_code_is_documented():
 
 def test_every_route_is_documented():
     settings = Settings()
-    paths = create_app(settings, Database(settings.database), None, StopFlag()).openapi()["paths"]
+    paths = create_app(
+        settings, Database(settings.database), None, StopFlag(), ApiBudget(settings, 0)
+    ).openapi()["paths"]
 
     documented = set(re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`?]*)", MANUAL))
 

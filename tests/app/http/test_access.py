@@ -6,6 +6,7 @@ from fastapi.routing import iter_route_contexts
 from epochal.app.api import create_app
 from epochal.app.background import StopFlag
 from epochal.app.database.connection import Database
+from epochal.app.memory.budget import ApiBudget
 from epochal.app.settings import Settings
 from tests.service import Deployment, expect, expect_problem, line_job
 
@@ -40,7 +41,9 @@ def bearer(key):
 def let_in(api, headers, refusal):
     """The calls that are not refused, out of every route and mount that the app has."""
     settings = Settings()
-    app = create_app(settings, Database(settings.database), None, StopFlag())
+    app = create_app(
+        settings, Database(settings.database), None, StopFlag(), ApiBudget(settings, 0)
+    )
     calls = {
         (method, route.path or route.original_route.path)
         for route in iter_route_contexts(app.routes)
