@@ -7,10 +7,12 @@ from typing import Annotated, Concatenate
 
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel
 from sqlalchemy import Connection
 
 from epochal.app.background import StopFlag
 from epochal.app.database.connection import Database
+from epochal.app.http.requests import json_body
 from epochal.app.http.turns import Lane
 from epochal.app.jobs.queue import JobQueue
 from epochal.app.memory.budget import ApiBudget
@@ -34,6 +36,14 @@ class Services:
     ) -> Result:
         """Run long work, such as reading a file. It queues apart, so quick calls find a thread."""
         return await self.other_work.run(request.receive, partial(task, *args))
+
+    async def parse_small[Schema: BaseModel](
+        self, request: Request, schema: type[Schema]
+    ) -> Schema:
+        """A body of a few fields, such as a rollback's, which must not wait behind uploads."""
+        async with json_body(request) as body:
+            parse = partial(body.parse, schema, self.settings)
+            return await self.other_work.run(request.receive, parse, seems_small=True)
 
     async def read[**Arguments, Result](
         self,

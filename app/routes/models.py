@@ -1,14 +1,14 @@
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from epochal.app.database import blobs
 from epochal.app.database.pages import Page, PageRequest
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import FILE_CONTENT, json_content, request_body
-from epochal.app.http.requests import Body, json_body, uploaded_file
+from epochal.app.http.requests import Body, uploaded_file
 from epochal.app.models import store
 from epochal.app.models.names import check_name
 from epochal.app.models.store import ModelView
@@ -72,9 +72,8 @@ async def get_model(ref: Reference, services: Context) -> ModelView:
 )
 async def set_serving_version(name: str, request: Request, services: Context) -> ModelView:
     """Promote or roll back: choose the version that the bare name refers to."""
-    async with json_body(request) as body:  # a rollback must not wait behind uploads
-        task = partial(_set_serving, services, name, body)
-        return await services.other_work.run(request.receive, task, seems_small=True)
+    choice = await services.parse_small(request, ServingChoice)
+    return await run_in_threadpool(_set_serving, services, name, choice)
 
 
 @router.delete("/models/{ref}", status_code=204)
@@ -96,7 +95,6 @@ def _import(
         return store.add(connection, summary, blob_id, name=name, promote=promote, force=force)
 
 
-def _set_serving(services: Services, name: str, body: Body) -> ModelView:
-    choice = body.parse(ServingChoice, services.settings)
+def _set_serving(services: Services, name: str, choice: ServingChoice) -> ModelView:
     with services.database.write() as connection:
         return store.set_serving(connection, name, choice.version, choice.force)

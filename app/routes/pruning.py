@@ -7,7 +7,6 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from epochal.app.http.context import Context
 from epochal.app.http.openapi import json_content, request_body
-from epochal.app.http.requests import parse_json
 from epochal.app.pruning import Pruned, prune
 
 router = APIRouter(tags=["operations"])
@@ -37,7 +36,7 @@ class PruneRequest(BaseModel, extra="forbid"):
 )
 async def prune_old(request: Request, services: Context) -> Pruned:
     """Delete old models, sweeps, jobs and datasets, but never what serves or is in use."""
-    asked = parse_json(PruneRequest, await request.body())
+    asked = await services.parse_small(request, PruneRequest)
     return await run_in_threadpool(
         prune, services.database, asked.older_than, dry_run=asked.dry_run
     )
