@@ -49,11 +49,12 @@ class Model(ABC):
         return self.summary["metadata"]
 
     @abstractmethod
-    def predict(self, data: Data, **reading: Any) -> Any:
+    def predict(self, data: Data, **options: Any) -> Any:
         """A frame with `prediction` and, for classes, `probability_CLASS`.
 
         A pandas frame gets a pandas frame with the same index. Anything else gets a polars frame.
-        The keywords are options for reading a file, such as `decimal`.
+        `interval=0.9` adds `lower` and `upper`. Other keywords are options for reading a file, such
+        as `decimal`.
         """
 
     @abstractmethod

@@ -13,6 +13,7 @@ from epochal import pipeline
 from epochal.formats.reading import read_model
 from epochal.formats.writing import WRITERS
 from epochal.frames import Source, frame_like
+from epochal.inference.extras import Extras
 from epochal.interface import Data, ExportFormat, Json, Model, warn
 from epochal.keywords import JobRequest, parts_of
 from epochal.limits import ENV_PREFIX, Limits
@@ -39,6 +40,10 @@ class _Limits(BaseSettings, Limits):
     model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True)
 
 
+class _PredictOptions(ReadOptions, Extras):
+    pass
+
+
 class LocalModel(Model):
     def __init__(self, trained: TrainedModel) -> None:
         self._trained = trained
@@ -47,11 +52,11 @@ class LocalModel(Model):
     def summary(self) -> Json:
         return self._trained.describe().model_dump(mode="json")
 
-    def predict(self, data: Data, **reading: Any) -> Any:
-        options, limits = validate(ReadOptions, reading), _Limits()
+    def predict(self, data: Data, **options: Any) -> Any:
+        asked, limits = validate(_PredictOptions, options), _Limits()
         expected = [column.name for column in self._trained.file.input_schema]
-        cells = Source.of(data, None).cells(options, limits, expected)
-        answer = pipeline.predict_cells(self._compiled, cells, options, limits)
+        cells = Source.of(data, None).cells(asked, limits, expected)
+        answer = pipeline.predict_cells(self._compiled, cells, asked, limits, asked)
         warn(notice.model_dump() for notice in answer.warnings)
         return frame_like(data, answer.to_arrow())
 

@@ -15,6 +15,7 @@ from epochal.features.fingerprints import LearntRows
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import Columns, bind
 from epochal.inference.answers import Answer, RowAnswer
+from epochal.inference.extras import NO_EXTRAS, Extras
 from epochal.inference.rows import RowReader
 from epochal.kinds import kind_of_job, kind_of_model, kind_of_request
 from epochal.limits import Limits
@@ -120,7 +121,11 @@ def _measure_extra_split(
 
 
 def predict_rows(
-    model: TrainedModel, rows: list[Any], limits: Limits = _DEFAULT_LIMITS, hints: Hints = ROW_HINTS
+    model: TrainedModel,
+    rows: list[Any],
+    limits: Limits = _DEFAULT_LIMITS,
+    hints: Hints = ROW_HINTS,
+    extras: Extras = NO_EXTRAS,
 ) -> Answer:
     """Answer for rows as JSON has them."""
     file = model.file
@@ -129,28 +134,36 @@ def predict_rows(
         return RowAnswer(file.task, file.targets, empty, [])
     warnings: list[Notice] = []
     columns = RowReader(file.input_schema).read(rows, hints, limits, warnings)
-    return predict_bound(model, columns, warnings, limits)
+    return predict_bound(model, columns, warnings, limits, extras)
 
 
 def predict_cells(
-    model: TrainedModel, cells: Cells, options: ReadOptions, limits: Limits
+    model: TrainedModel,
+    cells: Cells,
+    options: ReadOptions,
+    limits: Limits,
+    extras: Extras = NO_EXTRAS,
 ) -> Answer:
     """Answer for what was read of a file or a frame."""
     hints = Hints(options, delimiter=cells.reading.delimiter)
     if cells.rows:
-        return predict_rows(model, cells.rows, limits, hints)
+        return predict_rows(model, cells.rows, limits, hints, extras)
     if not cells.columns:
         raise no_rows()
     columns, warnings = {column.name: column for column in cells.columns}, list(cells.warnings)
     bound = bind(model.file.input_schema, columns, hints, warnings)
-    return predict_bound(model, bound, warnings, limits)
+    return predict_bound(model, bound, warnings, limits, extras)
 
 
 def predict_bound(
-    model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
+    model: TrainedModel,
+    columns: Columns,
+    warnings: list[Notice],
+    limits: Limits,
+    extras: Extras = NO_EXTRAS,
 ) -> Answer:
     """Answer for columns that were bound to the model's input schema."""
-    return kind_of_model(model.file).answer(model, columns, warnings, limits)
+    return kind_of_model(model.file).answer(model, columns, warnings, limits, extras)
 
 
 def evaluate(

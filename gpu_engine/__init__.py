@@ -17,7 +17,7 @@ from gpu_engine.definition.layers.merging import Add, Concat
 from gpu_engine.definition.layers.normalization import BatchNorm, LayerNorm
 from gpu_engine.definition.layers.recurrent import Gru, Lstm, Rnn
 from gpu_engine.definition.layers.shaping import Flatten, GlobalAvgPool, Reshape
-from gpu_engine.definition.losses import Loss
+from gpu_engine.definition.losses import Loss, Quantile
 from gpu_engine.definition.network import Network, Sequential
 from gpu_engine.definition.optimizers import (
     AdaDelta,
@@ -87,6 +87,7 @@ __all__ = [
     "Placement",
     "Predictor",
     "Progress",
+    "Quantile",
     "Reshape",
     "RmsProp",
     "Rnn",

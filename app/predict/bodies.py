@@ -13,10 +13,11 @@ from pydantic import BaseModel, Field
 from epochal.app.predict.served import Served
 from epochal.inference.answers import Answer
 from epochal.memory import stop_if_abandoned
+from epochal.inference.extras import Extras
 from epochal.problems import Notice
 
 
-class PredictRequest(BaseModel, extra="forbid"):
+class PredictRequest(Extras):
     model: str = Field(description="An id, a name (its serving version) or `name:version`")
     inputs: list[Any] = Field(
         description="Rows: objects of columns, or bare values for a model with one feature column"
@@ -27,6 +28,7 @@ class Predictions(BaseModel):
     model_id: str
     predictions: list[Any] = Field(description="Labels, or numbers in the target's units")
     probabilities: list[Any] = Field([], description="For classification only: {class: p}")
+    intervals: list[Any] = Field([], description="With `interval`: [lower, upper] for each row")
     likely: list[str | int] = Field(
         [], description="For a brain.js model with several outputs: the largest one's key or place"
     )

@@ -69,6 +69,8 @@ class FastPath:
     async def _predict(self, scope: Scope, body: bytes) -> tuple[Headers, bytes]:
         check_json(body, self._limits)
         question = parse_json(PredictRequest, body)
+        if question.asked:
+            raise WouldBlock
         reply = await self._batcher.reply(self._loaded(question.model), question.inputs)
         scope["rows"], scope["template"] = len(question.inputs), "/predict"
         return [_JSON], reply

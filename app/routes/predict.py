@@ -21,6 +21,7 @@ from epochal.app.predict.bodies import Predictions, PredictRequest, write_arrow,
 from epochal.app.predict.served import Served
 from epochal.app.readers.pool import check_can_be_read, read_to_predict
 from epochal.inference.answers import Answer
+from epochal.inference.extras import Extras
 from epochal.pipeline import predict_cells, predict_rows
 from epochal.problems import Problem
 
@@ -32,7 +33,7 @@ CSV, ARROW = "text/csv", "application/vnd.apache.arrow.stream"
 ROWS_REQUEST = re.compile(rb'\s*{\s*("model"\s*:\s*"[^"]*"\s*,\s*)?"inputs"\s*:\s*\[')
 
 
-class PredictParameters(FileParameters):
+class PredictParameters(FileParameters, Extras):
     model: str | None = Field(None, description="The model to ask, when the body is a file")
 
 
@@ -61,7 +62,10 @@ async def predict(
             ask = partial(_answer_file, services, parameters.model, upload, parameters)
             return await in_turn(request, services, upload, partial(_reply, request, ask, render))
     if request.query_params or media_type(request) in ("multipart/form-data", CSV):
-        detail = "To predict for a file, name the model in the URL: /predict?model=NAME."
+        detail = (
+            "To predict for a file, name the model in the URL: /predict?model=NAME. "
+            "With JSON rows, every option goes in the body."
+        )
         raise Problem("invalid_request", detail, field="model")
     async with json_body(request) as body:
         ask = partial(_answer_rows, services, body)
@@ -90,11 +94,11 @@ def _reply(
 def _answer_rows(services: Services, body: Body) -> tuple[Served, Answer]:
     question = body.parse(PredictRequest, services.settings)
     served = services.models.find(question.model)
-    return served, predict_rows(served.model, question.inputs, services.settings)
+    return served, predict_rows(served.model, question.inputs, services.settings, extras=question)
 
 
 def _answer_file(
-    services: Services, reference: str, upload: Upload, parameters: FileParameters
+    services: Services, reference: str, upload: Upload, parameters: PredictParameters
 ) -> tuple[Served, Answer]:
     if upload.filename is None and ROWS_REQUEST.match(upload.beginning()):
         detail = 'With ?model= the body is a file. Send rows as {"model": ..., "inputs": [...]}.'
@@ -104,7 +108,7 @@ def _answer_file(
     with upload.explained():
         schema = served.model.file.input_schema
         cells = read_to_predict(upload.file, upload.filename, options, limits, schema)
-        return served, predict_cells(served.model, cells, options, limits)
+        return served, predict_cells(served.model, cells, options, limits, parameters)
 
 
 def _as_json(served: Served, answer: Answer) -> Response:

@@ -35,24 +35,24 @@ class RemoteModel(Model):
     def id(self) -> str:
         return str(self.summary["id"])
 
-    def predict(self, data: Data, **reading: Any) -> Any:
+    def predict(self, data: Data, **options: Any) -> Any:
         import pyarrow as pa
 
         from epochal.frames import frame_like
 
-        with self.answering(data, ARROW, **reading) as response:
+        with self.answering(data, ARROW, **options) as response:
             answer = pa.ipc.open_stream(response.read()).read_all()
         self._client.warn(json.loads(answer.schema.metadata[b"warnings"]))
         return frame_like(data, answer)
 
     @contextmanager
-    def answering(self, data: Data, media_type: str, **reading: Any) -> Iterator[httpx.Response]:
+    def answering(self, data: Data, media_type: str, **options: Any) -> Iterator[httpx.Response]:
         """The service's answer in this form, to be read as it arrives."""
         # The service ignores columns that the model does not need. Asking which those are would
         # take a key that may do more than predict.
         with sending(data, None, self._client.shows_progress) as body:
             body.request["headers"]["Accept"] = media_type
-            query = {"model": self.reference, "filename": body.filename, **reading}
+            query = {"model": self.reference, "filename": body.filename, **options}
             with self._client.stream("POST", "/predict", query, **body.request) as response:
                 yield response
 

@@ -5,16 +5,11 @@ import math
 import numpy as np
 
 from epochal.evaluation.report import Evaluation
-from epochal.features.metrics import LOWER_IS_BETTER, Metric
+from epochal.features.metrics import LOWER_IS_BETTER, Metric, loss_name
 from epochal.features.targets import Task
 
-# AUC is 0.5 for noise under any class balance. Accuracy and log loss can prefer noise.
-_CRITERIA: dict[Task, tuple[Metric, ...]] = {
-    "classification": ("auc", "log_loss"),
-    "regression": ("rmse",),
-}
 _STANDARD_ERRORS = 2
-_CLEAR_LEAD = 0.99  # of the guess's RMSE
+_CLEAR_LEAD = 0.99  # of the guess's loss
 
 
 def why_not_better(
@@ -23,7 +18,8 @@ def why_not_better(
     """None if `new` wins. A tie on `metric` is broken by the task's usual criteria."""
     if reason := _why_no_better_than_guess(new, task):
         return reason
-    for name in [metric, *_CRITERIA[task]] if metric else _CRITERIA[task]:
+    criteria = _criteria(new, task)
+    for name in [metric, *criteria] if metric else criteria:
         ours, theirs = new.metrics.get(name), old.metrics.get(name)
         if ours is None or theirs is None:
             return f"The {name} of one of them is undefined."
@@ -33,8 +29,14 @@ def why_not_better(
     return "The two score the same."
 
 
+def _criteria(evaluation: Evaluation, task: Task) -> list[Metric]:
+    """AUC is 0.5 for noise under any class balance. Accuracy and log loss can prefer noise."""
+    loss = loss_name(evaluation.metrics)
+    return [loss] if task == "regression" else ["auc", loss]
+
+
 def _why_no_better_than_guess(evaluation: Evaluation, task: Task) -> str | None:
-    name = _CRITERIA[task][0]
+    name = _criteria(evaluation, task)[0]
     score, guess = evaluation.metrics[name], evaluation.metrics["baseline"][name]
     if score is None or guess is None:
         return f"Its {name} is undefined on that dataset."

@@ -5,23 +5,32 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from epochal.features.targets import Classes, Target, Task, is_one_hot
+from epochal.features.targets import Classes, Target, Task, Values, is_one_hot
 from epochal.tables.columns import Array
 
 Scores = dict[str, float | None]
 _OfClasses = Literal["log_loss", "accuracy", "balanced_accuracy", "auc"]
 _OfTwoClasses = Literal["average_precision", "precision", "recall", "f1"]
 _OfNumbers = Literal["rmse", "mae", "r2"]
-Metric = Literal[_OfClasses, _OfTwoClasses, _OfNumbers]
-LOWER_IS_BETTER = ("log_loss", "rmse", "mae")
+_OfQuantiles = Literal["pinball_loss"]
+Metric = Literal[_OfClasses, _OfTwoClasses, _OfNumbers, _OfQuantiles]
+LOWER_IS_BETTER = ("log_loss", "rmse", "mae", "pinball_loss")
 
 
 def names_for(task: Task, targets: list[Target]) -> tuple[Metric, ...]:
     """The metrics that `report` gives, beginning with the loss."""
     if task == "regression":
-        return get_args(_OfNumbers)
+        are_quantiles = all(isinstance(each, Values) and each.quantile for each in targets)
+        return (get_args(_OfQuantiles) if are_quantiles else ()) + get_args(_OfNumbers)
     are_pairs = all(isinstance(each, Classes) and len(each.classes) == 2 for each in targets)
     return get_args(_OfClasses) + (get_args(_OfTwoClasses) if are_pairs else ())
+
+
+def loss_name(scores: dict[str, Any]) -> Metric:
+    """Which of a report's metrics the model was trained to lower."""
+    if "pinball_loss" in scores:
+        return "pinball_loss"
+    return "rmse" if "rmse" in scores else "log_loss"
 
 
 def rarer_of_two(truth: Array) -> Literal[0, 1]:
@@ -91,6 +100,15 @@ def regression(truth: Array, predicted: Array) -> Scores:
     }
 
 
+def quantiles(truth: Array, predicted: Array, level: float) -> Scores:
+    """`share_below` should be near the level."""
+    shortfall = truth - predicted
+    return regression(truth, predicted) | {
+        "pinball_loss": float(np.mean(shortfall * (level - (shortfall < 0)))),
+        "share_below": float(np.mean(shortfall <= 0)),
+    }
+
+
 def _mean(scores: list[float | None]) -> float | None:
     known = [score for score in scores if score is not None]
     return sum(known) / len(known) if known else None
@@ -142,6 +160,10 @@ def report(
             )
             scores.append(_score_labels(target, seen, truth, predicted, target.choose(predicted)))
             guesses.append(_score_labels(target, seen, truth, shares, commonest))
+            continue
+        if level := target.quantile:
+            scores.append(quantiles(truth, predicted, level))
+            guesses.append(quantiles(truth, np.quantile(seen, level, axis=0), level))
             continue
         guess = seen.mean(axis=0, dtype=np.float64)
         exclusive = task == "classification" and is_one_hot(seen > 0.5)

@@ -18,6 +18,7 @@ from epochal.tables.levels import UNSEEN, LevelIndex, find_levels, label_at
 from epochal.tables.spelling import TRUTH, label_key, quote
 from epochal.tables.values import as_text
 from gpu_engine import Definition
+from gpu_engine.definition.base import OMIT_IF_NONE
 
 Task = Literal["classification", "regression"]
 Label = bool | int | float | str
@@ -146,6 +147,9 @@ class Values(Definition):
     power: Power | None = None
     low: float | None = None
     high: float | None = None
+    quantile: Annotated[float | None, OMIT_IF_NONE] = Field(
+        None, gt=0, lt=1, description="The level, if the answers are quantiles and not means."
+    )
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -176,6 +180,11 @@ class Values(Definition):
         return self.model_copy(
             update={"center": center.tolist(), "scale": scale.tolist(), "power": power}
         )
+
+    def in_units_of_mean(self, truth: Array) -> Self:
+        """For rates: they stay positive, and an untrained network's exp(0) is the mean."""
+        mean = truth.mean(axis=0, dtype=np.float64)
+        return self.model_copy(update={"scale": np.where(mean > 0, mean, 1).tolist()})
 
     def keeping_sign(self, truth: Array) -> Self:
         """If all these values have one sign, so do all answers."""

@@ -7,6 +7,7 @@ from epochal.evaluation.report import Evaluation
 from epochal.features.fingerprints import LearntRows
 from epochal.features.schema import Columns
 from epochal.inference.answers import Answer
+from epochal.inference.extras import NO_EXTRAS, Extras
 from epochal.limits import Limits
 from epochal.model.document import ModelFile, TrainedModel
 from epochal.model.tensors import TensorSpec
@@ -38,7 +39,12 @@ class Kind(ABC):
 
     @abstractmethod
     def answer(
-        self, model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
+        self,
+        model: TrainedModel,
+        columns: Columns,
+        warnings: list[Notice],
+        limits: Limits,
+        extras: Extras = NO_EXTRAS,
     ) -> Answer:
         """Answer for columns that were bound to the model's input schema."""
 

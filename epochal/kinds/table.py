@@ -6,6 +6,7 @@ from epochal.features.fingerprints import MOST_KEPT_ROUGHLY, LearntRows, split_c
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import Columns
 from epochal.inference.answers import RowAnswer
+from epochal.inference.extras import NO_EXTRAS, Extras, no_interval
 from epochal.inference.predicting import answer_bound
 from epochal.kinds.base import Kind
 from epochal.limits import Limits
@@ -45,6 +46,7 @@ class TableKind(Kind):
             objective = choose_objective(spec, selection, warnings)
         else:
             spec, selection, objective = inherit(spec, table, base)
+        objective = objective.with_quantile_level()
         rows = self._with_targets(selection.columns, selection.features, objective, warnings)
         return plan_rows(inputs._replace(spec=spec), selection, objective, rows, warnings, test)
 
@@ -81,8 +83,15 @@ class TableKind(Kind):
         return LearntRows.of(hashes, rows.training.indices, ancestors).model_copy(update=provenance)
 
     def answer(
-        self, model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
+        self,
+        model: TrainedModel,
+        columns: Columns,
+        warnings: list[Notice],
+        limits: Limits,
+        extras: Extras = NO_EXTRAS,
     ) -> RowAnswer:
+        if extras.interval:
+            raise no_interval("it has no record of its errors on held-out rows")
         return answer_bound(model, columns, warnings, limits)
 
     def evaluate(

@@ -5,7 +5,7 @@ from typing import Any
 from epochal.features.fingerprints import split_checksum
 from epochal.model.document import ModelFile, TrainedModel
 from epochal.planning.job_rows import rows_of_dataset
-from epochal.planning.objective import CLASSIFICATION_LOSSES, Objective
+from epochal.planning.objective import Objective
 from epochal.planning.plan import Inputs
 from epochal.planning.rows import Rows, bind_with_targets, learnt_share, row_hashes
 from epochal.planning.selection import ColumnUse, Selection, Use, hints_of, resolve, resolve_all
@@ -16,6 +16,7 @@ from epochal.tables import Table
 from epochal.tables.matching import require_columns
 from epochal.tables.spelling import label_key
 from gpu_engine import Model
+from gpu_engine.definition.losses import rule_of
 
 
 def inherit(
@@ -135,7 +136,7 @@ def _check_unchanged(spec: JobSpec, base: ModelFile, network: Model, objective: 
         or spec.preprocess == base.preprocess,
         "network": given_network in (None, network.network),
         "training.loss": objective.loss == network.loss
-        or not {objective.loss, network.loss}.intersection(CLASSIFICATION_LOSSES),
+        or not (rule_of(objective.loss).link or rule_of(network.loss).link),
     }
     if field := next((field for field, same in is_same.items() if not same), None):
         raise Problem(

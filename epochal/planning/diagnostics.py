@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from epochal.features.metrics import loss_name
 from epochal.features.targets import Classes, Target
 from epochal.planning.objective import Objective
 from epochal.planning.rows import Rows
@@ -55,7 +56,7 @@ def steep_schedule(training: Training, rows: int) -> list[Notice]:
 
 
 def diagnose_metrics(scores: dict[str, Any], baseline_name: str) -> list[Notice]:
-    name = "rmse" if "rmse" in scores else "log_loss"
+    name = loss_name(scores)
     baseline = scores.get("baseline", {})
     model_error, guess = scores.get(name), baseline.get(name)
     if model_error is None or guess is None:

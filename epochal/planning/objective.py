@@ -33,6 +33,7 @@ from gpu_engine import (
     Loss,
     Lstm,
     Network,
+    Quantile,
     Sequential,
 )
 
@@ -56,6 +57,14 @@ class Objective:
     @property
     def outputs(self) -> int:
         return sum(target.outputs for target in self.targets)
+
+    def with_quantile_level(self) -> Self:
+        """With targets that say whether the answers are quantiles, so that metrics can tell."""
+        update = {"quantile": self.loss.level if isinstance(self.loss, Quantile) else None}
+        targets = [
+            t.model_copy(update=update) if isinstance(t, Values) else t for t in self.targets
+        ]
+        return replace(self, targets=targets)
 
 
 def from_the_end(layers: Sequence[Layer]) -> Iterator[Layer]:
@@ -199,6 +208,9 @@ def _regression(spec: JobSpec, columns: list[Column]) -> Objective:
     loss = spec.training.loss or "mse"
     if loss in CLASSIFICATION_LOSSES:
         raise _unfit_loss(loss, "is for classification, and the task is regression")
+    if loss == "poisson" and (activation := last_activation(spec.network)) != "linear":
+        cause = f"takes the network's output as a logarithm. Leave its last {activation} out"
+        raise _unfit_loss(loss, cause)
     for column in columns:
         if column.type not in ("category", "text"):
             continue
@@ -210,6 +222,18 @@ def _regression(spec: JobSpec, columns: list[Column]) -> Objective:
             )
         raise unfit_target(column.name, "holds labels, and regression needs numbers", "task")
     return Objective("regression", loss, [_values(column) for column in columns])
+
+
+def check_counts(objective: Objective, truths: list[Array], transforms: bool) -> None:
+    """Refuse what the poisson loss cannot learn."""
+    if objective.loss != "poisson":
+        return
+    if transforms:
+        raise _unfit_loss("poisson", "learns a logarithm already. Leave `transform_target` out")
+    for target, truth in zip(objective.targets, truths, strict=True):
+        if (least := truth.min()) < 0:
+            cause = f"is for counts and amounts, and {quote(target.column.name)} has {least:g}"
+            raise _unfit_loss("poisson", cause)
 
 
 def _classification(spec: JobSpec, columns: list[Column], selection: Selection) -> Objective:
@@ -242,6 +266,8 @@ def _classification(spec: JobSpec, columns: list[Column], selection: Selection) 
 
 
 def _check_loss(loss: Loss, targets: list[Target], shares: list[Array]) -> None:
+    if loss == "poisson" or isinstance(loss, Quantile):
+        raise _unfit_loss(loss, "is for regression, and the task is classification")
     if loss == "cross_entropy" and len(targets) > 1:
         raise _unfit_loss(loss, "picks one class, and there are several targets. Leave it out")
     for target_shares in shares:

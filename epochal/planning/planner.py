@@ -8,7 +8,7 @@ from epochal.model.document import TrainedModel
 from epochal.planning import wiring
 from epochal.planning.continuation import hold_out_new_rows
 from epochal.planning.extra_splits import with_extra_splits
-from epochal.planning.objective import Objective, last_activation
+from epochal.planning.objective import Objective, check_counts, last_activation
 from epochal.planning.plan import Inputs, Plan
 from epochal.planning.recipe import FEWEST_ROWS_TO_VALIDATE, VALIDATION_SHARE, Recipe
 from epochal.planning.rows import Rows, class_weights
@@ -18,7 +18,7 @@ from epochal.planning.target_scale import find_wild_rows, scale_targets, widen_t
 from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec, TrainingSpec
 from epochal.tables.columns import Array
-from gpu_engine import DefinitionError, Network, estimate_memory
+from gpu_engine import DefinitionError, Network, Quantile, estimate_memory
 
 
 def plan_rows(
@@ -60,6 +60,7 @@ def complete_plan(
     # With another loss than ours, the answers are not meant to be means.
     is_ours = spec.network is None and spec.training.loss is None
     transforms = spec.training.given_or("transform_target", is_ours and _scales(spec, objective))
+    check_counts(objective, rows.truths, transforms)
     if base is None:
         network = (spec.network or recipe.network()).with_outputs(objective.outputs)
         scale = spec.preprocess == "auto"
@@ -143,7 +144,9 @@ def _scales(spec: JobSpec, objective: Objective) -> bool:
 
 
 def _drops_outliers(spec: JobSpec, objective: Objective) -> bool:
-    return spec.training.given_or("drop_outliers", _scales(spec, objective))
+    # No value can decide a quantile's loss, and leaving out the highest would lower the quantile.
+    by_default = _scales(spec, objective) and not isinstance(objective.loss, Quantile)
+    return spec.training.given_or("drop_outliers", by_default)
 
 
 def _complete(

@@ -101,6 +101,9 @@ def scale_targets(
     targets = []
     for at, (target, truth) in enumerate(zip(objective.targets, rows.truths, strict=True)):
         assert isinstance(target, Values)
+        if objective.loss == "poisson":
+            targets.append(target.in_units_of_mean(truth))
+            continue
         may_transform = transform and _is_number(target) and not objective.per_step
         power = _best_power(rows, at, preprocessing) if may_transform and _is_wide(truth) else None
         targets.append(target.scaled(truth, bounded, power).keeping_sign(truth))

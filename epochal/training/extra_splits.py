@@ -58,7 +58,7 @@ def with_extra_metrics(
         return fitted.with_metrics(found)
     if "headline" not in found or _loss(found[found["headline"]]) < _loss(scores):
         found["headline"] = name
-    figure = "rmse" if "rmse" in scores else "log_loss"
+    figure = metrics.loss_name(scores)
     detail = (
         f"For {_ROWS[name].format(quote(column))}, the model's {figure} is {scores[figure]:.4g}, "
         f"against {found[figure]:.4g} for rows held out at random. If that is what it will be "
@@ -69,4 +69,5 @@ def with_extra_metrics(
 
 
 def _loss(scores: dict[str, Any]) -> float:
-    return float((scores["rmse"] or 0) ** 2 if "rmse" in scores else scores["log_loss"] or 0)
+    name = metrics.loss_name(scores)
+    return float(scores[name] or 0) ** (2 if name == "rmse" else 1)

@@ -154,7 +154,7 @@ def _calibrated(
 def _unbiased(model: TrainedModel, truths: list[Array], decoded: list[Array]) -> TrainedModel:
     targets = list(model.file.targets)
     for at, target in enumerate(targets):
-        if isinstance(target, Values) and target.power:
+        if isinstance(target, Values) and target.power and not target.quantile:
             power = target.power.unbiased(truths[at], decoded[at])
             targets[at] = target.model_copy(update={"power": power})
     return model.with_fields(targets=targets)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from gpu_engine.definition.base import DefinitionError, Shape, describe_shape
-from gpu_engine.definition.losses import LOSSES, Link, Loss
+from gpu_engine.definition.losses import Link, Loss, rule_of
 from gpu_engine.definition.network import Network
 from gpu_engine.definition.scope import LoweringContext
 from gpu_engine.examples import Examples
@@ -34,7 +34,7 @@ class Forward:
         steps: Mapping[str, int] | None = None,
     ) -> None:
         self.context = LoweringContext(training)
-        self.rule = LOSSES[loss]
+        self.rule = rule_of(loss)
         _check_input_names(network, shapes)
         self.inputs = {
             name: self._input(name, shapes[name], (steps or {}).get(name, _ANY_LENGTH))
@@ -42,10 +42,12 @@ class Forward:
         }
         self.output = network.lower(self.context, self._as_declared(network))
         link = self.rule.link
-        self._measured = self._logits(loss, link) if link else self.output
+        self._measured = self.output if link in (None, "exp") else self._logits(loss, link)
 
     def prediction(self) -> Value:
         link = self.rule.link
+        if link == "exp":
+            return fn.exp(self.output)
         return self.context.activate(link, self._measured) if link else self.output
 
     def row_loss(self, *, labels: bool, weighted: bool) -> Value:

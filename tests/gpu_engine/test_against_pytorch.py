@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from gpu_engine import Training, train
+from gpu_engine import Quantile, Training, train
 from tests.gpu_engine.cases import BACKENDS, assert_close, by_name, dense, layer, make_case
 
 if os.environ.get("CI"):
@@ -156,6 +156,21 @@ def test_activations(backend, name):
 )
 def test_losses(backend, loss, criterion, ending):
     check(backend, [*TWO_LAYERS, layer(ending)], two_layers(), loss=loss, criterion=criterion)
+
+
+def test_quantile_loss(backend):
+    def pinball(outputs, targets):
+        return torch.maximum(0.8 * (targets - outputs), 0.2 * (outputs - targets)).mean()
+
+    check(backend, TWO_LAYERS, two_layers(), loss=Quantile(level=0.8), criterion=pinball)
+
+
+def test_poisson_loss(backend):
+    def half_deviance(logs, counts):
+        least = (counts - torch.xlogy(counts, counts)).mean()
+        return functional.poisson_nll_loss(logs, counts) - least
+
+    check(backend, TWO_LAYERS, two_layers(), loss="poisson", criterion=half_deviance)
 
 
 def reshape(*shape, **options):

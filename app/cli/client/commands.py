@@ -120,6 +120,10 @@ def predict(
     model: Model,
     file: Annotated[Path, file_argument("The rows to answer for")],
     output: Output = None,
+    interval: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Add bounds that hold this share of true values."),
+    ] = None,
     decimal: Decimal = None,
     date_format: DateFormat = None,
     encoding: Encoding = None,
@@ -133,9 +137,9 @@ def predict(
     """Print a model's answers for the rows of a file, as CSV."""
     from epochal.app.cli.client import downloads, service
 
-    reading = reading_options(context)
+    options = reading_options(context) | {"interval": interval}
     with service.connected(url, as_json) as client:
-        downloads.predict(client, model, file, reading, output, as_json)
+        downloads.predict(client, model, file, options, output, as_json)
 
 
 @commands.command()

@@ -14,6 +14,7 @@ from epochal.spec.brainjs import ActivationName, BrainjsOptions, TrainOptions
 from epochal.tables.columns import Array
 from epochal.tables.spelling import quote
 from gpu_engine import ActivationSettings, Dense, Dropout, Model
+from gpu_engine.definition.losses import rule_of
 
 _NO_MOMENTUM = 1e-30  # brain.js refuses 0
 _LINEAR = ActivationSettings(type="linear")
@@ -62,8 +63,8 @@ def _lookup(side: str, names: list[str]) -> dict[str, Any]:
 
 def _layers(model: Model) -> tuple[ActivationSettings, list[tuple[Array, Array]]]:
     """The one activation, and each layer's weight and bias."""
-    if model.loss == "cross_entropy":
-        raise _refusal("it ends with softmax, which brain.js does not have")
+    if (link := rule_of(model.loss).link) in ("softmax", "exp"):
+        raise _refusal(f"it ends with {link}, which brain.js does not have")
     activations: list[ActivationSettings] = []
     layers = []
     for at, layer in enumerate(model.network.layers):

@@ -8,6 +8,7 @@ from epochal.features.metrics import json_safe
 from epochal.features.schema import Columns
 from epochal.features.targets import Values
 from epochal.inference.answers import RowAnswer
+from epochal.inference.extras import NO_EXTRAS, Extras
 from epochal.kinds.brainjs import scoring
 from epochal.kinds.brainjs.samples import as_samples, check_numbers
 from epochal.kinds.brainjs.translation import translate, with_sizes
@@ -75,10 +76,15 @@ class BrainjsKind(TableKind):
         return super().summarize_folds(scores) | {"stats": stats, "best_fold": best["fold"]}
 
     def answer(
-        self, model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
+        self,
+        model: TrainedModel,
+        columns: Columns,
+        warnings: list[Notice],
+        limits: Limits,
+        extras: Extras = NO_EXTRAS,
     ) -> RowAnswer:
         check_numbers(columns[name] for name in model.file.feature_names)
-        answer = super().answer(model, columns, warnings, limits)
+        answer = super().answer(model, columns, warnings, limits, extras)
         return LikelyAnswer(**vars(answer)) if self.names_likely_output(model.file) else answer
 
     def names_likely_output(self, file: ModelFile) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from epochal.evaluation.held_out import no_held_out_rows
 from epochal.evaluation.report import Evaluation
 from epochal.features.schema import Columns, bind
+from epochal.inference.extras import NO_EXTRAS, Extras, no_interval
 from epochal.kinds.base import Kind
 from epochal.kinds.forecast.answers import Forecast, backtest, forecast, forecast_tensors
 from epochal.kinds.forecast.request import held_share, series_columns
@@ -89,8 +90,15 @@ class ForecastKind(Kind):
         return _WindowRows(training, validation, windows=windows)
 
     def answer(
-        self, model: TrainedModel, columns: Columns, warnings: list[Notice], limits: Limits
+        self,
+        model: TrainedModel,
+        columns: Columns,
+        warnings: list[Notice],
+        limits: Limits,
+        extras: Extras = NO_EXTRAS,
     ) -> Forecast:
+        if extras.interval:
+            raise no_interval("it has no record of its errors on held-out steps")
         return forecast(model, _forecaster(model.file), columns, warnings)
 
     def evaluate(

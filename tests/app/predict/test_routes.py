@@ -45,6 +45,16 @@ def test_an_unseen_category_warns_in_json_and_in_csv(api, model):
     assert as_csv.headers["epochal-warnings"] == warning["code"]
 
 
+def test_an_interval_is_refused_for_labels(api, model):
+    question = {"model": model, "inputs": [A_PENGUIN]}
+    api.predict(model, [A_PENGUIN])  # after which the fast path would answer
+
+    expect_problem(api.post("/predict", json=question | {"interval": 0.9}), 422, "no_interval")
+    expect_problem(api.post("/predict", json=question | {"interval": 90}), 422, "invalid_request")
+    as_file = api.post(f"/predict?model={model}&interval=0.9", content=PENGUINS.read_bytes())
+    expect_problem(as_file, 422, "no_interval")
+
+
 def test_an_unreadable_value_names_its_row_and_column(api, model):
     inputs = [A_PENGUIN, A_PENGUIN | {"body_mass_g": "heavy"}]
 
