@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field
 
 from epochal.app.predict.served import Served
 from epochal.inference.answers import Answer
-from epochal.memory import stop_if_abandoned
 from epochal.inference.extras import Extras
+from epochal.memory import stop_if_abandoned
 from epochal.problems import Notice
 
 
