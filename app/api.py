@@ -22,6 +22,7 @@ from epochal.app.predict.cache import ModelCache
 from epochal.app.predict.cache_refresh import CacheRefresh
 from epochal.app.routes import (
     datasets,
+    drift,
     evaluation,
     exports,
     fleet,
@@ -38,7 +39,7 @@ from epochal.app.routes.fast_path import FastPath
 from epochal.app.settings import Settings
 
 FEATURES = [
-    *(datasets, jobs, sweeps, models, exports, evaluation),
+    *(datasets, jobs, sweeps, models, exports, evaluation, drift),
     *(predict, open_inference, fleet, metrics, pruning),
 ]
 
@@ -64,7 +65,7 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with cache.refreshing():
+        with cache.refreshing(), cache.traffic.flushing():
             yield
 
     app = FastAPI(

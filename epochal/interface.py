@@ -62,6 +62,10 @@ class Model(ABC):
         """Score it on rows that have their targets, as `POST /models/{ref}/evaluate` does."""
 
     @abstractmethod
+    def drift(self, data: Data = None, **reading: Any) -> Json:
+        """Compare each column with the training rows, as `POST /models/{ref}/drift` does."""
+
+    @abstractmethod
     def export(self, format: ExportFormat = "json") -> bytes:
         """The model as a file. `epochal.load` and the service take `json` and `brainjs` back."""
 

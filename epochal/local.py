@@ -10,6 +10,7 @@ from typing import Any, get_args
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from epochal import pipeline
+from epochal.evaluation.drift import drift_of_table
 from epochal.formats.reading import read_model
 from epochal.formats.writing import WRITERS
 from epochal.frames import Source, frame_like
@@ -66,6 +67,13 @@ class LocalModel(Model):
         result = pipeline.evaluate(self._compiled, table.columns, hints_of(table), limits).to_dict()
         warn(result["warnings"])
         return result
+
+    def drift(self, data: Data = None, **reading: Any) -> Json:
+        if data is None:
+            detail = "Give the rows to compare. Only a service counts what a model is asked."
+            raise Problem("missing_data", detail, field="data")
+        table = _read(data, self.column_names, validate(ReadOptions, reading), _Limits())
+        return drift_of_table(self._trained.file, table).model_dump()
 
     def export(self, format: ExportFormat = "json") -> bytes:
         if format not in WRITERS:

@@ -101,6 +101,7 @@ def train_job(
     model = fitted.model.with_fields(
         warnings=warnings + fitted.warnings,
         learnt_rows=kind.learnt_rows(plan, rows, inputs.base),
+        profile=kind.profile(plan, rows),
         metadata=inputs.spec.metadata,
     )
     return replace(fitted, model=model)

@@ -215,6 +215,21 @@ PROBLEM = {
     "field": "traget",
 }
 
+_DRIFT = {
+    "model_id": _MODEL_ID,
+    "rows": 1200,
+    "drifted": True,
+    "columns": [
+        {
+            "column": "bill_length_mm",
+            "score": 3.62,
+            "drifted": True,
+            "detail": "below 36.55: 10% of the training rows, 100% of these",
+        },
+        {"column": "island", "score": 0, "drifted": False, "detail": None},
+    ],
+}
+
 # By the name of the route's function, and then by media type.
 ANSWERS: dict[str, dict[str, Any]] = {
     "upload_dataset": {JSON: _DATASET},
@@ -259,6 +274,8 @@ ANSWERS: dict[str, dict[str, Any]] = {
             "datasets": [],
         }
     },
+    "measure_drift": {JSON: _DRIFT},
+    "get_traffic_drift": {JSON: _DRIFT},
     "list_workers": {JSON: _page(_WORKER)},
     "get_metrics": {"text/plain": "# TYPE epochal_database_up gauge\nepochal_database_up 1.0\n"},
     "check_health": {JSON: {"status": "ok"}},

@@ -1,4 +1,4 @@
-"""Jobs and workers as the database has them, so every API process reports the same."""
+"""Jobs, workers and traffic as the database has them, so every API process reports the same."""
 
 from prometheus_client import CollectorRegistry, Gauge
 from sqlalchemy import Connection, func, select
@@ -7,6 +7,9 @@ from epochal.app.database.connection import Now
 from epochal.app.database.schema import jobs, outbox
 from epochal.app.fleet.store import ACCEPTS, count_alive
 from epochal.app.status import Status
+from epochal.app.traffic.store import recent_drifts
+
+MOST_COLUMNS_OF_A_MODEL = 50
 
 
 def read(connection: Connection) -> CollectorRegistry:
@@ -36,4 +39,13 @@ def read(connection: Connection) -> CollectorRegistry:
     alive = gauge("workers", "Live workers", "device")
     for device in ACCEPTS:
         alive.labels(device).set(by_device[device])
+
+    asked = gauge("traffic_rows", "Rows that a model has answered in the last day", "model")
+    drifted = gauge("drifted_columns", "Columns that have drifted in those rows", "model")
+    score = gauge("drift_score", "Of the columns that differ most", "model", "column")
+    for model, drift in recent_drifts(connection):
+        asked.labels(model).set(drift.rows)
+        drifted.labels(model).set(sum(column.drifted for column in drift.columns))
+        for column in drift.columns[:MOST_COLUMNS_OF_A_MODEL]:
+            score.labels(model, column.column).set(column.score)
     return registry

@@ -7,6 +7,7 @@ from epochal.app.ids import new_id
 from epochal.app.open_inference import wire
 from epochal.app.open_inference.columns import predict_tensors
 from epochal.app.predict.served import Pace
+from epochal.inference.answers import Answer
 
 INFER_PATH = "/v2/models/{name}/infer"
 INFER_VERSION_PATH = "/v2/models/{name}/versions/{version}/infer"
@@ -15,7 +16,7 @@ INFER_VERSION_PATH = "/v2/models/{name}/versions/{version}/infer"
 class Reply(NamedTuple):
     headers: dict[str, str]
     body: bytes
-    rows: int
+    answer: Answer
 
 
 def reference(name: str, version: str | None) -> str:
@@ -42,4 +43,4 @@ def reply(
     headers = {"content-type": "application/json"}
     if tails:
         headers = {"content-type": "application/octet-stream", JSON_LENGTH_HEADER: str(len(head))}
-    return Reply(headers, b"".join([head, *tails]), len(answer))
+    return Reply(headers, b"".join([head, *tails]), answer)

@@ -4,6 +4,7 @@ import itertools
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 
 from cachetools import LRUCache, cached
 
@@ -12,6 +13,7 @@ from epochal.app.database.connection import Database
 from epochal.app.models import store
 from epochal.app.predict.served import Served
 from epochal.app.settings import Settings
+from epochal.app.traffic.counter import TrafficCounter
 from epochal.model.document import TrainedModel
 from epochal.problems import Problem
 
@@ -34,6 +36,7 @@ class ModelCache:
         self._on_overflow = on_overflow
         self._database = database
         self._settings = settings
+        self.traffic = TrafficCounter(database)
         self._lock = threading.Lock()  # never held during a query
         self._models: LRUCache[str, Served] = LRUCache(settings.model_cache_bytes, self._weight)
         # With a condition, requests that miss together load the model once.
@@ -96,7 +99,8 @@ class ModelCache:
         with self._database.read() as connection:
             data = store.read_json(connection, model_id)
         model = TrainedModel.from_json(data, self._settings)
-        return Served(model_id, model, len(data), self._settings, self._weigh_again)
+        count = partial(self.traffic.count, model_id, model.file.profile)
+        return Served(model_id, model, len(data), self._settings, self._weigh_again, count)
 
     def _weight(self, served: Served) -> int:
         # An oversized model evicts all others, rather than being loaded for each request.

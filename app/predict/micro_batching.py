@@ -31,7 +31,7 @@ class MicroBatcher:
         if not rows:
             raise WouldBlock
         if len(rows) >= FEWEST_ROWS_TO_COMPARE:  # others' rows could dilute its warnings
-            return to_json(served, served.answer_nowait(rows))
+            return _answer_alone(served, rows)
         group, question = self._groups.setdefault(served, []), _Question(rows)
         group.append(question)
         await asyncio.sleep(0)  # yield once, so that waiting requests join the batch
@@ -40,7 +40,14 @@ class MicroBatcher:
             if len(group) > 1:
                 with suppress(WouldBlock, Problem):  # then each is answered alone
                     _answer(served, group)
-        return question.reply or to_json(served, served.answer_nowait(rows))
+        return question.reply or _answer_alone(served, rows)
+
+
+def _answer_alone(served: Served, rows: list[Any]) -> bytes:
+    answer = served.answer_nowait(rows)
+    reply = to_json(served, answer)
+    served.count(answer)
+    return reply
 
 
 def _answer(served: Served, group: list[_Question]) -> None:
@@ -48,3 +55,4 @@ def _answer(served: Served, group: list[_Question]) -> None:
     replies = to_json_in_parts(served, answer, [len(question.rows) for question in group])
     for question, reply in zip(group, replies, strict=True):
         question.reply = reply
+    served.count(answer)

@@ -32,7 +32,10 @@ class Pace(NamedTuple):
 
 
 class Served:
-    """`on_growth` is called whenever the model may have come to hold more memory."""
+    """`on_growth` is called whenever the model may have come to hold more memory.
+
+    Pass each answer that is given to `count`, once nothing can make its request start again.
+    """
 
     def __init__(
         self,
@@ -41,8 +44,10 @@ class Served:
         file_bytes: int,
         limits: Limits,
         on_growth: Callable[[str], None],
+        count: Callable[[Answer], None] = lambda answer: None,
     ) -> None:
         self.id = model_id
+        self.count = count
         self._file_bytes = file_bytes
         self._predictor = Predictor(model.members, select_backend("cpu", threads=1))
         # Not a method: the reference cycle would keep a forgotten model's memory.

@@ -82,7 +82,8 @@ class FastPath:
         check_json(body[:length], self._limits)
         served = self._loaded(replies.reference(name, version))
         reply = replies.reply(served.id, served.hurried, body, length, name, version)
-        scope["rows"] = reply.rows
+        served.count(reply.answer)
+        scope["rows"] = len(reply.answer)
         scope["template"] = replies.INFER_PATH if version is None else replies.INFER_VERSION_PATH
         return [(key.encode(), text.encode()) for key, text in reply.headers.items()], reply.body
 

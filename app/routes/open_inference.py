@@ -124,8 +124,10 @@ async def _infer(services: Services, request: Request, name: str, version: str |
         check_json(data[:length], services.settings)
         served = services.models.find(replies.reference(name, version))
         reply = replies.reply(served.id, served.patient, data, length, name, version)
-        request.scope["rows"] = reply.rows
-        return spooled_response(lambda file: file.write(reply.body), headers=reply.headers)
+        response = spooled_response(lambda file: file.write(reply.body), headers=reply.headers)
+        served.count(reply.answer)
+        request.scope["rows"] = len(reply.answer)
+        return response
 
     async with json_body(request) as body:
         return await in_turn(request, services, body, partial(answer, body))

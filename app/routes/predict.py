@@ -87,6 +87,7 @@ def _reply(
 ) -> Response:
     served, answer = ask()
     response = render(served, answer)
+    served.count(answer)
     request.scope["rows"] = len(answer)
     return response
 

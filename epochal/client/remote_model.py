@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import httpx
 
-from epochal.client.connection import path_of
+from epochal.client.connection import InvalidArgument, path_of
 from epochal.client.files import sending
 from epochal.interface import Data, ExportFormat, Json, Model
 
@@ -61,13 +61,37 @@ class RemoteModel(Model):
         client, path = self._client, path_of("models", self.id, "evaluate")
         if data is None:
             return client.call("POST", path, json={"held_out": True})
-        dataset_id = client.upload(data, index=self.column_names, **reading)["id"]
-        try:
-            evaluation = client.call("POST", path, json={"dataset": dataset_id})
-        finally:
-            client.delete(dataset_id)
+        evaluation = self._ask_about(path, data, reading)
         client.warn(evaluation["warnings"])
         return evaluation
+
+    def drift(
+        self,
+        data: Data = None,
+        *,
+        dataset: str | None = None,
+        hours: int | None = None,
+        **reading: Any,
+    ) -> Json:
+        """Without data or a stored `dataset`: of the rows that it answered in the last `hours`."""
+        path = path_of("models", self.reference, "drift")
+        if sum(given is not None for given in (data, dataset, hours)) > 1:
+            raise InvalidArgument(
+                "conflicting_fields", "Give only one of data, `dataset` and `hours`."
+            )
+        if data is not None:
+            return self._ask_about(path, data, reading)
+        if dataset is not None:
+            return self._client.call("POST", path, json={"dataset": dataset})
+        return self._client.call("GET", path, {"hours": hours})
+
+    def _ask_about(self, path: str, data: Data, reading: Json) -> Json:
+        """The data is stored for this one call."""
+        dataset_id = self._client.upload(data, index=self.column_names, **reading)["id"]
+        try:
+            return self._client.call("POST", path, json={"dataset": dataset_id})
+        finally:
+            self._client.delete(dataset_id)
 
     def export(self, format: ExportFormat = "json") -> bytes:
         with self.exporting(format) as response:

@@ -11,6 +11,7 @@ import polars as pl
 from pydantic_core import to_json
 
 from epochal.features import steps
+from epochal.features.schema import Columns
 from epochal.features.targets import Classes, Target, Task
 from epochal.memory import reserve, stop_if_abandoned
 from epochal.model.document import ModelFile
@@ -28,6 +29,7 @@ _CELLS_A_WRITE = 2**18
 
 class Answer(ABC):
     warnings: list[Notice]
+    inputs: Columns | None = None  # the rows that were answered, as the model read them
 
     @abstractmethod
     def __len__(self) -> int:
@@ -83,6 +85,7 @@ class RowAnswer(Answer):
     decoded: list[Array]
     warnings: list[Notice]
     lengths: Array | None = None  # if `decoded` has an entry for each step
+    inputs: Columns | None = None
 
     def __len__(self) -> int:
         return len(self.decoded[0] if self.lengths is None else self.lengths)

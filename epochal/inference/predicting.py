@@ -35,7 +35,7 @@ def answer_bound(
             row = 1 + (entry if lengths is None else steps.row_of(entry, lengths))
             detail = f"Row {row} has numbers so large that the network's answer overflows."
             raise Problem("out_of_range", detail, row=row)
-    return RowAnswer(file.task, file.targets, decoded, warnings, lengths)
+    return RowAnswer(file.task, file.targets, decoded, warnings, lengths, columns)
 
 
 def _predict_in_blocks(

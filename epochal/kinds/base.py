@@ -5,6 +5,7 @@ from typing import Any
 
 from epochal.evaluation.report import Evaluation
 from epochal.features.fingerprints import LearntRows
+from epochal.features.profile import Profile
 from epochal.features.schema import Columns
 from epochal.inference.answers import Answer
 from epochal.inference.extras import NO_EXTRAS, Extras
@@ -75,6 +76,10 @@ class Kind(ABC):
         self, plan: Plan, rows: JobRows, base: TrainedModel | None
     ) -> LearntRows | None:
         """What a model of this plan will have trained on, if that is rows of a table."""
+        return None
+
+    def profile(self, plan: Plan, rows: JobRows) -> Profile | None:
+        """How the training rows are spread, if rows to predict for should be spread alike."""
         return None
 
     def score_fold(self, model: TrainedModel, rows: JobRows) -> dict[str, Any]:

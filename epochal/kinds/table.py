@@ -4,6 +4,7 @@ from epochal.evaluation.held_out import HeldOut, no_held_out_rows
 from epochal.evaluation.report import Evaluation, evaluate_held_out, evaluate_rows
 from epochal.features.fingerprints import MOST_KEPT_ROUGHLY, LearntRows, split_checksum
 from epochal.features.preprocessing import Preprocessing
+from epochal.features.profile import Profile
 from epochal.features.schema import Columns
 from epochal.inference.answers import RowAnswer
 from epochal.inference.extras import NO_EXTRAS, Extras, no_interval
@@ -81,6 +82,10 @@ class TableKind(Kind):
             "member_split": None if masks is None else split_checksum(hashes, masks),
         }
         return LearntRows.of(hashes, rows.training.indices, ancestors).model_copy(update=provenance)
+
+    def profile(self, plan: Plan, rows: JobRows) -> Profile:
+        features = [column.name for column in plan.preprocessing.columns]
+        return Profile.fit(rows.training.columns, features, rows.training.indices)
 
     def answer(
         self,

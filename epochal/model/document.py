@@ -14,6 +14,7 @@ from epochal.features import steps
 from epochal.features.encoders import Category, Keys
 from epochal.features.fingerprints import LearntRows
 from epochal.features.preprocessing import Preprocessing
+from epochal.features.profile import Profile
 from epochal.features.schema import ColumnSchema
 from epochal.features.targets import Classes, Label, Target, Task, decode
 from epochal.limits import Limits
@@ -60,6 +61,7 @@ class ModelFile(Definition):
     metrics: dict[str, Any]
     warnings: list[Notice] = Field([], description="From reading its data, and from training.")
     learnt_rows: LearntRows | None = None
+    profile: Profile | None = None
     metadata: Metadata = None
     networks: list[ModelDocument] = Field(min_length=1, max_length=MAX_MEMBERS)
 
@@ -141,6 +143,8 @@ class TrainedModel:
                 f"the preprocessing gives {file.preprocessing.shapes}, the network takes {shapes}"
             )
             raise damaged(cause, "preprocessing")
+        if file.profile and not file.profile.fits(file.input_schema):
+            raise damaged("its profile does not fit its columns", "profile")
         shape = summary.output_shape
         if file.per_step is not None:
             sequence = file.preprocessing.input_of(file.per_step)

@@ -8,6 +8,7 @@ import typer
 from epochal.app.cli.client.options import (
     DEFAULT_URL,
     AsJson,
+    Dataset,
     DateFormat,
     Decimal,
     Encoding,
@@ -163,6 +164,31 @@ def evaluate(
     reading = reading_options(context)
     with service.connected(url, as_json) as client:
         models.evaluate(client, model, file, reading, as_json)
+
+
+@commands.command("drift")
+def show_drift(
+    context: typer.Context,
+    model: Model,
+    file: Annotated[Path | None, file_argument("Rows to compare in place of its traffic")] = None,
+    dataset: Dataset = None,
+    hours: Annotated[int | None, typer.Option(help="Of traffic.  [default: 24]")] = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    header: HeaderRow = None,
+    separator: Separator = None,
+    missing: Missing = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+) -> None:
+    """Show the columns in which a model's recent traffic, or a file, differs from its training."""
+    from epochal.app.cli.client import drift, service
+
+    options = reading_options(context) | {"dataset": dataset, "hours": hours}
+    with service.connected(url, as_json) as client:
+        drift.show(client, model, file, options, as_json)
 
 
 @commands.command("jobs")

@@ -47,6 +47,9 @@ Model = Annotated[
     typer.Argument(metavar="MODEL", help="An id, a name (its serving version) or name:version."),
 ]
 Job = Annotated[str, typer.Argument(metavar="JOB", help="A job's id.")]
+Dataset = Annotated[
+    str | None, typer.Option(metavar="ID", help="A stored dataset, in place of FILE.")
+]
 
 Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The file's decimal mark.")]
 DateFormat = Annotated[str | None, typer.Option(help="The file's dates, as in %d/%m/%Y.")]
