@@ -73,12 +73,23 @@ class Source:
 
 def frame_like(data: Data, answer: pa.Table) -> Any:
     """The answer as a frame of the data's own library."""
-    if not _is_pandas(data):
-        return pl.DataFrame(answer)
-    frame = answer.to_pandas()
     line = answer.schema.metadata[b"line"]
-    if line != b"future":
-        frame.index = data.index[frame["row"].to_numpy() - 1] if line == b"step" else data.index
+    if line == b"future" or not is_frame(data):
+        return answer.to_pandas() if _is_pandas(data) else pl.DataFrame(answer)
+    rows = answer["row"].to_numpy() - 1 if line == b"step" else slice(None)
+    # Kept columns are taken from the data itself, and so have the types by which it is joined.
+    kept: dict[str, str] = orjson.loads(answer.schema.metadata.get(b"kept", b"{}"))
+    own = {str(name): name for name in data.columns}
+    if not _is_pandas(data):
+        copies = (data[source][rows].alias(name) for name, source in kept.items() if source in own)
+        return pl.DataFrame(answer).with_columns(copies)
+    frame = answer.to_pandas()
+    frame.index = data.index[rows]
+    for name, source in kept.items():
+        if source in own:
+            frame[name] = data[own[source]].array[rows].copy()
+        elif source in map(str, data.index.names):
+            del frame[name]
     return frame
 
 

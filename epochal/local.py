@@ -15,6 +15,7 @@ from epochal.formats.reading import read_model
 from epochal.formats.writing import WRITERS
 from epochal.frames import Source, frame_like
 from epochal.inference.extras import Extras
+from epochal.inference.placing import Placing
 from epochal.interface import Data, ExportFormat, Json, Model, warn
 from epochal.keywords import JobRequest, parts_of
 from epochal.limits import ENV_PREFIX, Limits
@@ -27,6 +28,7 @@ from epochal.progress import TrainingBar, describe_epoch, is_watched
 from epochal.spec.job import JobSpec
 from epochal.spec.validation import validate
 from epochal.tables import ReadOptions, Table
+from epochal.tables.header import no_rows
 from epochal.tables.reading import typed_table
 from epochal.training.ensemble import Trainer
 from epochal.training.failures import TRAINING_FAILURES, explain_failure
@@ -41,7 +43,7 @@ class _Limits(BaseSettings, Limits):
     model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True)
 
 
-class _PredictOptions(ReadOptions, Extras):
+class _PredictOptions(ReadOptions, Extras, Placing):
     pass
 
 
@@ -57,7 +59,9 @@ class LocalModel(Model):
         asked, limits = validate(_PredictOptions, options), _Limits()
         expected = [column.name for column in self._trained.file.input_schema]
         cells = Source.of(data, None).cells(asked, limits, expected)
-        answer = pipeline.predict_cells(self._compiled, cells, asked, limits, asked)
+        if not cells:
+            raise no_rows()
+        answer = pipeline.predict_in_place(self._compiled, cells, asked, limits, asked, asked)
         warn(notice.model_dump() for notice in answer.warnings)
         return frame_like(data, answer.to_arrow())
 

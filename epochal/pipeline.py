@@ -5,6 +5,7 @@ The service and `epochal.fit` both call these functions, and so give the same mo
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import Columns, bind
 from epochal.inference.answers import Answer, RowAnswer
 from epochal.inference.extras import NO_EXTRAS, Extras
+from epochal.inference.placing import Placing, answer_in_place
 from epochal.inference.rows import RowReader
 from epochal.kinds import kind_of_job, kind_of_model, kind_of_request
 from epochal.limits import Limits
@@ -101,6 +103,7 @@ def train_job(
     model = fitted.model.with_fields(
         warnings=warnings + fitted.warnings,
         learnt_rows=kind.learnt_rows(plan, rows, inputs.base),
+        id_columns=[column.name for column in plan.columns if column.use == "id"],
         profile=kind.profile(plan, rows),
         metadata=inputs.spec.metadata,
     )
@@ -146,6 +149,7 @@ def predict_cells(
     extras: Extras = NO_EXTRAS,
 ) -> Answer:
     """Answer for what was read of a file or a frame."""
+    cells.page.refuse_faults()
     hints = Hints(options, delimiter=cells.reading.delimiter)
     if cells.rows:
         return predict_rows(model, cells.rows, limits, hints, extras)
@@ -154,6 +158,35 @@ def predict_cells(
     columns, warnings = {column.name: column for column in cells.columns}, list(cells.warnings)
     bound = bind(model.file.input_schema, columns, hints, warnings)
     return predict_bound(model, bound, warnings, limits, extras)
+
+
+def predict_in_place(
+    model: TrainedModel,
+    cells: Cells,
+    options: ReadOptions,
+    limits: Limits,
+    extras: Extras,
+    placing: Placing,
+) -> Answer:
+    """As `predict_cells`, with each answer beside its row's number and id."""
+    if not kind_of_model(model.file).answers_each_row:
+        if placing.keep or placing.on_error == "report":
+            field = "keep" if placing.keep else "on_error"
+            detail = f"A forecast answers for times to come, not for each row. Leave `{field}` out."
+            raise Problem("conflicting_fields", detail, field=field)
+        return predict_cells(model, cells, options, limits, extras)
+
+    def answer(rows: Cells, extras: Extras) -> RowAnswer:
+        found = (
+            predict_cells(model, rows, options, limits, extras)
+            if len(rows)
+            else predict_rows(model, [], limits, extras=extras)
+        )
+        assert isinstance(found, RowAnswer)
+        return found
+
+    ways = partial(answer, extras=extras), partial(answer, extras=NO_EXTRAS)
+    return answer_in_place(model.file, cells, placing, limits, *ways)
 
 
 def predict_bound(

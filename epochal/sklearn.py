@@ -85,8 +85,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         table = self._table(X, reset=False)
         with _as_value_error():
-            answer: pl.DataFrame = self.model_.predict(table)
-        return answer
+            answer: pl.DataFrame = self.model_.predict(table, keep=[])
+        return answer[:, :-1]  # without `row`
 
     def _table(self, X: Any, reset: bool) -> pa.Table:
         if is_frame(X):

@@ -31,6 +31,7 @@ OPEN_PATHS = frozenset(
 STATIC_FILES = "/static/"
 # /predict, and what a client of the Open Inference Protocol calls in order to infer.
 PREDICT_PATH = re.compile(r"/predict|/v2/?|/v2/models/[^/]+(/versions/[^/]+)?(/ready|/infer)?")
+_PREDICT_ONLY = "predict_only"
 
 
 def is_loopback(host: str) -> bool:
@@ -44,6 +45,13 @@ def takes_a_file(scope: Scope) -> bool:
     """Every other body is JSON, which takes many times its size once parsed."""
     path = scope["path"]
     return path in ("/datasets", "/models") or (path == "/predict" and bool(scope["query_string"]))
+
+
+def require_api_key(scope: Scope, field: str) -> None:
+    """For a field of a prediction that reads what the service has stored."""
+    if scope.get(_PREDICT_ONLY):
+        detail = f"This key may only predict for rows that it sends. `{field}` needs the API key."
+        raise Problem("predict_only", detail, field=field)
 
 
 class Gate:
@@ -62,7 +70,7 @@ class Gate:
             if self._api_key is None:
                 _require_local_caller(headers.get(b"host", b""), headers.get(b"origin"))
             else:
-                self._require_key(scope["path"], headers.get(b"authorization", b""))
+                self._require_key(scope, headers.get(b"authorization", b""))
             self._check_size(scope, int(headers.get(b"content-length", 0)))
         except Problem as problem:
             return await problem_response(problem, scope)(scope, receive, send)
@@ -70,7 +78,8 @@ class Gate:
             receive = self._counting(scope, receive)
         return await self.app(scope, receive, send)
 
-    def _require_key(self, path: str, authorization: bytes) -> None:
+    def _require_key(self, scope: Scope, authorization: bytes) -> None:
+        path = scope["path"]
         scheme, _, key = authorization.partition(b" ")
         given = key.strip() if scheme.lower() == b"bearer" else b""
         if _is_key(given, self._api_key) or path in OPEN_PATHS or path.startswith(STATIC_FILES):
@@ -81,6 +90,7 @@ class Gate:
         if not PREDICT_PATH.fullmatch(path):
             detail = "This key may only predict, at /predict or under /v2."
             raise Problem("predict_only", detail)
+        scope[_PREDICT_ONLY] = True
 
     def _counting(self, scope: Scope, receive: Receive) -> Receive:
         """A chunked body declares no length, so it is measured as it arrives."""

@@ -125,8 +125,8 @@ _PREDICTIONS = {
     "warnings": [],
 }
 _PREDICTIONS_CSV = """\
-prediction,probability_Adelie,probability_Chinstrap,probability_Gentoo
-Gentoo,0.02,0.37,0.61
+prediction,probability_Adelie,probability_Chinstrap,probability_Gentoo,row
+Gentoo,0.02,0.37,0.61,2
 """
 
 _SWEEP_SUMMARY = {

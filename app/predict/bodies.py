@@ -13,15 +13,23 @@ from pydantic import BaseModel, Field
 from epochal.app.predict.served import Served
 from epochal.inference.answers import Answer
 from epochal.inference.extras import Extras
+from epochal.inference.placing import Placing
 from epochal.memory import stop_if_abandoned
-from epochal.problems import Notice
+from epochal.problems import Cause, Notice
 
 
-class PredictRequest(Extras):
+class _Question(BaseModel):
     model: str = Field(description="An id, a name (its serving version) or `name:version`")
-    inputs: list[Any] = Field(
-        description="Rows: objects of columns, or bare values for a model with one feature column"
+    inputs: list[Any] | None = Field(
+        None,
+        description="Rows: objects of columns, or bare values for a model with one feature column",
     )
+    dataset: str | None = Field(None, description="A stored dataset's id, in place of `inputs`")
+
+
+# The last base's fields come first, where generated clients take them by position.
+class PredictRequest(Extras, Placing, _Question):
+    pass
 
 
 class Predictions(BaseModel):
@@ -32,6 +40,9 @@ class Predictions(BaseModel):
     likely: list[str | int] = Field(
         [], description="For a brain.js model with several outputs: the largest one's key or place"
     )
+    rows: list[int] = Field([], description="For a file or dataset: each answer's row in the file")
+    kept: list[dict[str, Any]] = Field([], description="Beside `rows`: the columns of `keep`")
+    errors: list[Cause | None] = Field([], description="With `on_error`: why a row has no answer")
     warnings: list[Notice]
 
 

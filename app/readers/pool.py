@@ -8,7 +8,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from io import BytesIO
 from multiprocessing.connection import Connection, Pipe
@@ -90,8 +90,9 @@ def read_to_predict(
     options: ReadOptions,
     limits: Limits,
     schema: Sequence[ColumnSchema],
+    kept: Collection[str] = (),
 ) -> Cells:
-    """Columns that the model reads as bare numbers may come without their text."""
+    """Columns that the model reads as bare numbers may come without their text, unless `kept`."""
     expected = [column.name for column in schema]
     if cells := _read_here(
         file,
@@ -99,7 +100,7 @@ def read_to_predict(
         lambda data, tight: reading.read_cells(data, filename, options, tight, expected),
     ):
         return cells
-    numbers = {column.name for column in schema if column.takes_bare_numbers}
+    numbers = {column.name for column in schema if column.takes_bare_numbers} - {*kept}
     order = Order(
         filename=filename, options=options, limits=limits, expected=expected, numbers=numbers
     )
@@ -109,7 +110,8 @@ def read_to_predict(
         rows = [row for line in BytesIO(answer) for row in from_json(line)]
         return Cells([], outcome.of_rows, rows=rows)
     table = Table.from_bytes(answer)
-    return Cells(list(table.columns.values()), table.summary.reading, table.summary.warnings)
+    columns, notes = list(table.columns.values()), table.summary
+    return Cells(columns, notes.reading, notes.warnings, places=table.places, page=outcome.page)
 
 
 def _read_here[Result](

@@ -19,6 +19,7 @@ from epochal.limits import MEBIBYTE, Limits, too_little_memory
 from epochal.problems import Cause, Problem, TooLarge
 from epochal.tables import reading
 from epochal.tables.options import Reading, ReadOptions
+from epochal.tables.page import Page
 from epochal.tables.plain import read_plain
 from epochal.tables.summary import TableSummary
 from epochal.tables.table import Table
@@ -42,6 +43,7 @@ class Outcome(BaseModel):
     too_large: bool = False
     of_rows: Reading | None = None  # set if lines of JSON rows follow, and not a table
     summary: TableSummary | None = None  # of a table to store
+    page: Page = Page()  # of a table to predict for
     size: int = 0  # of the bytes that follow
 
 
@@ -97,7 +99,7 @@ def _read(order: Order, data: bytes) -> tuple[Outcome, bytes]:
     wanted = [column for column in cells.columns if column.name in order.numbers]
     for name, column in read_plain(wanted, order.options.decimal).items():
         columns[name] = replace(column, text=None)
-    return Outcome(), Table(columns, notes).to_bytes()
+    return Outcome(page=cells.page), Table(columns, notes, cells.places).to_bytes()
 
 
 def _cap_memory(size: int) -> None:

@@ -69,7 +69,7 @@ class FastPath:
     async def _predict(self, scope: Scope, body: bytes) -> tuple[Headers, bytes]:
         check_json(body, self._limits)
         question = parse_json(PredictRequest, body)
-        if question.asked:
+        if question.asked or question.is_placed or question.inputs is None or question.dataset:
             raise WouldBlock
         reply = await self._batcher.reply(self._loaded(question.model), question.inputs)
         scope["rows"], scope["template"] = len(question.inputs), "/predict"

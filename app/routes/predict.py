@@ -6,6 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
+from epochal.app.datasets import store as datasets
+from epochal.app.http.access import require_api_key
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import FILE_CONTENT, json_content, request_body
 from epochal.app.http.requests import (
@@ -20,10 +22,16 @@ from epochal.app.http.spooling import spooled_response
 from epochal.app.predict.bodies import Predictions, PredictRequest, write_arrow, write_json
 from epochal.app.predict.served import Served
 from epochal.app.readers.pool import check_can_be_read, read_to_predict
+from epochal.app.references import referred_to_by
 from epochal.inference.answers import Answer
 from epochal.inference.extras import Extras
-from epochal.pipeline import predict_cells, predict_rows
+from epochal.inference.placing import Placing
+from epochal.pipeline import predict_in_place, predict_rows
 from epochal.problems import Problem
+from epochal.tables.header import no_rows
+from epochal.tables.matching import find_name
+from epochal.tables.options import Reading, ReadOptions
+from epochal.tables.reading import Cells
 
 router = APIRouter(tags=["predict"])
 
@@ -33,8 +41,9 @@ CSV, ARROW = "text/csv", "application/vnd.apache.arrow.stream"
 ROWS_REQUEST = re.compile(rb'\s*{\s*("model"\s*:\s*"[^"]*"\s*,\s*)?"inputs"\s*:\s*\[')
 
 
-class PredictParameters(FileParameters, Extras):
+class PredictParameters(FileParameters, Extras, Placing):
     model: str | None = Field(None, description="The model to ask, when the body is a file")
+    dataset: str | None = Field(None, description="A stored dataset's id, in place of the file")
 
 
 PREDICT_BODY = (
@@ -51,7 +60,7 @@ PREDICT_BODY = (
 async def predict(
     parameters: Annotated[PredictParameters, Query()], request: Request, services: Context
 ) -> Response:
-    """Answer for JSON rows or, with `?model=`, for a file. `Accept` may ask for CSV or Arrow."""
+    """Answer for rows, a dataset or, with `?model=`, a file. `Accept` may ask for CSV or Arrow."""
     accepted = request.headers.get("accept", "").lower()
     render = _as_csv if CSV in accepted else _as_arrow if ARROW in accepted else _as_json
     if parameters.model is not None:
@@ -60,6 +69,11 @@ async def predict(
         )
         async with uploaded_file(request, parameters.filename) as upload:
             ask = partial(_answer_file, services, parameters.model, upload, parameters)
+            if parameters.dataset is not None:
+                if upload.size or parameters.read_options().model_dump(exclude_defaults=True):
+                    detail = "A `dataset` has been read already. Send no file, or options for one."
+                    raise Problem("conflicting_fields", detail, field="dataset")
+                ask = partial(_answer_dataset, request, services, parameters.model, parameters)
             return await in_turn(request, services, upload, partial(_reply, request, ask, render))
     if request.query_params or media_type(request) in ("multipart/form-data", CSV):
         detail = (
@@ -68,7 +82,7 @@ async def predict(
         )
         raise Problem("invalid_request", detail, field="model")
     async with json_body(request) as body:
-        ask = partial(_answer_rows, services, body)
+        ask = partial(_answer_rows, request, services, body, as_table=render is not _as_json)
         return await in_turn(request, services, body, partial(_reply, request, ask, render))
 
 
@@ -92,10 +106,43 @@ def _reply(
     return response
 
 
-def _answer_rows(services: Services, body: Body) -> tuple[Served, Answer]:
-    question = body.parse(PredictRequest, services.settings)
+def _answer_rows(
+    request: Request, services: Services, body: Body, as_table: bool
+) -> tuple[Served, Answer]:
+    limits = services.settings
+    question = body.parse(PredictRequest, limits)
+    if question.dataset is not None:
+        if question.inputs is not None:
+            detail = "Give `inputs` or `dataset`, not both."
+            raise Problem("conflicting_fields", detail, field="dataset")
+        return _answer_dataset(request, services, question.model, question)
+    if question.inputs is None:
+        detail = "Give the rows as `inputs`, or a stored dataset's id as `dataset`."
+        raise Problem("invalid_request", detail, field="inputs")
     served = services.models.find(question.model)
-    return served, predict_rows(served.model, question.inputs, services.settings, extras=question)
+    if not (as_table or question.is_placed):
+        return served, predict_rows(served.model, question.inputs, limits, extras=question)
+    cells = Cells([], Reading(format="json"), rows=question.inputs)
+    return served, predict_in_place(served.model, cells, ReadOptions(), limits, question, question)
+
+
+def _answer_dataset(
+    request: Request, services: Services, reference: str, asked: PredictRequest | PredictParameters
+) -> tuple[Served, Answer]:
+    require_api_key(request.scope, "dataset")
+    served = services.models.find(reference)
+    with services.database.read() as connection, referred_to_by("dataset"):
+        table = datasets.load(connection, str(asked.dataset))
+    reading, inputs = table.summary.reading, {c.name for c in served.model.file.input_schema}
+    # What was guessed or left out of the file bears on the answers too.
+    warnings = [
+        notice
+        for notice in table.summary.warnings
+        if notice.column is None or find_name(notice.column, inputs)
+    ]
+    cells = Cells(list(table.columns.values()), reading, warnings, places=table.places)
+    options = ReadOptions(decimal=reading.decimal)
+    return served, predict_in_place(served.model, cells, options, services.settings, asked, asked)
 
 
 def _answer_file(
@@ -107,9 +154,13 @@ def _answer_file(
     served = services.models.find(reference)
     options, limits = parameters.read_options(), services.settings
     with upload.explained():
-        schema = served.model.file.input_schema
-        cells = read_to_predict(upload.file, upload.filename, options, limits, schema)
-        return served, predict_cells(served.model, cells, options, limits, parameters)
+        schema, kept = served.model.file.input_schema, parameters.kept_inputs(served.model.file)
+        cells = read_to_predict(upload.file, upload.filename, options, limits, schema, kept)
+        if not cells:
+            raise no_rows()
+        return served, predict_in_place(
+            served.model, cells, options, limits, parameters, parameters
+        )
 
 
 def _as_json(served: Served, answer: Answer) -> Response:

@@ -117,7 +117,7 @@ def whole_file(api: Api, model: str, data: bytes) -> None:
         labels, probabilities = in_onnxruntime()
         return pd.DataFrame(probabilities).assign(prediction=labels[:, 0]).to_csv(index=False)
 
-    answers = pd.read_csv(io.BytesIO(over_http())).drop(columns="prediction")
+    answers = pd.read_csv(io.BytesIO(over_http())).filter(like="probability")
     np.testing.assert_allclose(answers, in_onnxruntime()[1], rtol=1e-4)
     ways: dict[str, Callable[[], object]] = {
         "Epochal, over HTTP, CSV to CSV": over_http,

@@ -1,7 +1,7 @@
 """A model that a service keeps."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +35,8 @@ class RemoteModel(Model):
     def id(self) -> str:
         return str(self.summary["id"])
 
-    def predict(self, data: Data, **options: Any) -> Any:
+    def predict(self, data: Data = None, **options: Any) -> Any:
+        """`dataset`, an id, may stand in for the data."""
         import pyarrow as pa
 
         from epochal.frames import frame_like
@@ -48,9 +49,13 @@ class RemoteModel(Model):
     @contextmanager
     def answering(self, data: Data, media_type: str, **options: Any) -> Iterator[httpx.Response]:
         """The service's answer in this form, to be read as it arrives."""
+        if data is None and options.get("dataset") is None:
+            raise InvalidArgument("missing_data", "Give the rows, or a stored `dataset`.")
+        if isinstance(keep := options.get("keep"), Iterable) and not isinstance(keep, str):
+            options["keep"] = list(keep) or ""  # a URL has no empty list
         # The service ignores columns that the model does not need. Asking which those are would
         # take a key that may do more than predict.
-        with sending(data, None, self._client.shows_progress) as body:
+        with sending(b"" if data is None else data, None, self._client.shows_progress) as body:
             body.request["headers"]["Accept"] = media_type
             query = {"model": self.reference, "filename": body.filename, **options}
             with self._client.stream("POST", "/predict", query, **body.request) as response:

@@ -61,6 +61,7 @@ class ModelFile(Definition):
     metrics: dict[str, Any]
     warnings: list[Notice] = Field([], description="From reading its data, and from training.")
     learnt_rows: LearntRows | None = None
+    id_columns: list[str] = Field([], description="Those that training left out as ids.")
     profile: Profile | None = None
     metadata: Metadata = None
     networks: list[ModelDocument] = Field(min_length=1, max_length=MAX_MEMBERS)

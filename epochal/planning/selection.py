@@ -13,6 +13,7 @@ from epochal.spec.job import JobSpec, TrainingSpec
 from epochal.tables import ColumnSummary, ColumnType, Table
 from epochal.tables.columns import Column, Scalars
 from epochal.tables.hints import Hints
+from epochal.tables.ids import is_id_name
 from epochal.tables.matching import find_name
 from epochal.tables.options import ReadOptions
 from epochal.tables.retyping import declare
@@ -24,10 +25,6 @@ Use = Literal[
     "target", "feature", "split", "time", "series", "ignored", "id", "text", "empty", "constant"
 ]
 
-_ID_NAME = re.compile(
-    r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]|^(?:row[\W_]?)?(?:index|idx|no\.?|nr\.?|#)$"
-    r"|^row[\W_]?(?:names?|number|num)?$|^unnamed: \d+$|^__index_level_\d+__$)|[a-z]I[dD]$"
-)
 _TIME_NAME = re.compile(
     r"(?:^|[\W_])(?:year|yr|jahr|année|año|ano|quarter|month|week|day|date|time|timestamp|period)"
     r"(?:$|[\W_])"
@@ -83,7 +80,7 @@ def splits_as_time(training: TrainingSpec, column: Column) -> bool:
         raise Problem("cannot_split", detail, field="training.split_as", column=column.name)
     if training.split_as:
         return training.split_as == "time"
-    is_named = _TIME_NAME.search(in_words(column.name)) and not _ID_NAME.search(column.name)
+    is_named = _TIME_NAME.search(in_words(column.name)) and not is_id_name(column.name)
     return column.type == "datetime" or (column.type == "number" and bool(is_named))
 
 
@@ -206,7 +203,7 @@ def _judge(column: Column, summary: ColumnSummary, tidy: bool) -> Use:
     if not is_unique or column.type not in ("number", "category"):
         return "feature"
     is_long = rows >= _FEWEST_ROWS_TO_JUDGE
-    is_named = bool(_ID_NAME.search(column.name))
+    is_named = is_id_name(column.name)
     if column.type == "category":
         return "id" if is_named or (is_long and not _are_places(column, summary)) else "feature"
     if (column.numbers() % 1 > 0).any():
@@ -228,5 +225,5 @@ def _keep_a_lone_counter(uses: dict[str, Use], columns: dict[str, Column]) -> No
     """Where x = 1, 2, 3, ... is all there is to learn from, it is meant as a feature."""
     if "feature" not in uses.values():
         for name, use in uses.items():
-            if use == "id" and columns[name].type == "number" and not _ID_NAME.search(name):
+            if use == "id" and columns[name].type == "number" and not is_id_name(name):
                 uses[name] = "feature"

@@ -14,13 +14,14 @@ import numpy as np
 import polars as pl
 
 from epochal.limits import Limits
-from epochal.problems import Problem
+from epochal.problems import Cause, Problem
 from epochal.tables.columns import Array, Column, Scalars
 from epochal.tables.header import TOP_ROWS, Header, count_headings, find_header, rows_to_look_at
 from epochal.tables.layout import NOTE, name_columns
 from epochal.tables.measurements import LARGE_ROWS, SAMPLE_ROWS, find_measurements
 from epochal.tables.numbers import number_in
 from epochal.tables.options import ReadOptions
+from epochal.tables.page import MOST_FAULTS, Page
 from epochal.tables.plain import POINTED
 from epochal.tables.spelling import PADDING
 from epochal.tables.values import LARGEST, trimmed
@@ -40,8 +41,8 @@ csv.field_size_limit(2**31 - 1)
 
 def read_delimited(
     text: str, options: ReadOptions, limits: Limits, expected: Collection[str] | None
-) -> tuple[list[Column], Header, str, Array]:
-    """Return the columns, the header, the delimiter, and which rows are no blank line."""
+) -> tuple[list[Column], Header, str, Array, Page]:
+    """Return the columns, the header, the delimiter, which rows are no blank line, and the page."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     stated = _SEPARATOR_NAMES.get(options.separator, options.separator)
@@ -74,7 +75,10 @@ def read_delimited(
         frame = _with_measurements(read, measurements) if measurements else None
     frame = read({}) if frame is None else frame
     del data, read  # the columns can have their memory
-    _check_widths(fields[start:], frame, header, may_have_notes=expected is None)
+    ragged = _find_ragged(fields[start:], frame, header, may_have_notes=expected is None)
+    page = Page(first_place=start + 1, faults=dict(islice(ragged, MOST_FAULTS)))
+    if expected is None or len(page.faults) == MOST_FAULTS:  # a prediction may ask to go on
+        page.refuse_faults()
     firsts = (np.cumsum(fields) - fields)[start:]
     columns: list[Column] = []
     for at, (name, cells) in enumerate(zip(names[:-1], frame, strict=False)):
@@ -86,7 +90,7 @@ def read_delimited(
             columns.append(
                 Scalars(name, "number", cells.to_numpy(), notation=notation, widths=lengths)
             )
-    return columns, header, found, ((fields > 1) | ends_in_quote)[start:]
+    return columns, header, found, ((fields > 1) | ends_in_quote)[start:], page
 
 
 def _read_cells(
@@ -237,8 +241,10 @@ def _measure_rows(data: bytes, delimiter: str) -> tuple[Array, Array, Array]:
     return np.concatenate(ends), np.diff(np.concatenate(counts), prepend=0), np.concatenate(widths)
 
 
-def _check_widths(fields: Array, frame: pl.DataFrame, header: Header, may_have_notes: bool) -> None:
-    """Refuse rows with too few or too many fields, whose values may be in the wrong columns."""
+def _find_ragged(
+    fields: Array, frame: pl.DataFrame, header: Header, may_have_notes: bool
+) -> Iterator[tuple[int, Cause]]:
+    """Rows with too few or too many fields, whose values may be in the wrong columns, by place."""
     width = len(header.names)
     named = max((at + 1 for at, name in enumerate(header.names) if name), default=width)
     has_values = np.zeros(len(frame), bool)
@@ -256,12 +262,10 @@ def _check_widths(fields: Array, frame: pl.DataFrame, header: Header, may_have_n
     end = int(full[-1]) + 1 if may_have_notes and len(full) else len(frame)
     if end < len(frame) and (not has_values[end] or NOTE.match(str(frame[end, 0]))):
         ragged[end:] = False  # notes below the table
-    if ragged.any():
-        at = int(ragged.argmax())
-        row = int(has_values[: at + 1].sum())
-        raise Problem(
-            "ragged_row",
-            f"Row {row} (line {header.first_data_row + at + 1}) has {fields[at]} fields, and the "
-            f"header has {width} names. A value that contains the delimiter must be in quotes.",
-            row=row,
+    for row, at in zip(np.flatnonzero(ragged[has_values]) + 1, np.flatnonzero(ragged), strict=True):
+        place = header.first_data_row + int(at) + 1
+        detail = (
+            f"Row {row} (line {place}) has {fields[at]} fields, and the header has {width} names. "
+            "A value that contains the delimiter must be in quotes."
         )
+        yield place, Cause(code="ragged_row", detail=detail, row=int(row))

@@ -14,7 +14,9 @@ def list_rows(table: Table, after: int, limit: int) -> tuple[list[dict[str, Any]
     places = np.arange(1, table.rows + 1) if table.places is None else table.places
     start = int(np.searchsorted(places, after, side="right"))
     rows = np.arange(start, min(start + limit, table.rows))
-    cells = {name: _cells(column.take(rows)) for name, column in table.columns.items() if len(rows)}
+    cells = {
+        name: list_cells(column.take(rows)) for name, column in table.columns.items() if len(rows)
+    }
     listed = [
         {"row": int(places[row]), "values": {name: cells[name][at] for name in cells}}
         for at, row in enumerate(rows)
@@ -22,7 +24,7 @@ def list_rows(table: Table, after: int, limit: int) -> tuple[list[dict[str, Any]
     return listed, start + limit < table.rows
 
 
-def _cells(column: Column) -> list[Any]:
+def list_cells(column: Column) -> list[Any]:
     if isinstance(column, Keyed):
         return [dict(zip(column.keys, row, strict=True)) for row in column.values.tolist()]
     if isinstance(column, Arrays):

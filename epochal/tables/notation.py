@@ -15,7 +15,7 @@ from epochal.tables.numbers import NumberReadings, read_numbers, read_seconds
 from epochal.tables.options import Decimal, Notation
 from epochal.tables.spelling import MISSING_VALUES, TRUTH, label_key, quote
 from epochal.tables.summary import moment
-from epochal.tables.values import LARGEST, unreadable
+from epochal.tables.values import LARGEST, UnreadableCells, unreadable
 from epochal.tables.zones import offsets_in, with_offsets
 
 _SAMPLE = 200
@@ -144,11 +144,13 @@ def with_century(typed: Scalars, text: pl.Series, warnings: list[Notice]) -> Sca
 
 def as_booleans(column: Scalars) -> Scalars:
     codes, labels = replace(column, type="category").labels()
-    truths = []
-    for at, label in enumerate(labels):  # in the order of their first rows
-        truths.append(TRUTH.get(label_key(label), np.nan))
-        if math.isnan(truths[-1]) and label.lower() not in MISSING_VALUES:
-            raise unreadable(column.name, int(np.argmax(codes == at)), label, WANTED["boolean"])
+    truths = [TRUTH.get(label_key(label), np.nan) for label in labels]
+    pairs = zip(labels, truths, strict=True)
+    is_bad = [math.isnan(truth) and label.lower() not in MISSING_VALUES for label, truth in pairs]
+    if any(is_bad):
+        rows = np.flatnonzero(np.array(is_bad)[codes])
+        cells = pl.Series(labels).gather(codes[rows])
+        raise UnreadableCells(column.name, rows, cells, WANTED["boolean"])
     return replace(column, type="boolean", values=np.array(truths)[codes])
 
 

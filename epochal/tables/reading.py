@@ -20,6 +20,7 @@ from epochal.tables.hints import Hints
 from epochal.tables.inference import guess_types
 from epochal.tables.layout import tidy
 from epochal.tables.options import Reading, ReadOptions
+from epochal.tables.page import Page
 from epochal.tables.records import columns_of, parse_json
 from epochal.tables.summary import summarize
 from epochal.tables.table import Table
@@ -73,6 +74,17 @@ class Cells:
     warnings: list[Notice] = field(default_factory=list)
     rows: list[Any] | None = None  # of a JSON file to predict for, in place of columns
     places: Array | None = None  # each row's number on its page, if it has one
+    page: Page = field(default_factory=Page)
+
+    def __len__(self) -> int:
+        return len(self.columns[0] if self.columns else self.rows or ())
+
+    def take(self, rows: Array) -> Cells:
+        """Some rows, in rising order, without what was noted about the page."""
+        if len(rows) == len(self):
+            return Cells(self.columns, self.reading, rows=self.rows)
+        listed = None if self.rows is None else [self.rows[at] for at in rows.tolist()]
+        return Cells([column.take(rows) for column in self.columns], self.reading, rows=listed)
 
 
 def read_file(data: bytes, filename: str | None, options: ReadOptions, limits: Limits) -> Table:
@@ -145,12 +157,12 @@ def read_cells(
         return Cells(columns_of(rows, limits), reading, warnings)
     if suffix in (".parquet", ".npz") or "\0" in text[:4]:
         raise Problem("unreadable_file", "The file is damaged, or in another `encoding`.")
-    columns, header, delimiter, is_written = read_delimited(text, options, limits, expected)
+    columns, header, delimiter, is_written, page = read_delimited(text, options, limits, expected)
     columns, places, about_page = tidy(columns, header, expected, is_written)
     reading = Reading(
         format="csv", encoding=encoding, delimiter=delimiter, skipped_rows=header.skipped_rows
     )
-    return Cells(columns, reading, warnings + about_page, places=places)
+    return Cells(columns, reading, warnings + about_page, places=places, page=page)
 
 
 def _workbook(
@@ -159,7 +171,8 @@ def _workbook(
     columns, header, sheet, about_sheets = binary.read_workbook(data, options, limits, expected)
     columns, places, warnings = tidy(columns, header, expected, np.ones(len(columns[0]), bool))
     reading = Reading(format="xlsx", sheet=sheet, skipped_rows=header.skipped_rows)
-    return Cells(columns, reading, about_sheets + warnings, places=places)
+    page = Page(first_place=header.first_data_row + 1)
+    return Cells(columns, reading, about_sheets + warnings, places=places, page=page)
 
 
 def _unsupported(kind: str) -> Problem:

@@ -28,7 +28,7 @@ from epochal.tables.notation import (
 from epochal.tables.numbers import read_numbers, read_seconds
 from epochal.tables.options import Notation
 from epochal.tables.spelling import TRUTH, quote
-from epochal.tables.values import unreadable
+from epochal.tables.values import UnreadableCells
 from epochal.tables.zones import offsets_in, on_clocks_of
 
 
@@ -111,7 +111,7 @@ def _as_written(column: Scalars) -> tuple[Scalars, pl.Series]:
 
 def _refuse_first(typed: Scalars, text: pl.Series, rows: Array) -> None:
     if len(rows):
-        raise unreadable(typed.name, int(rows[0]), text[int(rows[0])], WANTED[typed.type])
+        raise UnreadableCells(typed.name, rows, text.gather(rows), WANTED[typed.type])
 
 
 def _without_known_gaps(

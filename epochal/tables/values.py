@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from itertools import chain
@@ -119,6 +119,20 @@ def _needs_coercion(members: Iterable[Any]) -> bool:
 def unreadable(name: str, row: int, value: object, wanted: str) -> Problem:
     detail = f"Row {row + 1}, column {quote(name)}: {quote(value)} is not {wanted}."
     return Problem("unreadable_value", detail, row=row + 1, column=name)
+
+
+class UnreadableCells(Problem):
+    """It reads as the refusal of the first, and knows of the others in its column."""
+
+    def __init__(self, name: str, rows: Array, text: pl.Series, wanted: str) -> None:
+        """`text` has the cells of `rows`."""
+        self.rows, self._text, self._wanted = rows, text, wanted
+        first = unreadable(name, int(rows[0]), text[0], wanted)
+        super().__init__(first.code, first.detail, row=first.row, column=name)
+
+    def each(self) -> Iterator[Problem]:
+        for row, cell in zip(self.rows.tolist(), self._text, strict=True):
+            yield unreadable(str(self.column), row, cell, self._wanted)
 
 
 def _numbers(values: list[Any]) -> Array | None:

@@ -58,7 +58,8 @@ def test_each_pandas_dtype_is_read_as_what_it_is(fit):
     model = fit(frame, target="y", **QUICK)
 
     assert types_of(model) == {str(name): kind for name, (_, kind) in columns.items()}
-    assert model.predict(frame.iloc[[5, 2]]).equals(model.predict(frame).iloc[[5, 2]])
+    part, whole = (model.predict(each)["prediction"] for each in (frame.iloc[[5, 2]], frame))
+    assert part.equals(whole.iloc[[5, 2]])
 
 
 @pytest.mark.parametrize("labels", [[False, True], [10, 20], ["=no", "yes!"]])
@@ -71,7 +72,7 @@ def test_an_answer_has_the_frames_library_its_index_and_the_targets_type(fit, la
 
     assert list(types_of(model)) == ["x"]
     pd.testing.assert_series_equal(answer["prediction"], frame["y"], check_names=False)
-    assert list(answer) == ["prediction", *(f"probability_{str(x).lower()}" for x in labels)]
+    assert list(answer) == ["prediction", *(f"probability_{str(x).lower()}" for x in labels), "row"]
     assert in_polars.to_dict(as_series=False) == answer.to_dict("list")
 
 

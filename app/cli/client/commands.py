@@ -119,8 +119,17 @@ def train(
 def predict(
     context: typer.Context,
     model: Model,
-    file: Annotated[Path, file_argument("The rows to answer for")],
+    file: Annotated[Path | None, file_argument("The rows to answer for")] = None,
+    dataset: Dataset = None,
     output: Output = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Copy it. Can be repeated.  [default: id columns]"),
+    ] = None,
+    on_error: Annotated[
+        Literal["refuse", "report"] | None,
+        typer.Option(help="report gives a bad row an error in its own line.  [default: refuse]"),
+    ] = None,
     interval: Annotated[
         float | None,
         typer.Option(metavar="SHARE", help="Add bounds that hold this share of true values."),
@@ -139,6 +148,7 @@ def predict(
     from epochal.app.cli.client import downloads, service
 
     options = reading_options(context) | {"interval": interval}
+    options |= {"dataset": dataset, "keep": keep or None, "on_error": on_error}
     with service.connected(url, as_json) as client:
         downloads.predict(client, model, file, options, output, as_json)
 

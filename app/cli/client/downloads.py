@@ -15,12 +15,19 @@ from epochal.interface import Json, format_of
 
 
 def predict(
-    service: Service, model: str, file: Path, options: Json, output: Path | None, as_json: bool
+    service: Service,
+    model: str,
+    file: Path | None,
+    options: Json,
+    output: Path | None,
+    as_json: bool,
 ) -> None:
-    if output and output.is_file() and file.is_file() and output.samefile(file):
+    if (file is None) == (options["dataset"] is None):
+        raise Failure(Exit.USAGE, "Name the FILE to answer for, or else a --dataset.")
+    if file and output and output.is_file() and file.is_file() and output.samefile(file):
         raise Failure(Exit.USAGE, "The answers would replace the rows. Choose another --output.")
     media_type = "application/json" if as_json else "text/csv"
-    with service.model(model).answering(data_of(file), media_type, **options) as response:
+    with service.model(model).answering(file and data_of(file), media_type, **options) as response:
         _write(response, output)
     if codes := response.headers.get("Epochal-Warnings"):
         terminal.say(f"{codes}. With --json, the answer has the details.", "warning:", "yellow")

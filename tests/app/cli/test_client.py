@@ -92,7 +92,7 @@ def test_names_and_labels_stay_text(api, epochal, write):
 
     assert next_command(trained) == ["predict", "--", name, str(file)]
     header = next(csv.reader(answers.stdout.splitlines()))
-    assert set(header[1:]) == {f"probability_{label}" for label in labels}
+    assert set(header[1:-1]) == {f"probability_{label}" for label in labels}
     assert len(row_of("[red]up:smile:", scored.stdout)) == 2
     assert len(row_of(r"down\x1b[2J", scored.stdout)) == 2
     assert name in epochal("jobs").stdout
@@ -200,7 +200,7 @@ def test_no_file_is_lost_to_an_output(api, epochal, write):
     assert (rows.read_text(), earlier.read_text()) == ("x\n100\n", "earlier answers")
 
     result = epochal("predict", model_id, rows, "-o", earlier)
-    assert earlier.read_text().startswith("prediction\n")
+    assert earlier.read_text().startswith("prediction,row\n")
     assert result.stdout == ""
     assert "outside_training_range" in result.stderr
 

@@ -76,6 +76,13 @@ def test_the_predict_key_can_only_predict(guarded):
     assert let_in(guarded, bearer(PREDICT_KEY), 403) == OPEN_CALLS | PREDICT_CALLS
 
 
+def test_the_predict_key_reads_no_stored_dataset(guarded):
+    question, key = {"model": "any", "dataset": "any"}, bearer(PREDICT_KEY)
+
+    for request in ({"json": question}, {"params": question}):
+        expect_problem(guarded.post("/predict", headers=key, **request), 403, "predict_only")
+
+
 def test_a_loaded_model_still_answers_only_to_a_key(guarded):
     question = {"model": guarded.train(line_job())["model_id"], "inputs": [1]}
 

@@ -20,19 +20,19 @@ export function fileAnswers(model) {
       const question = { file, query: { ...options, model: model.id } };
       return { question, ...(await call("POST", "predict", question)) };
     },
-    show: ({ question, predictions, warnings: notices }) => [
+    show: ({ question, predictions, rows, warnings: notices }) => [
       warnings(notices),
-      h("div.capped", table(columnsOf(model), [...predictions.slice(0, SHOWN_ROWS).entries()])),
+      h("div.capped", table(columnsOf(model, rows), [...predictions.slice(0, SHOWN_ROWS).entries()])),
       saveButton(question, predictions.length),
     ],
   });
   return card(forecaster ? "Forecast" : "Predict for a file", sender);
 }
 
-function columnsOf({ forecaster, target }) {
+function columnsOf({ forecaster, target }, rows) {
   if (!forecaster) {
     return [
-      { name: "Answer", cell: ([at]) => at + 1 },
+      { name: "Row", cell: ([at]) => rows[at] },
       { name: "Prediction", cell: ([, prediction]) => cell(prediction) },
     ];
   }
