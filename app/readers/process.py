@@ -94,7 +94,9 @@ def _read(order: Order, data: bytes) -> tuple[Outcome, bytes]:
     if (rows := cells.rows) is not None:
         batches = (rows[at : at + ROWS_A_LINE] for at in range(0, len(rows), ROWS_A_LINE))
         return Outcome(of_rows=cells.reading), b"\n".join(map(to_json, batches))
-    notes = TableSummary(rows=0, columns=[], warnings=cells.warnings, reading=cells.reading)
+    notes = TableSummary(
+        rows=len(cells), columns=[], warnings=cells.warnings, reading=cells.reading
+    )
     columns = {column.name: column for column in cells.columns}
     wanted = [column for column in cells.columns if column.name in order.numbers]
     for name, column in read_plain(wanted, order.options.decimal).items():

@@ -69,6 +69,8 @@ def test_a_large_file_has_each_error_in_its_own_line(api, model):
     rows = [f"{at:050},{cells.get(at, at % 2)}" if at != 9 else "" for at in range(count)]
     file = "\n".join(["id,x", *rows])
     expect_problem(ask(api, file), 422, "ragged_row")
+    unbroken = "id,x\n" + f"{0:050},1\n" * count
+    assert expect(ask(api, unbroken))["rows"] == list(range(2, count + 2))
 
     answer = expect(ask(api, file, on_error="report"))
 
