@@ -47,7 +47,7 @@ class JobRequest:
     def named_columns(self) -> list[str]:
         """The columns that the job's fields ask for by name."""
         job = self.job
-        fields = [job.get(name) for name in ("target", "features", "ignore", "columns")]
+        fields = [job.get(name) for name in ("target", "features", "ignore", "columns", "weight")]
         for parent, name in ("forecast", "time"), ("forecast", "series"), ("training", "split_by"):
             if isinstance(job.get(parent), dict):
                 fields.append(job[parent].get(name))

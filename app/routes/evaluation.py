@@ -21,10 +21,12 @@ from epochal.kinds.brainjs.scoring import BrainjsEvaluation
 from epochal.model.document import TrainedModel
 from epochal.pipeline import evaluate, score_held_out
 from epochal.planning.selection import hints_of
+from epochal.planning.weights import weight_schema
 from epochal.problems import Problem
 from epochal.spec.job import JobSpec, check_one_source
 from epochal.tables.header import no_rows
 from epochal.tables.hints import Hints
+from epochal.tables.matching import find_name
 
 router = APIRouter(tags=["models"])
 
@@ -93,6 +95,9 @@ def _score_given(services: Services, model: TrainedModel, request: EvaluateReque
         columns, hints = table.columns, hints_of(table)
     elif request.data:
         schema = model.file.schema_with_targets
+        weight, first = model.file.weight, request.data[0]
+        if weight and isinstance(first, dict) and find_name(weight, first):
+            schema = [*schema, weight_schema(weight)]
         columns, hints = columns_of_rows(request.data, schema, services.settings), Hints()
     else:
         raise no_rows()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
+from epochal.evaluation.curves import CalibrationBin, PrecisionRecall, curves
 from epochal.evaluation.held_out import HeldOut
 from epochal.evaluation.importance import Importance, importances
 from epochal.features import metrics
@@ -40,7 +41,11 @@ class WorstRow(AnsweredRow):
 class Evaluation(BaseModel):
     rows: int = Field(description="Those that have a target.")
     metrics: dict[str, Any]
+    weight: str | None = Field(None, description="The column that weighted the metrics and curves.")
     confusion_matrix: ConfusionMatrix | None = None
+    positive: Any = Field(None, description="Of two classes, the one that the curves are for.")
+    precision_recall_curve: list[PrecisionRecall] | None = None
+    calibration_curve: list[CalibrationBin] | None = None
     sample: list[AnsweredRow] | None = Field(
         None, description="Rows at random, if one number is predicted."
     )
@@ -83,14 +88,20 @@ def _report(
     model: TrainedModel, rows: Rows, guess_from: Rows, decoded: list[Array], threshold: float | None
 ) -> Evaluation:
     file, truths = model.file, rows.truths
-    scores = metrics.report(file.task, file.targets, guess_from.truths, truths, decoded)
+    scores = metrics.report(file.task, file.targets, guess_from, rows, decoded)
+    first, *others = file.targets
+    drawn = {}
+    if isinstance(first, Classes) and not others:
+        drawn = curves(first, truths[0], decoded[0], rows.weights)
     return Evaluation(
         rows=len(rows),
         metrics=metrics.json_safe(scores),
         confusion_matrix=_confusion_matrix(file.targets, truths[0], decoded[0], threshold),
         sample=_sample(file.task, rows, decoded),
         worst_rows=_worst_rows(file.task, file.targets, rows, decoded),
+        weight=None if rows.all_weights is None else file.weight,
         warnings=[],
+        **drawn,
     )
 
 

@@ -32,13 +32,16 @@ class Calibration(NamedTuple):
         return np.asarray(powers / powers.sum(axis=1, keepdims=True))
 
 
-def fit_calibration(truth: Array, probabilities: Array, smoothing: float) -> Calibration:
+def fit_calibration(
+    truth: Array, probabilities: Array, smoothing: float, weights: Array | None = None
+) -> Calibration:
     """The one with the least log loss on rows that were held out."""
     every = slice(None, None, 1 + probabilities.size // _MOST_NUMBERS)
     truth, probabilities = truth[every], probabilities[every]
+    weights = np.ones(len(truth)) if weights is None else weights[every]
     classes = probabilities.shape[1]
     fits = {
-        floor: _fit(truth, np.log(np.maximum(_above(probabilities, floor), _LEAST_SHARE)))
+        floor: _fit(truth, np.log(np.maximum(_above(probabilities, floor), _LEAST_SHARE)), weights)
         for floor in {round(share * smoothing / classes, 6) for share in _FLOORS}
     }
     floor = min(fits, key=lambda floor: fits[floor][0])
@@ -54,9 +57,9 @@ def _above(probabilities: Array, floor: float) -> Array:
     return np.asarray(excess + np.hypot(excess, FLOOR_SOFTNESS * floor))
 
 
-def _fit(truth: Array, logs: Array) -> tuple[float, Array]:
+def _fit(truth: Array, logs: Array, weights: Array) -> tuple[float, Array]:
     """The loss and [slope, *offsets] of softmax(slope * logs + offsets), by damped Newton steps."""
-    rows, classes = logs.shape
+    (rows, classes), weights = logs.shape, weights[:, None]
     # As Platt has it, n rows that are all right show a chance of (n + 1) / (n + 2), not 1.
     wanted = (np.equal.outer(truth, np.arange(classes)) * (rows + 1) + 1 / classes) / (rows + 2)
     # A Gaussian prior, tighter with more classes, so that offsets do not learn these rows.
@@ -70,18 +73,21 @@ def _fit(truth: Array, logs: Array) -> tuple[float, Array]:
         logits = point[0] * logs + point[1:]
         logits -= logits.max(axis=1, keepdims=True)
         logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
-        return precision @ (point - start) ** 2 / 2 - (wanted * logits).sum(), np.exp(logits)
+        return precision @ (point - start) ** 2 / 2 - (weights * wanted * logits).sum(), np.exp(
+            logits
+        )
 
     point, (loss, shares) = start, evaluate(start)
     for _ in range(_NEWTON_STEPS):
-        errors, centred = shares - wanted, logs - (shares * logs).sum(axis=1, keepdims=True)
+        errors, weighted = weights * (shares - wanted), weights * shares
+        centred = logs - (shares * logs).sum(axis=1, keepdims=True)
         gradient = np.append((errors * logs).sum(), errors.sum(axis=0))
         gradient += precision * (point - start)
         hessian = np.diag(precision[:free])
-        hessian[0, 0] += (shares * centred**2).sum()
+        hessian[0, 0] += (weighted * centred**2).sum()
         if free > 1:
-            hessian[0, 1:] = hessian[1:, 0] = (shares * centred).sum(axis=0)
-            hessian[1:, 1:] += np.diag(shares.sum(axis=0)) - shares.T @ shares
+            hessian[0, 1:] = hessian[1:, 0] = (weighted * centred).sum(axis=0)
+            hessian[1:, 1:] += np.diag(weighted.sum(axis=0)) - weighted.T @ shares
         step = np.zeros(len(point))
         step[:free] = np.linalg.solve(hessian, gradient[:free])
         # At a bound of the slope, only the offsets go on.

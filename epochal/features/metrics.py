@@ -1,10 +1,11 @@
 """How good predictions are, beside a constant guess taken from the training rows."""
 
 import math
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 
+from epochal.features.ranking import Ranking
 from epochal.features.targets import Classes, Target, Task, Values, is_one_hot
 from epochal.tables.columns import Array
 
@@ -33,43 +34,48 @@ def loss_name(scores: dict[str, Any]) -> Metric:
     return "rmse" if "rmse" in scores else "log_loss"
 
 
-def rarer_of_two(truth: Array) -> Literal[0, 1]:
-    return 0 if truth.mean() > 0.5 else 1
+class Known(Protocol):
+    """Rows with their targets."""
+
+    @property
+    def truths(self) -> list[Array]: ...
+
+    @property
+    def weights(self) -> Array | None: ...
 
 
-def classification(truth: Array, probabilities: Array, chosen: Array | None = None) -> Scores:
+def classification(
+    truth: Array, probabilities: Array, chosen: Array | None = None, weights: Array | None = None
+) -> Scores:
     """`auc` and `balanced_accuracy` are means over the classes that occur in `truth`.
 
     `chosen` has the answers, where they are not the likeliest classes.
     """
     right = (probabilities.argmax(axis=1) if chosen is None else chosen) == truth
-    counts = np.bincount(truth)
+    counts = np.bincount(truth, weights)
     classes = np.flatnonzero(counts)
-    recalls = np.bincount(truth, right)[classes] / counts[classes]
+    hits = np.bincount(truth, right if weights is None else right * weights)
     return {
-        "accuracy": float(right.mean()),
-        "balanced_accuracy": float(recalls.mean()),
-        "log_loss": float(row_losses(truth, probabilities).mean()),
-        "auc": _mean([_auc(truth == each, probabilities[:, each]) for each in classes]),
+        "accuracy": _average(right, weights),
+        "balanced_accuracy": float(np.mean(hits[classes] / counts[classes])),
+        "log_loss": _average(row_losses(truth, probabilities), weights),
+        "auc": _mean([_auc(truth == each, probabilities[:, each], weights) for each in classes]),
     }
 
 
-def detection(is_positive: Array, scores: Array, is_flagged: Array) -> Scores:
-    hits = int(np.count_nonzero(is_positive & is_flagged))
-    positives, flagged = int(is_positive.sum()), int(is_flagged.sum())
+def detection(
+    is_positive: Array, scores: Array, is_flagged: Array, weights: Array | None = None
+) -> Scores:
+    hits, positives, flagged = (
+        _average(each, weights) for each in (is_positive & is_flagged, is_positive, is_flagged)
+    )
+    ranking = Ranking.of(is_positive, scores, weights)
     return {
-        "average_precision": _average_precision(is_positive, scores) if positives else None,
+        "average_precision": ranking.average_precision if positives else None,
         "precision": hits / flagged if flagged else None,
         "recall": hits / positives if positives else None,
         "f1": 2 * hits / (positives + flagged) if positives + flagged else None,
     }
-
-
-def _average_precision(is_positive: Array, scores: Array) -> float:
-    """The mean precision with each positive row's score as the threshold, not interpolated."""
-    thresholds = np.sort(scores[is_positive])
-    hits = len(thresholds) - np.searchsorted(thresholds, thresholds)
-    return float(np.mean(hits / (len(scores) - np.searchsorted(np.sort(scores), thresholds))))
 
 
 def row_losses(truth: Array, predicted: Array) -> Array:
@@ -79,34 +85,47 @@ def row_losses(truth: Array, predicted: Array) -> Array:
     return np.asarray(np.square(predicted - truth).mean(axis=1))
 
 
-def _auc(positive: Array, scores: Array) -> float | None:
+def _auc(positive: Array, scores: Array, weights: Array | None) -> float | None:
     """The chance that a positive row scores above a negative one, a tie counting as half."""
     if positive.all():
         return None
-    negatives = np.sort(scores[~positive])
+    if weights is not None:
+        return Ranking.of(positive, scores, weights).auc
+    negatives = np.sort(scores[~positive])  # far quicker than a ranking, for each of many classes
     below = [np.searchsorted(negatives, scores[positive], side) for side in ("left", "right")]
     return float(np.mean(below) / len(negatives))
 
 
-def regression(truth: Array, predicted: Array) -> Scores:
+def regression(truth: Array, predicted: Array, weights: Array | None = None) -> Scores:
     """Over all rows and outputs, in the target's units."""
     errors = predicted - truth
-    squared = float(np.square(errors).mean())
-    variance = float(truth.var(axis=0, dtype=np.float64).mean())
+    squared = _average(np.square(errors), weights)
+    deviations = truth - truth[0]  # so that a constant has no variance at all
+    variance = _average(np.square(deviations - _column_means(deviations, weights)), weights)
     return {
         "rmse": squared**0.5,
-        "mae": float(np.abs(errors).mean()),
+        "mae": _average(np.abs(errors), weights),
         "r2": 1 - squared / variance if variance else None,
     }
 
 
-def quantiles(truth: Array, predicted: Array, level: float) -> Scores:
+def quantiles(truth: Array, predicted: Array, level: float, weights: Array | None) -> Scores:
     """`share_below` should be near the level."""
     shortfall = truth - predicted
-    return regression(truth, predicted) | {
-        "pinball_loss": float(np.mean(shortfall * (level - (shortfall < 0)))),
-        "share_below": float(np.mean(shortfall <= 0)),
+    return regression(truth, predicted, weights) | {
+        "pinball_loss": _average(shortfall * (level - (shortfall < 0)), weights),
+        "share_below": _average(shortfall <= 0, weights),
     }
+
+
+def _column_means(values: Array, weights: Array | None) -> Array:
+    if weights is None:
+        return np.asarray(values.mean(axis=0, dtype=np.float64))
+    return np.asarray(weights @ values / weights.sum())
+
+
+def _average(values: Array, weights: Array | None) -> float:
+    return float(_column_means(values, weights).mean())
 
 
 def _mean(scores: list[float | None]) -> float | None:
@@ -120,55 +139,66 @@ def _mean_scores(all_scores: list[Scores]) -> Scores:
 
 
 def _score_labels(
-    target: Classes, seen: Array, truth: Array, predicted: Array, chosen: Array
+    target: Classes,
+    seen: Array,
+    truth: Array,
+    predicted: Array,
+    chosen: Array,
+    weights: Array | None,
 ) -> Scores:
-    scores = classification(truth, predicted, chosen)
+    scores = classification(truth, predicted, chosen, weights)
     if len(target.classes) > 2:
         return scores
-    positive = rarer_of_two(seen) if target.positive is None else target.positive
-    return scores | detection(truth == positive, predicted[:, positive], chosen == positive)
+    positive = target.positive_among(seen)
+    is_positive, is_flagged = truth == positive, chosen == positive
+    return scores | detection(is_positive, predicted[:, positive], is_flagged, weights)
 
 
-def _score(task: Task, truth: Array, predicted: Array, exclusive: bool) -> Scores:
+def _score_values(
+    task: Task, target: Values, seen: Array, truth: Array, predicted: Array, weights: Array | None
+) -> Scores:
+    if target.quantile:
+        return quantiles(truth, predicted, target.quantile, weights)
     if task == "regression":
-        return regression(truth, predicted)
-    if exclusive:
-        return classification(truth.argmax(axis=1), predicted)
+        return regression(truth, predicted, weights)
+    if is_one_hot(seen > 0.5):
+        return classification(truth.argmax(axis=1), predicted, None, weights)
     return _mean_scores(  # each output is its own yes or no
         [
-            classification((yes > 0.5).astype(np.intp), np.stack([1 - chance, chance], axis=1))
+            classification(
+                (yes > 0.5).astype(np.intp), np.stack([1 - chance, chance], axis=1), None, weights
+            )
             for yes, chance in zip(truth.T, predicted.T, strict=True)
         ]
     )
 
 
+def _constant_guess(target: Target, seen: Array, weights: Array | None) -> Array:
+    if isinstance(target, Classes):
+        counts = np.bincount(seen, weights, minlength=len(target.classes))
+        return np.asarray(counts / counts.sum())
+    if level := target.quantile:
+        return np.asarray(np.quantile(seen, level, 0, method="inverted_cdf", weights=weights))
+    return _column_means(seen, weights)
+
+
 def report(
-    task: Task,
-    targets: list[Target],
-    trained_on: list[Array],
-    truths: list[Array],
-    decoded: list[Array],
+    task: Task, targets: list[Target], trained_on: Known, rows: Known, decoded: list[Array]
 ) -> dict[str, Any]:
     """Score each target. With several, `targets` has each, and the top level has their means."""
-    scores, guesses = [], []
-    for target, seen, truth, predicted in zip(targets, trained_on, truths, decoded, strict=True):
+    scores, guesses, weights = [], [], rows.weights
+    for target, seen, truth, predicted in zip(
+        targets, trained_on.truths, rows.truths, decoded, strict=True
+    ):
+        guess = _constant_guess(target, seen, trained_on.weights)
+        guessed = np.broadcast_to(guess, predicted.shape)
         if isinstance(target, Classes):
-            guess = np.bincount(seen, minlength=len(target.classes)) / len(seen)
-            shares, commonest = (
-                np.broadcast_to(guess, predicted.shape),
-                np.full(len(truth), guess.argmax()),
-            )
-            scores.append(_score_labels(target, seen, truth, predicted, target.choose(predicted)))
-            guesses.append(_score_labels(target, seen, truth, shares, commonest))
-            continue
-        if level := target.quantile:
-            scores.append(quantiles(truth, predicted, level))
-            guesses.append(quantiles(truth, np.quantile(seen, level, axis=0), level))
-            continue
-        guess = seen.mean(axis=0, dtype=np.float64)
-        exclusive = task == "classification" and is_one_hot(seen > 0.5)
-        scores.append(_score(task, truth, predicted, exclusive))
-        guesses.append(_score(task, truth, np.broadcast_to(guess, predicted.shape), exclusive))
+            chosen, commonest = target.choose(predicted), np.full(len(truth), guess.argmax())
+            scores.append(_score_labels(target, seen, truth, predicted, chosen, weights))
+            guesses.append(_score_labels(target, seen, truth, guessed, commonest, weights))
+        else:
+            scores.append(_score_values(task, target, seen, truth, predicted, weights))
+            guesses.append(_score_values(task, target, seen, truth, guessed, weights))
     result: dict[str, Any] = {**_mean_scores(scores), "baseline": _mean_scores(guesses)}
     if len(targets) > 1:
         result["targets"] = {

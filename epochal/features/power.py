@@ -43,12 +43,15 @@ class Power(Definition):
     def slope_at_top(self) -> float:
         return float(np.exp(self.top)) if self.function == "log" else 2 * self.top
 
-    def unbiased(self, truth: Array, answers: Array) -> Self:
+    def unbiased(self, truth: Array, answers: Array, weights: Array | None = None) -> Self:
         """With the gain under which these answers add up to the truth.
 
         The inverse of a mean logarithm lies below the mean, so without it totals would be too low.
         """
-        total, answered = (float(each.sum(dtype=np.float64)) for each in (truth, answers))
+        total, answered = (
+            np.average(each.astype(np.float64).ravel(), weights=weights)
+            for each in (truth, answers)
+        )
         if not total * answered > 0:
             return self
         return self.model_copy(

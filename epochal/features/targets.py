@@ -40,6 +40,9 @@ class Classes(Definition):
         None, description="The answer is the class with the largest probability times weight."
     )
     positive: Literal[0, 1] | None = Field(None, description="Of two classes, the one to detect.")
+    threshold: Annotated[float | None, OMIT_IF_NONE] = Field(
+        None, gt=0, lt=1, description="In place of `weights`: above it, the answer is `positive`."
+    )
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -47,7 +50,25 @@ class Classes(Definition):
             raise ValueError(f"{self.outputs} outputs cannot stand for {len(self.classes)} classes")
         if any(each and len(each) != len(self.classes) for each in (self.offsets, self.weights)):
             raise ValueError("`offsets` and `weights` need one number for each class")
+        if self.threshold and (self.positive is None or len(self.classes) != 2):
+            raise ValueError("a `threshold` needs two classes, of which one is `positive`")
         return self
+
+    def positive_among(self, truth: Array) -> int:
+        """`positive` or, if that is not settled, the rarer of two classes."""
+        return int(truth.mean() <= 0.5) if self.positive is None else self.positive
+
+    @property
+    def positive_label(self) -> Label | None:
+        return None if self.positive is None else self.classes[self.positive]
+
+    @property
+    def choice_weights(self) -> list[float] | None:
+        """The answer is the class with the largest probability times weight."""
+        if self.threshold is None:
+            return self.weights
+        weights = [self.threshold, 1 - self.threshold]
+        return weights if self.positive else weights[::-1]
 
     @property
     def calibration(self) -> Calibration | None:
@@ -112,7 +133,8 @@ class Classes(Definition):
 
     def choose(self, decoded: Array) -> Array:
         """Each row's answer, as a place in `classes`."""
-        return np.asarray((decoded * self.weights if self.weights else decoded).argmax(axis=1))
+        weights = self.choice_weights
+        return np.asarray((decoded * weights if weights else decoded).argmax(axis=1))
 
     def answers(self, decoded: Array) -> list[Any]:
         return list(map(self.classes.__getitem__, self.choose(decoded).tolist()))

@@ -14,6 +14,7 @@ from epochal.limits import Limits
 from epochal.model.document import ModelFile, TrainedModel
 from epochal.model.tensors import TensorSpec, target_tensors
 from epochal.planning.continuation import inherit
+from epochal.planning.deciding import check_threshold, with_positive
 from epochal.planning.diagnostics import diagnose_rows, repeated_rows
 from epochal.planning.extra_splits import with_ids_as_labels
 from epochal.planning.job_rows import JobRows
@@ -29,6 +30,7 @@ from epochal.planning.rows import (
 )
 from epochal.planning.selection import Selection, hints_of, select, with_class_numbers
 from epochal.planning.stepwise import with_sequences
+from epochal.planning.weights import read_weights
 from epochal.problems import Notice
 from epochal.spec.job import JobSpec
 from epochal.tables import Table
@@ -47,9 +49,13 @@ class TableKind(Kind):
             objective = choose_objective(spec, selection, warnings)
         else:
             spec, selection, objective = inherit(spec, table, base)
-        objective = objective.with_quantile_level()
+        objective = with_positive(spec, objective.with_quantile_level())
         rows = self._with_targets(selection.columns, selection.features, objective, warnings)
-        return plan_rows(inputs._replace(spec=spec), selection, objective, rows, warnings, test)
+        rows = rows.weighted(read_weights(objective.weight, table.columns, hints_of(table)))
+        plan = plan_rows(inputs._replace(spec=spec), selection, objective, rows, warnings, test)
+        if spec.threshold:
+            check_threshold(plan, JobRows.of(plan, rows, inputs.validation))
+        return plan
 
     def rows(self, plan: Plan, inputs: Inputs) -> JobRows:
         columns, hints = inputs.table.columns, hints_of(inputs.table)
@@ -133,7 +139,8 @@ class TableKind(Kind):
     ) -> Rows:
         bound = bind_with_targets(preprocessing, objective, columns, hints)
         features = [column.name for column in preprocessing.columns]
-        return self._with_targets(bound, features, objective, warnings)
+        rows = self._with_targets(bound, features, objective, warnings)
+        return rows.weighted(read_weights(objective.weight, columns, hints))
 
     def _with_targets(
         self, columns: Columns, features: list[str], objective: Objective, warnings: list[Notice]

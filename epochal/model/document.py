@@ -4,7 +4,7 @@ import math
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import orjson
@@ -24,6 +24,7 @@ from epochal.series.forecaster import Forecaster
 from epochal.spec.brainjs import BrainjsOptions
 from epochal.spec.job import MAX_MEMBERS, Preprocess, TrainingSpec
 from epochal.spec.metadata import Metadata
+from epochal.spec.threshold import Threshold
 from epochal.tables import ColumnType
 from epochal.tables.columns import Array
 from epochal.tables.spelling import quote
@@ -38,6 +39,7 @@ from gpu_engine import (
     ensemble_mean,
     summarize,
 )
+from gpu_engine.definition.base import OMIT_IF_NONE
 
 FORMAT = "epochal-model"
 VERSION = 2
@@ -57,6 +59,8 @@ class ModelFile(Definition):
     per_step: str | None = None
     forecaster: Forecaster | None = None
     training: TrainingSpec
+    weight: Annotated[str | None, OMIT_IF_NONE] = Field(None, description="As in its job.")
+    threshold: Annotated[Threshold | None, OMIT_IF_NONE] = Field(None, description="As in its job.")
     brainjs: BrainjsOptions | None = None
     metrics: dict[str, Any]
     warnings: list[Notice] = Field([], description="From reading its data, and from training.")
@@ -94,6 +98,8 @@ class ModelSummary(BaseModel):
     task: Task
     target: str | list[str]
     classes: list[Label] | None = Field(None, description="Of a single target that has labels.")
+    positive: Label | None = Field(None, description="Of two classes, the one that matters.")
+    threshold: float | None = Field(None, description="Above it, the answer is `positive`.")
     forecaster: Forecaster | None = Field(None, description="Of a forecast model.")
     inputs: list[InputSummary]
     layers: list[LayerSummary]
@@ -209,11 +215,14 @@ class TrainedModel:
                 inputs[encoder.column].keys = encoder.keys[:_LISTED]
         first, *others = file.targets
         name = (file.forecaster.value if file.forecaster else first.column).name
+        labels = first if isinstance(first, Classes) and not others else None
         return ModelSummary(
             task=file.task,
             target=[target.column.name for target in file.targets] if others else name,
             forecaster=file.forecaster,
-            classes=first.classes if isinstance(first, Classes) and not others else None,
+            classes=labels.classes if labels else None,
+            positive=labels.positive_label if labels else None,
+            threshold=labels.threshold if labels else None,
             inputs=list(inputs.values()),
             layers=summary.layers,
             parameters=summary.parameters,

@@ -23,7 +23,10 @@ def inherit(
     spec: JobSpec, table: Table, base: TrainedModel
 ) -> tuple[JobSpec, Selection, Objective]:
     file = base.file
-    spec = spec.model_copy(update={"training": _inherit_training(spec.training, file)})
+    inherited = {
+        name: getattr(file, name) for name in {"weight", "threshold"} - spec.model_fields_set
+    }
+    spec = spec.model_copy(update=inherited | {"training": _inherit_training(spec.training, file)})
     selection, objective = _inherit_columns(spec, table, file, base.network)
     spec = spec.model_copy(update={"preprocess": file.preprocess, "bins": file.bins})
     return spec, selection, objective
@@ -90,8 +93,9 @@ def _inherit_columns(
 ) -> tuple[Selection, Objective]:
     features = base.feature_names
     targets = [target.column.name for target in base.targets]
+    weight = None if spec.weight is None else resolve(spec.weight, table, "weight")
     objective = Objective(
-        base.task, spec.training.loss or network.loss, base.targets, base.per_step
+        base.task, spec.training.loss or network.loss, base.targets, base.per_step, weight
     )
     _check_unchanged(spec, base, network, objective)
     bound = bind_with_targets(base.preprocessing, objective, table.columns, hints_of(table))
@@ -100,7 +104,7 @@ def _inherit_columns(
     split_by = spec.training.split_by
     if split_by and split_by not in bound:
         split_by = resolve(split_by, table, "training.split_by")
-    uses: dict[str, Use] = {split_by or "": "split"}
+    uses: dict[str, Use] = {split_by or "": "split", weight or "": "weight"}
     names = require_columns(bound, table.columns)
     uses |= {names[name]: "feature" if name in features else "target" for name in bound}
     columns = table.columns | bound

@@ -93,7 +93,7 @@ def diagnose_answers(
             names = ", ".join(quote(target.names[at]) for at in unused[:_MOST_NAMED])
             detail = (
                 f"On {len(truth):,} held-out rows the model never answers with {names}. Rank rows "
-                "by `probabilities`, or set `training.class_weight` to `balanced`."
+                "by `probabilities`, or give the job a `threshold` or `training.class_weight`."
             )
             found.append(
                 Notice(code="class_never_predicted", detail=detail, column=target.column.name)

@@ -12,6 +12,7 @@ from epochal.planning.objective import Objective
 from epochal.planning.plan import Plan
 from epochal.planning.rows import Rows, bind_with_targets
 from epochal.planning.selection import hints_of
+from epochal.planning.weights import read_weights
 from epochal.problems import Problem
 from epochal.tables import Table
 from epochal.tables.columns import Array
@@ -61,7 +62,7 @@ class JobRows:
 
     def score(self, file: ModelFile, rows: Rows, decoded: list[Array]) -> dict[str, Any]:
         """The metrics of these answers, beside a baseline that knows only the training rows."""
-        return metrics.report(file.task, file.targets, self.training.truths, rows.truths, decoded)
+        return metrics.report(file.task, file.targets, self.training, rows, decoded)
 
 
 def _sampled(is_held_out: Array, rows: Rows, outputs: int) -> Array:
@@ -87,7 +88,8 @@ def rows_of_dataset(
         columns = bind_with_targets(
             preprocessing, objective, validation.columns, hints_of(validation)
         )
-        return Rows.with_targets(columns, objective, [])
+        weights = read_weights(objective.weight, validation.columns, hints_of(validation))
+        return Rows.with_targets(columns, objective, []).weighted(weights)
     except Problem as problem:
         problem.detail, problem.field = f"In the validation dataset: {problem.detail}", field
         raise

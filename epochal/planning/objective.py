@@ -49,10 +49,12 @@ class Objective:
     loss: Loss
     targets: list[Target]
     per_step: str | None = None  # the feature column for each of whose steps there is a target
+    weight: str | None = None  # the column that says how much each row counts
 
     @classmethod
     def of(cls, model: TrainedModel) -> Self:
-        return cls(model.file.task, model.network.loss, model.file.targets, model.file.per_step)
+        file = model.file
+        return cls(file.task, model.network.loss, file.targets, file.per_step, file.weight)
 
     @property
     def outputs(self) -> int:
@@ -115,7 +117,7 @@ def choose_objective(spec: JobSpec, selection: Selection, warnings: list[Notice]
     chosen = (
         _regression(spec, columns) if is_regression else _classification(spec, columns, selection)
     )
-    return replace(chosen, per_step=selection.per_step)
+    return replace(chosen, per_step=selection.per_step, weight=selection.weight)
 
 
 def _check_learnable(column: Column, summary: ColumnSummary) -> None:

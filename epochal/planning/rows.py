@@ -30,6 +30,7 @@ class Rows:
     all_truths: list[Array]  # for each target: an entry for each row of the table, or each step
     all_lengths: Array | None  # if the targets are for each step
     indices: Array  # in ascending order
+    all_weights: Array | None = None  # for each row of the table
 
     @classmethod
     def with_targets(cls, columns: Columns, objective: Objective, warnings: list[Notice]) -> Self:
@@ -55,6 +56,28 @@ class Rows:
             )
             warnings.append(Notice(code="rows_without_target", detail=detail))
         return cls(columns, truths, lengths, np.flatnonzero(known))
+
+    def weighted(self, weights: Array | None) -> Self:
+        """Given a weight for each row of the table. Rows that weigh nothing are left out."""
+        if weights is None:
+            return self
+        if not len(indices := self.indices[weights[self.indices] > 0]):
+            raise Problem("invalid_weight", "Every row has the weight 0.", field="weight")
+        return replace(self, indices=indices, all_weights=weights)
+
+    @property
+    def row_weights(self) -> Array | None:
+        """With a mean of 1, so that their unit does not act as a learning rate."""
+        if self.all_weights is None:
+            return None
+        weights = self.all_weights[self.indices]
+        return np.asarray(weights / weights.mean())
+
+    @property
+    def weights(self) -> Array | None:
+        """For each entry of a truth."""
+        weights, lengths = self.row_weights, self.lengths
+        return weights if weights is None or lengths is None else np.repeat(weights, lengths)
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -200,9 +223,9 @@ def class_weights(training: TrainingSpec, objective: Objective, rows: Rows) -> A
         raise Problem("conflicting_fields", detail, field=field)
     target = objective.targets[0]
     names = target.names if len(target.names) > 1 else ["0", "1"]
-    counts = np.bincount(classes, minlength=len(names))
+    counts = np.bincount(classes, rows.weights, minlength=len(names))
     if isinstance(wanted, str):
-        balanced: Array = len(rows) / np.count_nonzero(counts) / np.maximum(counts, 1)
+        balanced: Array = len(rows) / np.count_nonzero(counts) / np.where(counts, counts, 1)
         return balanced.astype(np.float32)
     weights = np.ones(len(counts), np.float32)
     index = target.index if isinstance(target, Classes) else LevelIndex(names, True)

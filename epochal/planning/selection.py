@@ -22,7 +22,17 @@ from epochal.tables.summary import summarize_column
 from gpu_engine import Loss
 
 Use = Literal[
-    "target", "feature", "split", "time", "series", "ignored", "id", "text", "empty", "constant"
+    "target",
+    "feature",
+    "weight",
+    "split",
+    "time",
+    "series",
+    "ignored",
+    "id",
+    "text",
+    "empty",
+    "constant",
 ]
 
 _TIME_NAME = re.compile(
@@ -54,6 +64,7 @@ class Selection:
     split_by: str | None
     uses: list[ColumnUse]
     per_step: str | None = None  # the sequence along which the targets were unrolled
+    weight: str | None = None
 
 
 def resolve(name: str, table: Table, field: str) -> str:
@@ -112,6 +123,7 @@ def select(spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
     split_by = spec.training.split_by and resolve(
         spec.training.split_by, table, "training.split_by"
     )
+    weight = None if spec.weight is None else resolve(spec.weight, table, "weight")
     _check_apart("target", targets, "ignore", ignored)
     _check_apart("target", targets, "features", set(listed or ()))
     _check_apart("features", listed or [], "ignore", ignored)
@@ -126,6 +138,8 @@ def select(spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
         uses[name] = "feature"
         if name in targets:
             uses[name] = "target"
+        elif name == weight and name not in (listed or ()):
+            uses[name] = "weight"
         elif name in ignored:
             uses[name] = "ignored"
         elif (
@@ -152,7 +166,7 @@ def select(spec: JobSpec, table: Table, warnings: list[Notice]) -> Selection:
         detail = f"No column is left to learn from. {reasons}".strip()
         raise Problem("no_features", detail, field="features")
     report = [ColumnUse(name=name, type=columns[name].type, use=use) for name, use in uses.items()]
-    return Selection(columns, summaries, targets, features, split_by or None, report)
+    return Selection(columns, summaries, targets, features, split_by or None, report, weight=weight)
 
 
 def with_class_numbers(selection: Selection, spec: JobSpec) -> Selection:

@@ -12,10 +12,11 @@ from pydantic import (
 )
 
 from epochal.features.metrics import Metric
-from epochal.features.targets import Task
+from epochal.features.targets import Label, Task
 from epochal.problems import Problem
 from epochal.spec.brainjs import BrainjsOptions
 from epochal.spec.metadata import Metadata
+from epochal.spec.threshold import Threshold
 from epochal.tables import ColumnType
 from gpu_engine import Loss, Network, Training
 
@@ -122,6 +123,13 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
         None, description="The column or columns to predict. Default: `output`."
     )
     task: Task | None = Field(None, description="Default: from the loss, else from the target.")
+    weight: str | None = Field(None, description="A column that says how much each row counts.")
+    positive: Label | None = Field(
+        None, description="Of two classes, the one that matters. Default: the rarer."
+    )
+    threshold: Threshold | None = Field(
+        None, description="The probability above which the answer is `positive`, or an aim for it."
+    )
     features: list[str] | None = Field(
         None, description="The columns to learn from. Default: all that can be used."
     )
@@ -178,9 +186,17 @@ class JobSpec(BaseModel, frozen=True, extra="forbid"):
         if self.bins and (self.brainjs or self.preprocess == "none"):
             detail = "This job takes its numbers as they are, so it can have no `bins`."
             raise Problem("conflicting_fields", detail, field="bins")
+        if self.forecast:
+            self.refuse_table_fields("A forecast")
         if self.folds and (cause := self._why_no_folds()):
             raise Problem("conflicting_fields", f"{cause}. Leave `folds` out.", field="folds")
         return self
+
+    def refuse_table_fields(self, kind: str) -> None:
+        """For a kind of job in which rows have no weights and no classes."""
+        for field in ("weight", "positive", "threshold"):
+            if getattr(self, field) is not None:
+                raise Problem("conflicting_fields", f"{kind} takes no `{field}`.", field=field)
 
     def _why_no_folds(self) -> str | None:
         if self.forecast:

@@ -16,8 +16,11 @@ from epochal.planning.job_rows import JobRows
 from epochal.planning.plan import Plan
 from epochal.planning.rows import Rows, class_weights
 from epochal.problems import Notice, Problem
+from epochal.spec.job import JobSpec
+from epochal.spec.threshold import ThresholdAim
 from epochal.tables.columns import Array
 from epochal.training.ensemble import HeldOutOutputs, Trainer, seed_of, train_members
+from epochal.training.thresholds import fit_threshold
 from gpu_engine import Examples, Model
 
 _CHECKED_ROWS = 64
@@ -64,12 +67,14 @@ def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) 
         bins=plan.spec.bins or 0,
         preprocessing=plan.preprocessing,
         targets=[
-            _before_calibration(*each, training.calibrate, weights)
+            _before_calibration(*each, plan.spec, weights)
             for each in zip(objective.targets, rows.training.truths, strict=True)
         ],
         per_step=objective.per_step,
         forecaster=plan.forecaster,
         training=training,
+        weight=objective.weight,
+        threshold=plan.spec.threshold,
         brainjs=plan.spec.brainjs,
         metrics={},
         networks=[member.to_document() for member in members],
@@ -78,9 +83,10 @@ def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) 
     if plan.is_measured and (answered := ensemble.held_out):
         scored = (rows.validation or rows.training).where(answered.chosen)
         if training.calibrate:
-            model = _calibrated(model, answered, scored.truths, weights)
-        model = _unbiased(model, scored.truths, model.decode(answered.outputs, answered.examples))
+            model = _calibrated(model, answered, scored, weights)
+        model = _unbiased(model, scored, model.decode(answered.outputs, answered.examples))
         decoded = model.decode(answered.outputs, answered.examples)
+        model = _with_fitted_threshold(model, scored, decoded, warnings)
         scores |= {"validation_rows": len(scored)} | rows.score(model.file, scored, decoded)
         warnings += diagnose_answers(model.file.targets, scored.truths, decoded)
         if len(scored) < rows.held_out_count:
@@ -89,7 +95,9 @@ def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) 
         sample = replace(
             rows.training, indices=thin_out(rows.training.indices, plan.preprocessing.width)
         )
-        model = _unbiased(model, sample.truths, model.predict(sample.inputs(plan.preprocessing)))
+        model = _unbiased(model, sample, model.predict(sample.inputs(plan.preprocessing)))
+    if isinstance(first := model.file.targets[0], Classes) and first.threshold:
+        scores["threshold"] = first.threshold
     model = model.with_fields(metrics=metrics.json_safe(scores))
     _check_export(model, plan, rows.training)
     warnings += diagnose_metrics(model.file.metrics, rows.baseline_name)
@@ -118,6 +126,8 @@ def _examples(plan: Plan, rows: Rows, weights: Array | None) -> Examples:
     shape = tuple(filter(None, plan.summary.output_shape))
     if weights is not None:
         weights = weights[rows.classes(plan.objective)]
+    if (of_rows := rows.row_weights) is not None:
+        weights = (of_rows if weights is None else of_rows * weights).astype(np.float32)
     targets = rows.outputs(plan.objective, shape)
     if smoothing := plan.spec.training.label_smoothing:
         classes = plan.objective.outputs
@@ -128,34 +138,49 @@ def _examples(plan: Plan, rows: Rows, weights: Array | None) -> Examples:
 
 
 def _before_calibration(
-    target: Target, truth: Array, calibrate: bool, weights: Array | None
+    target: Target, truth: Array, spec: JobSpec, weights: Array | None
 ) -> Target:
     """That of `from_model` stays, until held-out rows replace it."""
     if not isinstance(target, Classes):
         return target
-    if len(target.classes) == 2 and target.positive is None:
-        target = target.model_copy(update={"positive": metrics.rarer_of_two(truth)})
-    return target.calibrated(target.calibration, weights) if calibrate else target.calibrated()
+    if len(target.classes) == 2:
+        threshold = spec.threshold if isinstance(spec.threshold, float) else None
+        decided = {"positive": target.positive_among(truth), "threshold": threshold}
+        target = target.model_copy(update=decided)
+    if not spec.training.calibrate:
+        return target.calibrated()
+    return target.calibrated(target.calibration, weights)
+
+
+def _with_fitted_threshold(
+    model: TrainedModel, rows: Rows, decoded: list[Array], warnings: list[Notice]
+) -> TrainedModel:
+    aim, target = model.file.threshold, model.file.targets[0]
+    if not (isinstance(aim, ThresholdAim) and isinstance(target, Classes)):
+        return model
+    is_positive, scores = rows.truths[0] == target.positive, decoded[0][:, target.positive]
+    threshold = fit_threshold(aim, is_positive, scores, rows.weights, warnings)
+    return model.with_fields(targets=[target.model_copy(update={"threshold": threshold})])
 
 
 def _calibrated(
-    model: TrainedModel, answered: HeldOutOutputs, truths: list[Array], weights: Array | None
+    model: TrainedModel, answered: HeldOutOutputs, rows: Rows, weights: Array | None
 ) -> TrainedModel:
     smoothing = model.file.training.label_smoothing
     targets = uncalibrated(model.file.targets)
     decoded = model.with_fields(targets=targets).decode(answered.outputs, answered.examples)
-    for at, (target, truth, shares) in enumerate(zip(targets, truths, decoded, strict=True)):
+    for at, (target, truth, shares) in enumerate(zip(targets, rows.truths, decoded, strict=True)):
         if isinstance(target, Classes):
-            calibration = fit_calibration(truth, shares, smoothing)
+            calibration = fit_calibration(truth, shares, smoothing, rows.weights)
             targets[at] = target.calibrated(calibration, weights)
     return model.with_fields(targets=targets)
 
 
-def _unbiased(model: TrainedModel, truths: list[Array], decoded: list[Array]) -> TrainedModel:
+def _unbiased(model: TrainedModel, rows: Rows, decoded: list[Array]) -> TrainedModel:
     targets = list(model.file.targets)
     for at, target in enumerate(targets):
         if isinstance(target, Values) and target.power and not target.quantile:
-            power = target.power.unbiased(truths[at], decoded[at])
+            power = target.power.unbiased(rows.truths[at], decoded[at], rows.weights)
             targets[at] = target.model_copy(update={"power": power})
     return model.with_fields(targets=targets)
 

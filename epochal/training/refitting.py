@@ -27,7 +27,9 @@ def refit_spec(plan: Plan, measured: Fitted) -> JobSpec:
     else:
         epochs = max(1, metrics["best_epoch"]) if training.members == 1 else training.epochs
         options |= {"validation": 0.0, "epochs": epochs, "patience": None}
-    update = {"training": training.model_copy(update=options), "folds": None}
+    update: dict[str, object] = {"training": training.model_copy(update=options), "folds": None}
+    if isinstance(target := measured.model.file.targets[0], Classes) and target.threshold:
+        update |= {"threshold": target.threshold, "positive": target.positive_label}
     return plan.spec.model_copy(update=update)
 
 
@@ -40,6 +42,7 @@ def as_served(refitted: Fitted, measured: Fitted) -> Fitted:
     model = refitted.model.with_fields(
         targets=targets,
         training=measured.model.file.training,
+        threshold=measured.model.file.threshold,
         metrics=measured.metrics | {"training_rows": refitted.metrics["training_rows"]},
     )
     return replace(measured, model=model)

@@ -51,6 +51,20 @@ def train(
         Literal["classification", "regression"] | None,
         typer.Option(help="[default: from the target]"),
     ] = None,
+    weight: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="It says how much each row counts.")
+    ] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="Of two, the one that matters.")
+    ] = None,
+    threshold: Annotated[
+        str | None,
+        typer.Option(
+            metavar="AIM",
+            help="A probability, recall=0.9, precision=0.8, or cost=1:20 for the prices of a "
+            "false positive and a false negative.",
+        ),
+    ] = None,
     time: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Forecast the target along this column.")
     ] = None,
@@ -99,6 +113,8 @@ def train(
         "name": name,
         "ignore": ignore,
         "task": task,
+        "weight": weight,
+        "positive": positive,
         "forecast": {"time": time, "horizon": horizon, "series": series},
         "folds": folds,
         "from_model": from_model,
@@ -107,6 +123,7 @@ def train(
     reading = reading_options(context)
     with service.connected(url, as_json) as client:
         files = files or []
+        fields["threshold"] = training.parse_threshold(threshold)
         fields["metadata"] = training.parse_metadata(metadata)
         job = training.submit(client, training.job_request(spec, fields, files), files, reading)
         if detach:

@@ -32,6 +32,8 @@ def show_metrics(metrics: Json, is_forecast: bool) -> None:
         return
     header = ["", "model", "seasonal-naive guess" if is_forecast else "constant guess"]
     terminal.show_table(header, ([name, metrics[name], baseline[name]] for name in baseline))
+    if threshold := metrics.get("threshold"):
+        terminal.show(f"threshold {terminal.written(threshold)}")
 
 
 def rows_of(extra_split: str, metrics: Json) -> str:

@@ -30,6 +30,20 @@ def submit(service: Service, request: Json, files: list[Path], reading: Json) ->
         return service.post_once("/jobs", request | source)
 
 
+def parse_threshold(text: str | None) -> Any:
+    if text is None:
+        return None
+    aim, _, value = text.rpartition("=")
+    try:
+        if aim != "cost":
+            return {aim: float(value)} if aim else float(value)
+        false_positive, false_negative = map(float, value.split(":"))
+    except ValueError:
+        message = "--threshold takes a probability, recall=0.9, precision=0.8 or cost=1:20."
+        raise Failure(Exit.USAGE, message) from None
+    return {"cost": {"false_positive": false_positive, "false_negative": false_negative}}
+
+
 def parse_metadata(text: str | None) -> Any:
     try:
         return None if text is None else json.loads(text)
@@ -50,7 +64,7 @@ def _read_spec(file: Path) -> Json:
 def _laid_over(spec: Json, options: Json) -> Json:
     merged = dict(spec)
     for field, value in options.items():
-        if isinstance(value, dict) and field != "metadata":  # which is kept as it is written
+        if isinstance(value, dict) and field not in ("metadata", "threshold"):  # these are whole
             below = spec.get(field)
             value = _laid_over(below if isinstance(below, dict) else {}, value) or None
         if value is not None:

@@ -136,6 +136,8 @@ def _output_names(file: ModelFile, activation: ActivationSettings) -> list[str]:
         if isinstance(target, Classes):
             if len(file.targets) > 1 or target.outputs > 1 or activation.type != "sigmoid":
                 raise _refusal(f"it turns its outputs into probabilities of the labels in {name}")
+            if target.threshold:
+                raise _refusal(f"it has a threshold for {name}")
             if target.calibration or target.weights:
                 advice = 'Train it with `"calibrate": false`'
                 raise _refusal(f"it calibrates the probabilities of {name}. {advice}")

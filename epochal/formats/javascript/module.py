@@ -133,7 +133,7 @@ def _column(column: ColumnSchema, encoder: Encoder | None) -> dict[str, Any]:
 def _target(target: Target) -> dict[str, Any]:
     entry = {"name": target.column.name, "names": target.names}
     if isinstance(target, Classes):
-        return entry | {"classes": target.classes, "weights": target.weights}
+        return entry | {"classes": target.classes, "weights": target.choice_weights}
     return entry | {"keys": target.keys, "shape": target.column.shape or ()}
 
 

@@ -108,8 +108,8 @@ def _answers(nodes: Nodes, file: ModelFile, target: Target, decoded: OnnxValue) 
             target.names if label_type == STRING else target.classes, label_type
         )
         weighted = decoded
-        if target.weights:
-            weighted = nodes.add("Mul", decoded, nodes.constant(target.weights, DOUBLE))
+        if weights := target.choice_weights:
+            weighted = nodes.add("Mul", decoded, nodes.constant(weights, DOUBLE))
         chosen = nodes.add("ArgMax", weighted, type=INT64, axis=-1)
         return [nodes.add("Gather", labels, chosen), decoded]
     if len(target.column.shape or ()) < 2:

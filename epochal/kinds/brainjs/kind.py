@@ -48,6 +48,7 @@ class BrainjsKind(TableKind):
     imputes = False
 
     def plan(self, inputs: Inputs, test: Array | None = None) -> Plan:
+        inputs.spec.refuse_table_fields("A brain.js job")
         plan = super().plan(translate(inputs), test)
         sized = with_sizes(_options(plan.spec), plan.preprocessing.width, plan.objective.outputs)
         return replace(plan, spec=plan.spec.model_copy(update={"brainjs": sized}))
