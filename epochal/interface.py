@@ -53,8 +53,9 @@ class Model(ABC):
         """A frame with `prediction` and, for classes, `probability_CLASS`.
 
         A pandas frame gets a pandas frame with the same index. Anything else gets a polars frame.
-        `interval=0.9` adds `lower` and `upper`. Other keywords are options for reading a file, such
-        as `decimal`.
+        `interval=0.9` adds `lower` and `upper`, `explain=True` adds `baseline` and
+        `contribution_COLUMN`, and `layer=NAME` adds `embedding_0` and so on. Other keywords are
+        options for reading a file, such as `decimal`.
         """
 
     @abstractmethod
@@ -64,6 +65,10 @@ class Model(ABC):
     @abstractmethod
     def drift(self, data: Data = None, **reading: Any) -> Json:
         """Compare each column with the training rows, as `POST /models/{ref}/drift` does."""
+
+    @abstractmethod
+    def held_out(self) -> Any:
+        """A polars frame of the rows that its job held out: `row`, `expected` and their answers."""
 
     @abstractmethod
     def export(self, format: ExportFormat = "json") -> bytes:

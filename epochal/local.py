@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
 
+import polars as pl
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from epochal import pipeline
@@ -14,6 +15,7 @@ from epochal.evaluation.drift import drift_of_table
 from epochal.formats.reading import read_model
 from epochal.formats.writing import WRITERS
 from epochal.frames import Source, frame_like
+from epochal.inference.answers import Answer
 from epochal.inference.extras import Extras
 from epochal.inference.placing import Placing
 from epochal.interface import Data, ExportFormat, Json, Model, warn
@@ -37,6 +39,7 @@ from gpu_engine import CurvePoint, Placement, Predictor, Progress, select_backen
 
 # A spec refers to its data by id. Here nothing has one.
 _DATA, _VALIDATION, _BASE = "data", "validation data", "base model"
+_NOT_KEPT = "A saved model does not keep its held-out rows. Ask the one that `fit` returned."
 
 
 class _Limits(BaseSettings, Limits):
@@ -48,8 +51,9 @@ class _PredictOptions(ReadOptions, Extras, Placing):
 
 
 class LocalModel(Model):
-    def __init__(self, trained: TrainedModel) -> None:
-        self._trained = trained
+    def __init__(self, trained: TrainedModel, held_out: Answer | str = _NOT_KEPT) -> None:
+        """In place of the held-out answers, `held_out` may say why there are none."""
+        self._trained, self._held_out = trained, held_out
 
     @cached_property
     def summary(self) -> Json:
@@ -78,6 +82,11 @@ class LocalModel(Model):
             raise Problem("missing_data", detail, field="data")
         table = _read(data, self.column_names, validate(ReadOptions, reading), _Limits())
         return drift_of_table(self._trained.file, table).model_dump()
+
+    def held_out(self) -> pl.DataFrame:
+        if isinstance(self._held_out, str):
+            raise Problem("no_held_out_rows", self._held_out)
+        return pl.DataFrame(self._held_out.to_arrow())
 
     def export(self, format: ExportFormat = "json") -> bytes:
         if format not in WRITERS:
@@ -113,7 +122,10 @@ def fit(data: Data, *, progress: bool | None = None, **fields: Any) -> LocalMode
             fitted = _train(plan, inputs, bar)
         except TRAINING_FAILURES as error:
             raise explain_failure(error) from error
-    model = LocalModel(fitted.model)
+    try:  # now, so that the model need not keep the data
+        model = LocalModel(fitted.model, pipeline.answer_held_out(fitted.model, inputs, plan))
+    except Problem as problem:
+        model = LocalModel(fitted.model, problem.detail)
     warn(model.warnings)
     return model
 

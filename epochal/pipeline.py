@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from epochal.evaluation.held_out import no_held_out_rows
+from epochal.evaluation.held_out_answer import HeldOutAnswer
 from epochal.evaluation.report import Evaluation
 from epochal.features.fingerprints import LearntRows
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.schema import Columns, bind
+from epochal.inference.additions import additions_for, with_additions
 from epochal.inference.answers import Answer, RowAnswer
 from epochal.inference.extras import NO_EXTRAS, Extras
 from epochal.inference.placing import Placing, answer_in_place
@@ -135,7 +137,8 @@ def predict_rows(
     file = model.file
     if not rows and kind_of_model(file).answers_each_row:
         empty = [np.empty((0, len(target.names))) for target in file.targets]
-        return RowAnswer(file.task, file.targets, empty, [])
+        answer = RowAnswer(file.task, file.targets, empty, [])
+        return with_additions(answer, additions_for(model, extras), model, {}, limits)
     warnings: list[Notice] = []
     columns = RowReader(file.input_schema).read(rows, hints, limits, warnings)
     return predict_bound(model, columns, warnings, limits, extras)
@@ -227,6 +230,16 @@ def _overlap(
         return 0
     bound = bind_with_targets(preprocessing, objective, table.columns, hints_of(table))
     return learnt_share(learnt, preprocessing, objective, bound)
+
+
+def answer_held_out(model: TrainedModel, inputs: Inputs, plan: Plan | None) -> HeldOutAnswer:
+    """The answers that `score_held_out` scores."""
+    if plan is None:
+        score_held_out(model, inputs, None)  # which refuses if the rows cannot be found again
+        plan = recover_plan(inputs, model)
+    held_out = kind_of_model(model.file).held_out(model, plan, inputs)
+    is_apart = isinstance(plan.spec.training.validation, str)
+    return HeldOutAnswer.of(held_out, (is_apart and inputs.validation) or inputs.table)
 
 
 def score_held_out(model: TrainedModel, inputs: Inputs, plan: Plan | None) -> Evaluation:

@@ -51,6 +51,12 @@ class _Walker(NamedTuple):
     inputs: list[Input]
     machine: Machine
 
+    def run(self, examples: Examples) -> Array:
+        runner = self.machine.bind(PREDICT, self.forward.feed(examples, self.inputs))
+        if rows := len(examples):
+            runner.run(np.arange(rows), 0, rows, 0)
+        return runner.outputs[PREDICT]
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -81,11 +87,18 @@ class Model:
         """The outputs; probabilities for a cross-entropy. By default with NumPy, and no compile."""
         steps = tuple(steps_in(examples, self.inputs).items())
         walker = self._prepare(steps, backend) if backend else self._numpy_walker(steps)
-        data = walker.forward.feed(examples, walker.inputs)
-        runner = walker.machine.bind(PREDICT, data)
-        if rows := len(examples):
-            runner.run(np.arange(rows), 0, rows, 0)
-        return runner.outputs[PREDICT]
+        return walker.run(examples)
+
+    @cached_property
+    def layer_shapes(self) -> dict[str, Shape]:
+        """The shape of each layer's output for one row, by the layer's path."""
+        context = self.lower(training=False).context
+        return {path: context.row_shape(value) for path, value in context.layer_outputs.items()}
+
+    def layer_output(self, examples: Examples, layer: str) -> Array:
+        """What one of `layer_shapes` gives for these rows, with NumPy."""
+        steps = tuple(steps_in(examples, self.inputs).items())
+        return self._prepare(steps, ArrayBackend(), layer).run(examples)
 
     def to_document(self) -> ModelDocument:
         saved = self.optimizer
@@ -142,15 +155,19 @@ class Model:
     def _numpy_walker(self) -> Callable[[tuple[tuple[str, int], ...]], _Walker]:
         return lru_cache(maxsize=64)(lambda steps: self._prepare(steps, ArrayBackend()))
 
-    def _prepare(self, steps: tuple[tuple[str, int], ...], backend: Backend) -> _Walker:
+    def _prepare(
+        self, steps: tuple[tuple[str, int], ...], backend: Backend, layer: str | None = None
+    ) -> _Walker:
         forward = self.lower(training=False, steps=dict(steps))
-        program = prediction_program(forward)
+        program = prediction_program(forward, layer=layer)
         machine = backend.load({PREDICT: program}, self.parameters, seed=0)
         return _Walker(forward, leaves(program.results, Input), machine)
 
 
-def prediction_program(forward: Forward, most_rows: int = _LARGEST_TENSOR_IN_PREDICTION) -> Program:
-    prediction = forward.prediction()
+def prediction_program(
+    forward: Forward, most_rows: int = _LARGEST_TENSOR_IN_PREDICTION, layer: str | None = None
+) -> Program:
+    prediction = forward.prediction() if layer is None else forward.context.layer_outputs[layer]
     widest = max(element_count(v.shape) for v in needed_for([prediction]) if ROWS in v.shape)
     rows = min(most_rows, _LARGEST_TENSOR_IN_PREDICTION // widest)
     return Program(max(1, rows), {PREDICT: prediction})

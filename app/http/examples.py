@@ -129,6 +129,12 @@ prediction,probability_Adelie,probability_Chinstrap,probability_Gentoo,row
 Gentoo,0.02,0.37,0.61,2
 """
 
+_HELD_OUT = _PREDICTIONS | {"rows": [2], "expected": ["Adelie"]}
+_HELD_OUT_CSV = """\
+row,expected,prediction,probability_Adelie,probability_Chinstrap,probability_Gentoo
+2,Adelie,Gentoo,0.02,0.37,0.61
+"""
+
 _SWEEP_SUMMARY = {
     "id": "sweep_066437121f05b1d2c7a940",
     "status": "succeeded",
@@ -256,6 +262,7 @@ ANSWERS: dict[str, dict[str, Any]] = {
     "get_model_schema": {"application/schema+json": {"title": "Epochal model", "type": "object"}},
     "evaluate_model": {JSON: _EVALUATION},
     "predict": {JSON: _PREDICTIONS, "text/csv": _PREDICTIONS_CSV},
+    "get_held_out": {JSON: _HELD_OUT, "text/csv": _HELD_OUT_CSV},
     "describe_server": {JSON: _SERVER},
     "probe_liveness": {JSON: _SERVER_STATE},
     "probe_readiness": {JSON: _SERVER_STATE},

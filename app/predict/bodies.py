@@ -37,6 +37,8 @@ class Predictions(BaseModel):
     predictions: list[Any] = Field(description="Labels, or numbers in the target's units")
     probabilities: list[Any] = Field([], description="For classification only: {class: p}")
     intervals: list[Any] = Field([], description="With `interval`: [lower, upper] for each row")
+    reasons: list[Any] = Field([], description="With `explain`: {baseline, contributions}")
+    embeddings: list[Any] = Field([], description="With `layer`: its output for each row")
     likely: list[str | int] = Field(
         [], description="For a brain.js model with several outputs: the largest one's key or place"
     )

@@ -13,16 +13,19 @@ from epochal.app.jobs import store as jobs
 from epochal.app.models import store as models
 from epochal.app.references import referred_to_by
 from epochal.app.routes.models import Reference
+from epochal.app.routes.predict import CSV, renderer
+from epochal.app.status import UNFINISHED
 from epochal.evaluation.held_out import no_held_out_rows
 from epochal.evaluation.report import Evaluation
 from epochal.features.schema import Columns
 from epochal.inference.rows import columns_of_rows
 from epochal.kinds.brainjs.scoring import BrainjsEvaluation
 from epochal.model.document import TrainedModel
-from epochal.pipeline import evaluate, score_held_out
+from epochal.pipeline import answer_held_out, evaluate, score_held_out
+from epochal.planning.plan import Inputs, Plan
 from epochal.planning.selection import hints_of
 from epochal.planning.weights import weight_schema
-from epochal.problems import Problem
+from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec, check_one_source
 from epochal.tables.header import no_rows
 from epochal.tables.hints import Hints
@@ -33,6 +36,15 @@ router = APIRouter(tags=["models"])
 
 class ModelEvaluation(BrainjsEvaluation):
     model_id: str
+
+
+class HeldOutPredictions(BaseModel):
+    model_id: str
+    rows: list[int] = Field(description="Each one's place in its file.")
+    expected: list[Any]
+    predictions: list[Any]
+    probabilities: list[Any] = Field([], description="For classification only: {class: p}")
+    warnings: list[Notice]
 
 
 class EvaluateRequest(BaseModel, extra="forbid"):
@@ -54,6 +66,29 @@ async def evaluate_model(ref: Reference, request: Request, services: Context) ->
         return await services.compute(request, _answer, services, ref, body)
 
 
+@router.get(
+    "/jobs/{id}/held_out",
+    tags=["jobs"],
+    response_model=HeldOutPredictions,
+    responses={200: {"content": {CSV: {"schema": {"type": "string"}}}}},
+)
+async def get_held_out(id: str, request: Request, services: Context) -> Response:
+    """Each held-out row's answer, from networks that never saw it. `Accept` may ask for CSV."""
+
+    def answer() -> Response:
+        with services.database.read() as connection:
+            job = jobs.get(connection, id)
+        if job.status in UNFINISHED:
+            raise Problem("job_unfinished", f"The job is {job.status.value}. Wait for its end.")
+        if job.model_id is None:
+            raise Problem("no_held_out_rows", "The job has no model, or that was deleted.")
+        served = services.models.find(job.model_id)
+        held_out = answer_held_out(served.model, *_job_of(services, served.id))
+        return renderer(request)(served, held_out)
+
+    return await services.compute(request, answer)
+
+
 def _answer(services: Services, reference: str, body: Body) -> Response:
     request = body.parse(EvaluateRequest, services.settings)
     if not request.held_out:
@@ -63,14 +98,14 @@ def _answer(services: Services, reference: str, body: Body) -> Response:
         raise Problem("conflicting_fields", detail, field="held_out")
     model_id, model = services.models.get(reference)
     if request.held_out:
-        evaluation = _score_held_out(services, model_id, model)
+        evaluation = score_held_out(model, *_job_of(services, model_id))
     else:
         evaluation = _score_given(services, model, request)
     answer = {"model_id": model_id} | evaluation.to_dict()
     return Response(orjson.dumps(answer), media_type="application/json")
 
 
-def _score_held_out(services: Services, model_id: str, model: TrainedModel) -> Evaluation:
+def _job_of(services: Services, model_id: str) -> tuple[Inputs, Plan | None]:
     with services.database.read() as connection:
         if (job_id := models.get(connection, model_id).job_id) is None:
             raise no_held_out_rows("it was imported, or its job was deleted")
@@ -83,8 +118,7 @@ def _score_held_out(services: Services, model_id: str, model: TrainedModel) -> E
             if not problem.code.endswith("_not_found"):
                 raise
             raise no_held_out_rows("its job, or what that job used, was deleted") from problem
-        plan = plans.read(connection, job_id)
-    return score_held_out(model, loaded, plan)
+        return loaded, plans.read(connection, job_id)
 
 
 def _score_given(services: Services, model: TrainedModel, request: EvaluateRequest) -> Evaluation:

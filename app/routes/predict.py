@@ -61,8 +61,7 @@ async def predict(
     parameters: Annotated[PredictParameters, Query()], request: Request, services: Context
 ) -> Response:
     """Answer for rows, a dataset or, with `?model=`, a file. `Accept` may ask for CSV or Arrow."""
-    accepted = request.headers.get("accept", "").lower()
-    render = _as_csv if CSV in accepted else _as_arrow if ARROW in accepted else _as_json
+    render = renderer(request)
     if parameters.model is not None:
         check_can_be_read(
             int(request.headers.get("content-length", 0)), services.memory.predictions
@@ -161,6 +160,11 @@ def _answer_file(
         return served, predict_in_place(
             served.model, cells, options, limits, parameters, parameters
         )
+
+
+def renderer(request: Request) -> Callable[[Served, Answer], Response]:
+    accepted = request.headers.get("accept", "").lower()
+    return _as_csv if CSV in accepted else _as_arrow if ARROW in accepted else _as_json
 
 
 def _as_json(served: Served, answer: Answer) -> Response:

@@ -10,6 +10,7 @@ import httpx
 from epochal.client.connection import InvalidArgument, path_of
 from epochal.client.files import sending
 from epochal.interface import Data, ExportFormat, Json, Model
+from epochal.problems import Problem
 
 if TYPE_CHECKING:
     from epochal.client.client import Client
@@ -97,6 +98,15 @@ class RemoteModel(Model):
             return self._client.call("POST", path, json={"dataset": dataset_id})
         finally:
             self._client.delete(dataset_id)
+
+    def held_out(self) -> Any:
+        import polars as pl
+
+        if (job_id := self.summary["job_id"]) is None:
+            raise Problem("no_held_out_rows", "The model was imported, or its job was deleted.")
+        path = path_of("jobs", job_id, "held_out")
+        with self._client.stream("GET", path, headers={"Accept": ARROW}) as response:
+            return pl.read_ipc_stream(response.read())
 
     def export(self, format: ExportFormat = "json") -> bytes:
         with self.exporting(format) as response:

@@ -142,6 +142,17 @@ def _confusion_matrix(
     return ConfusionMatrix(labels=labels, counts=counts.reshape(size, size).tolist())
 
 
+def as_answer(
+    task: Task, targets: list[Target], truths: list[Array], lengths: Array | None
+) -> RowAnswer:
+    """What a model that is never wrong would answer."""
+    certain = [
+        np.equal.outer(truth, range(len(target.names))) if truth.ndim == 1 else truth
+        for target, truth in zip(targets, truths, strict=True)
+    ]
+    return RowAnswer(task, uncalibrated(targets), certain, [], lengths)
+
+
 def _worst_rows(
     task: Task, targets: list[Target], rows: Rows, decoded: list[Array]
 ) -> list[WorstRow]:
@@ -151,24 +162,17 @@ def _worst_rows(
     firsts = starts(lengths)
     losses = np.add.reduceat(losses, firsts) / lengths
 
-    def spell(targets: list[Target], parts: list[Array]) -> Any:
-        row_lengths = None if rows.lengths is None else np.array([len(parts[0])])
-        return RowAnswer(task, targets, parts, [], row_lengths).predictions[0]
-
     worst = []
     for at in np.argsort(-losses, kind="stable")[:WORST_ROWS]:
         span = slice(firsts[at], firsts[at] + lengths[at])
-        expected = [
-            np.equal.outer(truth[span], range(len(target.names)))
-            if truth.ndim == 1
-            else truth[span]
-            for target, truth in zip(targets, truths, strict=True)
-        ]
+        steps = None if rows.lengths is None else lengths[[at]]
+        expected = as_answer(task, targets, [truth[span] for truth in truths], steps)
+        predicted = RowAnswer(task, targets, [values[span] for values in decoded], [], steps)
         worst.append(
             WorstRow(
                 row=rows.indices[at] + 1,
-                expected=spell(uncalibrated(targets), expected),
-                predicted=spell(targets, [values[span] for values in decoded]),
+                expected=expected.predictions[0],
+                predicted=predicted.predictions[0],
                 loss=losses[at],
             )
         )

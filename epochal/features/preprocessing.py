@@ -78,6 +78,11 @@ class Input(Definition):
         first, *others = self.encoders
         return first if isinstance(first, Tensor) and not others else None
 
+    @property
+    def is_flat(self) -> bool:
+        """Whether each of its places is an amount with a meaning of its own."""
+        return not (self.shaped or self.indices)
+
     @cached_property
     def text(self) -> Text | None:
         """The encoder, if this input is one text as a sequence of indices."""

@@ -229,6 +229,11 @@ class Values(Definition):
         return len(self.keys) if self.keys else math.prod(filter(None, self.column.shape or ()))
 
     @property
+    def signed_range(self) -> tuple[float, float]:
+        """Where true values can lie, going by the sign that all had in training."""
+        return -math.inf if self.low is None else 0, math.inf if self.high is None else 0
+
+    @property
     def is_unscaled(self) -> bool:
         return not any(self.center) and set(self.scale) == {1} and self.power is None
 

@@ -1,8 +1,8 @@
 """A model's answer, in the forms in which it is given: lists, Arrow, CSV and tensors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from io import BytesIO
 from typing import IO, TYPE_CHECKING, Any, Literal, Self
 
@@ -18,6 +18,7 @@ from epochal.model.document import ModelFile
 from epochal.model.tensors import Outputs, target_tensors, typed_labels
 from epochal.problems import Notice
 from epochal.tables.columns import Array
+from gpu_engine import Examples
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -76,6 +77,25 @@ class Answer(ABC):
         return file.getvalue()
 
 
+class Addition(ABC):
+    """Further numbers for each line of an answer, such as its interval."""
+
+    name: str  # of its list in JSON
+    width: int
+
+    @abstractmethod
+    def compute(self, examples: Examples, decoded: list[Array]) -> Array:
+        """[lines, width] for these rows, which were given these answers."""
+
+    @abstractmethod
+    def to_list(self, answer: RowAnswer, values: Array) -> list[Any]:
+        """An entry for each row."""
+
+    @abstractmethod
+    def column_names(self) -> list[str]:
+        """One for each of its numbers."""
+
+
 @dataclass(frozen=True)
 class RowAnswer(Answer):
     """With several targets, a row's prediction and its probabilities are objects by target."""
@@ -86,6 +106,7 @@ class RowAnswer(Answer):
     warnings: list[Notice]
     lengths: Array | None = None  # if `decoded` has an entry for each step
     inputs: Columns | None = None
+    additions: Mapping[Addition, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.decoded[0] if self.lengths is None else self.lengths)
@@ -96,18 +117,18 @@ class RowAnswer(Answer):
 
     @property
     def predictions(self) -> list[Any]:
-        return self._by_target([target.answers(values) for target, values in self._parts])
+        return self.by_target([target.answers(values) for target, values in self._parts])
 
     @property
     def probabilities(self) -> list[Any] | None:
         if self.task != "classification":
             return None
-        return self._by_target(
+        return self.by_target(
             [_objects(target.names, values.tolist()) for target, values in self._parts]
         )
 
     def parts(self) -> list[Self]:
-        numbers = sum(values.size for values in self.decoded)
+        numbers = sum(values.size for values in self._numbers)
         reserve(_LISTED_NUMBER_BYTES * min(numbers, _NUMBERS_A_PART), "The answer as JSON")
         if numbers <= _NUMBERS_A_PART:
             return [self]
@@ -117,13 +138,16 @@ class RowAnswer(Answer):
             lengths = None if self.lengths is None else self.lengths[start : start + size]
             entries = slice(first, first + (size if lengths is None else int(lengths.sum())))
             decoded, first = [values[entries] for values in self.decoded], entries.stop
-            parts.append(replace(self, decoded=decoded, lengths=lengths))
+            added = {addition: values[entries] for addition, values in self.additions.items()}
+            parts.append(replace(self, decoded=decoded, lengths=lengths, additions=added))
         return parts
 
     def to_lists(self) -> dict[str, list[Any]]:
         lists = {"predictions": self.predictions}
         if (probabilities := self.probabilities) is not None:
             lists["probabilities"] = probabilities
+        for addition, values in self.additions.items():
+            lists[addition.name] = addition.to_list(self, values)
         return lists
 
     def to_tensors(self, file: ModelFile) -> Outputs:
@@ -139,16 +163,31 @@ class RowAnswer(Answer):
 
     def columns(self, for_csv: bool) -> list[pl.Series]:
         """`prediction` and `probability_CLASS` or, with several targets, their own names."""
-        reserve(sum(values.nbytes for values in self.decoded), "The answer as a table")
+        reserve(sum(values.nbytes for values in self._numbers), "The answer as a table")
+        table = self.step_columns() + self.target_columns(for_csv)
+        for addition, values in self.additions.items():
+            table += map(pl.Series, addition.column_names(), values.T, strict=True)
+        return table
+
+    def step_columns(self) -> list[pl.Series]:
+        """`row` and `step`, if there is a line for each step."""
+        if self.lengths is None:
+            return []
+        rows, places = np.nonzero(steps.real(self.lengths))
+        return [pl.Series("row", rows + 1), pl.Series("step", places + 1)]
+
+    def target_columns(self, for_csv: bool, known_as: str | None = None) -> list[pl.Series]:
+        """With `known_as`, these are true values under that name, and have no probabilities."""
         table = []
-        if self.lengths is not None:  # one line a step
-            rows, places = np.nonzero(steps.real(self.lengths))
-            table += [pl.Series("row", rows + 1), pl.Series("step", places + 1)]
         several = len(self.targets) > 1
         for target, values in self._parts:
             name = target.column.name if several else "prediction"
+            if known_as:
+                name = f"{name}_{known_as}" if several else known_as
             if isinstance(target, Classes):
                 table.append(_labels(target, for_csv)[target.choose(values)].alias(name))
+                if known_as:
+                    continue
                 prefix = f"{name}_probability" if several else "probability"
                 names = [f"{prefix}_{label}" for label in target.names]
             elif target.column.type in ("array", "keyed"):
@@ -159,10 +198,14 @@ class RowAnswer(Answer):
         return table
 
     @property
+    def _numbers(self) -> list[Array]:
+        return [*self.decoded, *self.additions.values()]
+
+    @property
     def _parts(self) -> list[tuple[Target, Array]]:
         return list(zip(self.targets, self.decoded, strict=True))
 
-    def _by_target(self, columns: list[list[Any]]) -> list[Any]:
+    def by_target(self, columns: list[list[Any]]) -> list[Any]:
         if self.lengths is not None:
             columns = [steps.by_row(column, self.lengths) for column in columns]
         if len(columns) == 1:

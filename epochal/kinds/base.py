@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+from epochal.evaluation.held_out import HeldOut, no_held_out_rows
 from epochal.evaluation.report import Evaluation
 from epochal.features.fingerprints import LearntRows
 from epochal.features.profile import Profile
@@ -63,6 +64,10 @@ class Kind(ABC):
     def output_tensors(self, file: ModelFile) -> list[TensorSpec]:
         """What an answer's `to_tensors` gives."""
 
+    def held_out(self, model: TrainedModel, plan: Plan, inputs: Inputs) -> HeldOut:
+        """The rows that its plan held out."""
+        raise no_held_out_rows("it is scored on whole series")
+
     def diagnose(self, plan: Plan, rows: JobRows) -> list[Notice]:
         """Signs in the rows that the model, or its metrics, will mislead."""
         return []
@@ -70,7 +75,7 @@ class Kind(ABC):
     def train(
         self, plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer
     ) -> Fitted:
-        return fit(plan, rows, base, trainer)
+        return fit(plan, rows, base, trainer, self.answers_each_row)
 
     def learnt_rows(
         self, plan: Plan, rows: JobRows, base: TrainedModel | None

@@ -6,8 +6,9 @@ from epochal.features.fingerprints import MOST_KEPT_ROUGHLY, LearntRows, split_c
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.profile import Profile
 from epochal.features.schema import Columns
+from epochal.inference.additions import additions_for, with_additions
 from epochal.inference.answers import RowAnswer
-from epochal.inference.extras import NO_EXTRAS, Extras, no_interval
+from epochal.inference.extras import NO_EXTRAS, Extras
 from epochal.inference.predicting import answer_bound
 from epochal.kinds.base import Kind
 from epochal.limits import Limits
@@ -101,9 +102,9 @@ class TableKind(Kind):
         limits: Limits,
         extras: Extras = NO_EXTRAS,
     ) -> RowAnswer:
-        if extras.interval:
-            raise no_interval("it has no record of its errors on held-out rows")
-        return answer_bound(model, columns, warnings, limits)
+        additions = additions_for(model, extras)
+        answer = answer_bound(model, columns, warnings, limits)
+        return with_additions(answer, additions, model, columns, limits) if additions else answer
 
     def evaluate(
         self, model: TrainedModel, columns: Columns, hints: Hints, limits: Limits, explain: bool
@@ -115,12 +116,14 @@ class TableKind(Kind):
         return self._evaluate_rows(model, rows, answer, explain)
 
     def evaluate_held_out(self, model: TrainedModel, plan: Plan, inputs: Inputs) -> Evaluation:
+        return evaluate_held_out(self.held_out(model, plan, inputs), self._threshold(model.file))
+
+    def held_out(self, model: TrainedModel, plan: Plan, inputs: Inputs) -> HeldOut:
         if needs_refit(plan):
             raise no_held_out_rows("with `refit`, it trained on them once it had been measured")
         if not plan.is_measured:
             raise no_held_out_rows("the model that it went on from may have trained on them")
-        held_out = HeldOut.of(model, self.rows(plan, inputs))
-        return evaluate_held_out(held_out, self._threshold(model.file))
+        return HeldOut.of(model, self.rows(plan, inputs))
 
     def output_tensors(self, file: ModelFile) -> list[TensorSpec]:
         return [tensor for target in file.targets for tensor in target_tensors(file, target)]

@@ -4,6 +4,7 @@ import math
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -11,6 +12,8 @@ import orjson
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from epochal.features import steps
+from epochal.features.background import ALL_MISSING, Background
+from epochal.features.conformal import Conformal
 from epochal.features.encoders import Category, Keys
 from epochal.features.fingerprints import LearntRows
 from epochal.features.preprocessing import Preprocessing
@@ -68,6 +71,8 @@ class ModelFile(Definition):
     id_columns: list[str] = Field([], description="Those that training left out as ids.")
     profile: Profile | None = None
     metadata: Metadata = None
+    conformal: Annotated[Conformal | None, OMIT_IF_NONE] = Field(None, description="For intervals.")
+    background: Annotated[Background | None, OMIT_IF_NONE] = Field(None, description="For reasons.")
     networks: list[ModelDocument] = Field(min_length=1, max_length=MAX_MEMBERS)
 
     @property
@@ -120,6 +125,12 @@ class TrainedModel:
     def network(self) -> Model:
         return self.members[0]
 
+    @cached_property
+    def encoded_background(self) -> Examples:
+        preprocessing = self.file.preprocessing
+        background = self.file.background or ALL_MISSING
+        return preprocessing.encode(background.columns(preprocessing.columns))
+
     def with_fields(self, **fields: Any) -> Self:
         """A copy in which these fields of the file are changed."""
         return replace(self, file=self.file.model_copy(update=fields))
@@ -161,6 +172,10 @@ class TrainedModel:
         outputs = math.prod(size or 0 for size in shape)
         if outputs != sum(target.outputs for target in file.targets):
             raise damaged(f"the network's {outputs} outputs do not fit the targets", "targets")
+        if (conformal := file.conformal) and (
+            not conformal.fits(file.preprocessing, outputs) or (file.per_step and conformal.places)
+        ):
+            raise damaged("its intervals do not fit its inputs and outputs", "conformal")
         if (forecaster := file.forecaster) and (
             [(column.name, column.shape) for column in file.preprocessing.columns]
             not in ([("input", (forecaster.window,))], [("input", (forecaster.window, 1))])

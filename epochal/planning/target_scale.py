@@ -8,6 +8,7 @@ import numpy as np
 
 from epochal.features.power import Power, PowerFunction
 from epochal.features.preprocessing import Preprocessing
+from epochal.features.ridge import Ridge
 from epochal.features.targets import Target, Values
 from epochal.planning.objective import Objective
 from epochal.planning.rows import Rows
@@ -20,7 +21,6 @@ _MOST_WILD, _LEAST_JUMP, _TAIL_LENGTHS = 0.01, 5, 7
 _FEWEST_ALIKE = 3
 _WIDE, _MOST_ZEROS = 2, 0.05
 _PILOT_ROWS, _PILOT_INPUTS = 1_500, 400
-_PENALTIES = np.geomspace(1e-3, 1e4, 8)
 
 
 def find_wild_rows(
@@ -148,13 +148,13 @@ def _best_power(rows: Rows, target: int, preprocessing: Preprocessing) -> Power 
     A power is passed over if its squared errors in the target's own units are clearly larger.
     """
     sample = rows.where(np.unique(np.linspace(0, len(rows) - 1, _PILOT_ROWS).astype(np.intp)))
-    truth, pilot = sample.truths[target].astype(np.float64), _Ridge(sample, preprocessing)
-    linear_errors = np.square(pilot.leave_one_out(truth) - truth)
+    truth, pilot = sample.truths[target].astype(np.float64), _pilot(sample, preprocessing)
+    linear_errors = np.square(pilot.fit(truth).leave_one_out - truth)
     best, least = None, linear_errors.mean()
     for function in get_args(PowerFunction):
         power = Power.fit(rows.truths[target], function)
         z = power.apply(truth)
-        guesses = pilot.leave_one_out(z)
+        guesses = pilot.fit(z).leave_one_out
         # Dividing by the mean slope of the power puts all errors in the same units.
         slope = np.exp(-z.mean()) if function == "log" else 0.5 / np.exp(np.log(z).mean())
         error = np.square(guesses - z).mean() / slope**2
@@ -165,23 +165,9 @@ def _best_power(rows: Rows, target: int, preprocessing: Preprocessing) -> Power 
     return best
 
 
-class _Ridge:
-    """Ridge regression on the network's flat inputs, which with bins is an additive model."""
-
-    def __init__(self, rows: Rows, preprocessing: Preprocessing) -> None:
-        columns = {c.name: rows.columns[c.name].take(rows.indices) for c in preprocessing.columns}
-        flat = [each for each in preprocessing.inputs if not (each.shaped or each.indices)]
-        x = np.hstack([np.zeros((len(rows), 1)), *(each.encode(columns)[0] for each in flat)])
-        x = x[:, np.argsort(-x.var(axis=0), kind="stable")[:_PILOT_INPUTS]]
-        x -= x.mean(axis=0)
-        self._variances, directions = np.linalg.eigh(x.T @ x)
-        self._components = x @ directions
-
-    def leave_one_out(self, y: Array) -> Array:
-        """Each row's answer from a fit to the others, under the best penalty."""
-        components, centred = self._components, y - y.mean()
-        shrinkage = 1 / (np.maximum(self._variances, 0)[:, None] + _PENALTIES)
-        fitted = components @ (shrinkage * (components.T @ centred))
-        leverage = np.square(components) @ shrinkage + 1 / len(y)
-        errors = (centred - fitted) / np.maximum(1 - leverage, 1e-6)
-        return np.asarray(y - errors[:, [np.square(errors).mean(axis=0).argmin()]])
+def _pilot(rows: Rows, preprocessing: Preprocessing) -> Ridge:
+    """On the network's flat inputs, which with bins is an additive model."""
+    columns = {c.name: rows.columns[c.name].take(rows.indices) for c in preprocessing.columns}
+    flat = [each.encode(columns)[0] for each in preprocessing.inputs if each.is_flat]
+    x = np.hstack([np.zeros((len(rows), 1)), *flat])
+    return Ridge(x[:, np.argsort(-x.var(axis=0), kind="stable")[:_PILOT_INPUTS]])

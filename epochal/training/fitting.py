@@ -6,7 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from epochal.features import metrics
+from epochal.features.background import Background
 from epochal.features.calibration import fit_calibration
+from epochal.features.conformal import Conformal
 from epochal.features.scaling import thin_out
 from epochal.features.targets import Classes, Target, Values, uncalibrated
 from epochal.limits import Limits
@@ -40,7 +42,10 @@ class Fitted:
         return replace(self, model=self.model.with_fields(metrics=scores))
 
 
-def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) -> Fitted:
+def fit(
+    plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer, is_table: bool
+) -> Fitted:
+    """Only a model of a table's rows gets what its intervals and reasons need."""
     training, objective = plan.spec.training, plan.objective
     weights = class_weights(training, objective, rows.training)
     # A weighted loss would distort calibrated probabilities, so there the answers bear the weights.
@@ -88,6 +93,8 @@ def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) 
         decoded = model.decode(answered.outputs, answered.examples)
         model = _with_fitted_threshold(model, scored, decoded, warnings)
         scores |= {"validation_rows": len(scored)} | rows.score(model.file, scored, decoded)
+        if is_table and objective.task == "regression":
+            model = model.with_fields(conformal=_conformal(plan, answered, scored, decoded))
         warnings += diagnose_answers(model.file.targets, scored.truths, decoded)
         if len(scored) < rows.held_out_count:
             warnings.append(_scored_on_sample(len(scored), rows.held_out_count))
@@ -96,6 +103,11 @@ def fit(plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer) 
             rows.training, indices=thin_out(rows.training.indices, plan.preprocessing.width)
         )
         model = _unbiased(model, sample, model.predict(sample.inputs(plan.preprocessing)))
+    if is_table:
+        weights_in_all = plan.summary.parameters * len(members)
+        schema, learnt = plan.preprocessing.columns, rows.training
+        background = Background.fit(schema, learnt.columns, learnt.indices, weights_in_all)
+        model = model.with_fields(background=background)
     if isinstance(first := model.file.targets[0], Classes) and first.threshold:
         scores["threshold"] = first.threshold
     model = model.with_fields(metrics=metrics.json_safe(scores))
@@ -183,6 +195,15 @@ def _unbiased(model: TrainedModel, rows: Rows, decoded: list[Array]) -> TrainedM
             power = target.power.unbiased(rows.truths[at], decoded[at], rows.weights)
             targets[at] = target.model_copy(update={"power": power})
     return model.with_fields(targets=targets)
+
+
+def _conformal(
+    plan: Plan, answered: HeldOutOutputs, rows: Rows, decoded: list[Array]
+) -> Conformal | None:
+    # A refitted model encodes rows anew, and a step has no encoded row of its own.
+    reads_inputs = not (plan.spec.training.refit or plan.objective.per_step)
+    names = [each.name for each in plan.preprocessing.inputs if each.is_flat and reads_inputs]
+    return Conformal.fit(answered.examples, names, rows.truths, decoded, rows.weights)
 
 
 def _check_export(model: TrainedModel, plan: Plan, rows: Rows) -> None:

@@ -42,6 +42,7 @@ def as_served(refitted: Fitted, measured: Fitted) -> Fitted:
     model = refitted.model.with_fields(
         targets=targets,
         training=measured.model.file.training,
+        conformal=measured.model.file.conformal,  # later rows show the errors to expect
         threshold=measured.model.file.threshold,
         metrics=measured.metrics | {"training_rows": refitted.metrics["training_rows"]},
     )

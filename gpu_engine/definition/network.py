@@ -156,6 +156,7 @@ class _Wiring:
         folded = len(result.shape) == 2 and len(x.shape) > 2
         if x in context.lengths and not folded and not isinstance(layer, Sequential):
             context.lengths[result] = context.lengths[x]
+        context.layer_outputs[scope.path] = result
         if not isinstance(layer, Sequential):
             shape = context.row_shape(result)
             context.layers.append(

@@ -96,6 +96,9 @@ class LoweringContext:
     parameters: dict[str, Parameter] = field(default_factory=dict)
     assignments: dict[State, Value] = field(default_factory=dict)
     layers: list[LayerSummary] = field(default_factory=list)
+    layer_outputs: dict[str, Value] = field(default_factory=dict)
+    """By each layer's path, containers included."""
+
     lengths: dict[Value, Value] = field(default_factory=dict)
     """For each sequence of varying length: how many steps of each row are real."""
 

@@ -151,6 +151,12 @@ def predict(
         float | None,
         typer.Option(metavar="SHARE", help="Add bounds that hold this share of true values."),
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add each column's share of each answer.")
+    ] = False,
+    layer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Add the output of this layer.")
+    ] = None,
     decimal: Decimal = None,
     date_format: DateFormat = None,
     encoding: Encoding = None,
@@ -164,7 +170,8 @@ def predict(
     """Print a model's answers for the rows of a file, as CSV."""
     from epochal.app.cli.client import downloads, service
 
-    options = reading_options(context) | {"interval": interval}
+    options = reading_options(context)
+    options |= {"interval": interval, "explain": explain or None, "layer": layer}
     options |= {"dataset": dataset, "keep": keep or None, "on_error": on_error}
     with service.connected(url, as_json) as client:
         downloads.predict(client, model, file, options, output, as_json)
@@ -273,6 +280,17 @@ def promote_model(
 
     with service.connected(url, as_json) as client:
         models.promote(client, model, force, as_json)
+
+
+@commands.command("held-out")
+def held_out(
+    job: Job, output: Output = None, as_json: AsJson = False, url: Url = DEFAULT_URL
+) -> None:
+    """Print the answers for the rows that a job held out, as CSV."""
+    from epochal.app.cli.client import downloads, service
+
+    with service.connected(url, as_json) as client:
+        downloads.held_out(client, job, output, as_json)
 
 
 @commands.command()

@@ -11,6 +11,7 @@ from epochal.app.cli.client import terminal
 from epochal.app.cli.client.failure import Exit, Failure
 from epochal.app.cli.client.options import STANDARD_STREAM
 from epochal.app.cli.client.service import Service, data_of
+from epochal.client.connection import path_of
 from epochal.interface import Json, format_of
 
 
@@ -31,6 +32,12 @@ def predict(
         _write(response, output)
     if codes := response.headers.get("Epochal-Warnings"):
         terminal.say(f"{codes}. With --json, the answer has the details.", "warning:", "yellow")
+
+
+def held_out(service: Service, job: str, output: Path | None, as_json: bool) -> None:
+    headers = {"Accept": "application/json" if as_json else "text/csv"}
+    with service.stream("GET", path_of("jobs", job, "held_out"), headers=headers) as response:
+        _write(response, output)
 
 
 def export(service: Service, model: str, format: str | None, output: Path | None) -> None:

@@ -97,6 +97,7 @@ class ForecastKind(Kind):
         limits: Limits,
         extras: Extras = NO_EXTRAS,
     ) -> Forecast:
+        extras.refuse_all_but_interval("it forecasts a series, and has no rows")
         if extras.interval:
             raise no_interval("it has no record of its errors on held-out steps")
         return forecast(model, _forecaster(model.file), columns, warnings)

@@ -12,6 +12,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from epochal import Client
 from epochal.app.cli import main
 from epochal.app.cli.client.failure import Exit
 from tests.programs import free_port
@@ -61,6 +62,27 @@ def next_command(result):
 def row_of(first_cell, output):
     [row] = [line.split() for line in output.splitlines() if line.startswith(f"{first_cell} ")]
     return row[1:]
+
+
+@on_sqlite
+def test_a_threshold_and_the_held_out_answers_that_it_rests_on(api, epochal, write):
+    options = ["--target", "sex", "--positive", "male", "--threshold", "recall=0.95", "--json"]
+    job = json.loads(epochal("train", PENGUINS, *options, "--spec", write(QUICK)).stdout)
+
+    held = list(csv.DictReader(epochal("held-out", job["id"]).stdout.splitlines()))
+    extras = epochal("predict", job["model_id"], PENGUINS, "--explain", "--layer", "0", "--json")
+
+    birds = list(csv.DictReader(PENGUINS.read_text().splitlines()))
+    assert [row["expected"] for row in held] == [birds[int(row["row"]) - 2]["sex"] for row in held]
+    found = [row["prediction"] == "male" for row in held if row["expected"] == "male"]
+    assert 0.95 <= sum(found) / len(found) == pytest.approx(job["metrics"]["recall"])
+    as_json = expect(api.get(f"/jobs/{job['id']}/held_out"))
+    with Client(str(api.base_url)) as client:
+        as_frame = client.model(job["model_id"]).held_out()
+    assert as_json["rows"] == as_frame["row"].to_list() == [int(row["row"]) for row in held]
+    answer = json.loads(extras.stdout)
+    assert len(answer["reasons"]) == len(answer["embeddings"]) == len(birds)
+    epochal("train", PENGUINS, "--threshold", "cost=3", exits=Exit.USAGE)
 
 
 @on_sqlite
