@@ -1,5 +1,7 @@
 """The webhook's outbox, and counts of what each model is asked."""
 
+import time
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -24,6 +26,9 @@ def upgrade() -> None:
         sa.Column("used_at", sa.Double, nullable=False),
         sa.Column("profile", sa.JSON(none_as_null=True)),
     )
+    # Nothing says when a stored model was last asked, and pruning must not take it for unused.
+    in_use = sa.text("INSERT INTO model_use (model_id, used_at) SELECT id, :now FROM models")
+    op.execute(in_use.bindparams(now=time.time()))
     op.create_table(
         "traffic",
         sa.Column(

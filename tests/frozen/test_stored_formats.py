@@ -2,10 +2,16 @@
 
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy import update
 
+from epochal.app.database.schema import model_names
+from epochal.app.database.startup import open_database
+from epochal.app.pruning import prune
+from epochal.app.settings import Settings
 from tests.service import Deployment, expect
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
@@ -71,3 +77,13 @@ def test_jobs_that_were_queued_run_to_the_same_result(upgraded):
         assert api.curve(job["id"]) == roughly(kept["curve"]), name
         if folds := kept.get("metrics", {}).get("folds"):
             assert job["metrics"]["folds"]["mean"] == roughly(folds["mean"])
+
+
+def test_models_count_as_in_use_from_the_upgrade_on(tmp_path):
+    shutil.copy(RELEASES[0] / "epochal.db", tmp_path)
+    with closing(open_database(Settings(data_dir=tmp_path), upgrade=True)) as database:
+        with database.write() as connection:
+            connection.execute(update(model_names).values(serving_id=None))
+
+        assert prune(database, 60, dry_run=True).models == []
+        assert prune(database, -1, dry_run=True).models
