@@ -35,6 +35,11 @@ from epochal.formats.reading import read_model
 # A profile does not depend on the weights.
 UNTRAINED = {"network": {"layers": [{"type": "dense"}]}, "training": {"epochs": 1}}
 TABLES = {"30 numbers": {"number": 30}, "20 numbers, 5 categories": {"number": 20, "category": 5}}
+WITHOUT_NUMBERS = {
+    "sms": ("csv", "label"),
+    "banking": ("csv", "category"),
+    "japanesevowels": ("jsonl", "output"),
+}
 WARM_UP_SECONDS, SECONDS = 4, 8
 
 
@@ -55,6 +60,10 @@ def alarms() -> None:
             flagged = [each["column"] for each in changed["columns"] if each["drifted"]]
             scores = (f"{drift['columns'][0]['score']:.3f}" for drift in (usual, changed))
             print_row(name, str(usual["rows"]), next(scores), key, next(scores), ", ".join(flagged))
+    for name, (suffix, target) in WITHOUT_NUMBERS.items():
+        model = epochal.fit(DATA / f"{name}.train.{suffix}", target=target, **UNTRAINED)
+        drift = model.drift(DATA / f"{name}.test.{suffix}")
+        print_row(name, str(drift["rows"]), f"{drift['columns'][0]['score']:.3f}", "", "", "")
 
 
 def cost() -> None:

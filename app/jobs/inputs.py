@@ -8,6 +8,7 @@ from epochal.app.datasets import store as datasets
 from epochal.app.models import store as models
 from epochal.app.references import referred_to_by
 from epochal.limits import Limits
+from epochal.memory import reserve
 from epochal.model.document import TrainedModel
 from epochal.planning.plan import Inputs
 from epochal.planning.stacking import stack
@@ -42,6 +43,7 @@ def _load_stacked(connection: Connection, spec: JobSpec, limits: Limits) -> Tabl
     if len(spec.dataset_ids) > 1:
         size = sum(datasets.stored_bytes(connection, each) for each in spec.dataset_ids)
         limits.check_unpacked(size, "Read as one table, the data")
+        reserve(size, "The datasets as one table")
     return stack({each: datasets.load(connection, each) for each in spec.dataset_ids}, spec, limits)
 
 
