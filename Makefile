@@ -6,7 +6,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test test-cuda test-install lint chaos bench bench-serving bench-wide bench-quality constraints
+.PHONY: run test test-cuda test-install lint chaos stress bench bench-serving bench-wide bench-quality constraints
 
 run: .venv/has-onnx
 	exec $(BIN)/epochal serve $(ARGS)
@@ -32,6 +32,9 @@ lint: .venv/has-dev
 
 chaos: .venv/has-dev
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
+
+stress: .venv/has-dev
+	$(BIN)/python -m benchmarks.stress $(ARGS)
 
 bench-serving: .venv/has-dev .venv/has-peers
 	$(BIN)/python -m benchmarks.serving $(ARGS)

@@ -15,6 +15,7 @@ from epochal.app.http.access import Gate
 from epochal.app.http.context import Services
 from epochal.app.http.requests import check_parameters
 from epochal.app.http.turns import Lane
+from epochal.app.jobs.obstacles import Obstacles
 from epochal.app.jobs.queue import JobQueue
 from epochal.app.memory.budget import ApiBudget
 from epochal.app.metrics.requests import Meter
@@ -62,10 +63,11 @@ def create_app(
     memory: ApiBudget,
 ) -> FastAPI:
     cache = ModelCache(database, settings, memory.count_cache_overflow)
+    obstacles = Obstacles(database, queue)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with cache.refreshing(), cache.traffic.flushing():
+        with obstacles.watching(), cache.refreshing(), cache.traffic.flushing():
             yield
 
     app = FastAPI(
@@ -81,7 +83,9 @@ def create_app(
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     lanes = Lane(memory.predictions), Lane(memory.others)
-    app.state.services = Services(settings, database, queue, cache, stopping, memory, *lanes)
+    app.state.services = Services(
+        settings, database, queue, cache, stopping, obstacles, memory, *lanes
+    )
     for feature in FEATURES:
         app.include_router(feature.router, dependencies=[Depends(check_parameters)])
     app.include_router(health.router)

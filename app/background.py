@@ -9,7 +9,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def repeating(purpose: str, chore: Callable[[], None], period_seconds: float) -> Iterator[None]:
+def repeating(purpose: str, chore: Callable[[], object], period_seconds: float) -> Iterator[None]:
     """Run `chore` again and again until the block ends. An outage is logged once, and outlasted."""
     done = threading.Event()
 

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Table, Text, cast, select
 
 from epochal.app.database.connection import Database, Now
 from epochal.app.database.schema import datasets, jobs, model_names, model_use, models, sweeps
+from epochal.app.database.space import deleting
 from epochal.app.datasets import store as dataset_store
 from epochal.app.ids import ids_in
 from epochal.app.jobs import store as job_store
@@ -53,7 +54,7 @@ def _removed(
 ) -> Iterator[str]:
     for id in ids:
         try:
-            with database.write(durable=False) as connection:  # one each, to let others write
+            with deleting(database, durable=False) as connection:  # one each, to let others write
                 remove(connection, id)
         except Problem:  # it has just been deleted, or come into use
             continue

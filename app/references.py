@@ -12,16 +12,22 @@ from epochal.problems import Problem
 
 def require_unused(connection: Connection, input_id: str) -> None:
     """Refuse to go on if the request of an unfinished job or sweep names that dataset or model."""
-
-    def names_it(table: Table) -> ColumnElement[bool]:
-        # As text, since Postgres cannot look inside JSON in which a user's text holds a NUL.
-        return cast(table.c.spec, Text).contains(input_id, autoescape=True)
-
-    users = select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED), names_it(jobs))
+    users = select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED), _names(jobs, input_id))
     if job_id := connection.scalar(users.order_by(jobs.c.id).limit(1)):
         detail = f"{input_id} is in use by {job_id}. Wait for that job to end, or cancel it."
         raise Problem("in_use", detail)
-    require_no_sweep(connection, input_id, names_it(sweeps))
+    require_no_sweep(connection, input_id, _names(sweeps, input_id))
+
+
+def is_named_by_any(connection: Connection, input_id: str) -> bool:
+    """Whether the request of any stored job or sweep names that dataset or model."""
+    users = (select(table.c.id).where(_names(table, input_id)).limit(1) for table in (jobs, sweeps))
+    return any(map(connection.scalar, users))
+
+
+def _names(table: Table, input_id: str) -> ColumnElement[bool]:
+    # As text, since Postgres cannot look inside JSON in which a user's text holds a NUL.
+    return cast(table.c.spec, Text).contains(input_id, autoescape=True)
 
 
 def require_no_sweep(connection: Connection, needed_id: str, needs: ColumnElement[bool]) -> None:

@@ -40,11 +40,16 @@ def poll_sql(runner: Runner, seconds: float = math.inf) -> None:
 
 def listen_to_redis(runner: Runner, queue: JobQueue) -> None:
     """RQ's worker gives up on most errors. Jobs then come from SQL until a new one is tried."""
+    logged = None
     while runner.takes_jobs:
-        try:
-            _RqWorker(runner, queue).work(logging_level="WARNING")
-        except RedisError as error:
-            log.warning("taking jobs from the database, as Redis cannot be used: %s", error)
+        if not (cause := queue.why_unusable()):
+            try:
+                _RqWorker(runner, queue).work(logging_level="WARNING")
+            except RedisError as error:
+                cause = f"Redis failed: {error}"
+        if cause and cause != logged:
+            log.warning("taking jobs from the database. %s", cause)
+        logged = cause
         poll_sql(runner, RETRY_SECONDS)
 
 

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from redis import RedisError
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from epochal.app.database.connection import Database
-from epochal.app.database.startup import schema_revisions
+from epochal.app.database.startup import check_encoding, schema_revisions
 from epochal.app.fleet import store as fleet
 from epochal.app.jobs.queue import JobQueue
 from epochal.app.settings import CannotStart, Settings
@@ -37,7 +36,7 @@ def _service(settings: Settings, failures: list[str]) -> Iterator[str]:
     for name, check in checks.items():
         try:
             finding = check(settings)
-        except (CannotStart, DBAPIError, OSError, RedisError, sqlite3.Error) as error:
+        except (CannotStart, DBAPIError, OSError, sqlite3.Error) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
             failures.append(f"{name}: {' '.join(str(cause).split())}")
             finding = "FAILED"
@@ -49,6 +48,7 @@ def _database(settings: Settings) -> str:
         if database.is_sqlite and not Path(str(database)).exists():
             return f"none yet. `epochal serve` would create {database}"
         with database.read() as connection:
+            check_encoding(connection)
             version = ".".join(map(str, connection.dialect.server_version_info or ()))
             product = "SQLite" if database.is_sqlite else "Postgres"
             return f"{product} {version} at {database}, {_contents(connection)}"
@@ -69,6 +69,7 @@ def _contents(connection: Connection) -> str:
 def _redis(settings: Settings) -> str:
     if (url := settings.redis_url) is None:
         return "not set, so workers poll the database"
-    with JobQueue(url).redis as redis:
-        redis.ping()
+    with (queue := JobQueue(url)).redis:
+        if cause := queue.why_unusable():
+            raise CannotStart(cause)
     return f"answers at {url.host}:{url.port}"

@@ -13,7 +13,7 @@ from epochal.app.ids import new_id
 from epochal.limits import MEBIBYTE
 
 CHUNK_BYTES = 4 * MEBIBYTE
-ABANDONED_AFTER_SECONDS = 24 * 3600
+ABANDONED_AFTER_SECONDS = 3600
 
 _UNOWNED = [
     ~exists().where(key.parent == blobs.c.id)

@@ -13,7 +13,7 @@ from epochal.app.settings import CannotStart
 
 SQLITE_LOCK_WAIT_SECONDS = 30
 SQLITE_KEPT_LOG_BYTES = 16 * 2**20
-POSTGRES_CONNECT_SECONDS = 5
+POOL_WAIT_SECONDS = 10  # for a free connection
 POSTGRES_SILENT_WRITER_SECONDS = 10
 
 # Errors that say the database is unreachable, busy or full, rather than that a query is wrong.
@@ -26,12 +26,14 @@ class Database:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         # With `isolation_level=None` the sqlite3 module leaves BEGIN to `_begin_sqlite`.
         sqlite_options = {"isolation_level": None, "timeout": SQLITE_LOCK_WAIT_SECONDS}
-        postgres_options = {"connect_timeout": POSTGRES_CONNECT_SECONDS}
+        # Left to itself, psycopg gives bytes for the text of a SQL_ASCII database.
+        postgres_options = {"client_encoding": "utf8"}
         try:
             self.engine = create_engine(
                 url,
                 connect_args=sqlite_options if self.is_sqlite else postgres_options,
                 pool_pre_ping=not self.is_sqlite,
+                pool_timeout=SQLITE_LOCK_WAIT_SECONDS if self.is_sqlite else POOL_WAIT_SECONDS,
                 max_overflow=15,
                 hide_parameters=True,  # users' data stays out of the log
                 json_serializer=_serialize,
@@ -43,6 +45,7 @@ class Database:
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
         else:
+            event.listen(self.engine, "do_connect", _connect_to_postgres)
             event.listen(self.engine, "begin", _begin_postgres)
         self._writers = {
             durable: self.engine.execution_options(writes=True, durable=durable)
@@ -92,6 +95,12 @@ def _begin_sqlite(connection: Connection) -> None:
     connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if options['durable'] else 'NORMAL'}")
     # A writer takes the lock before its first read. Asking for it later fails without waiting.
     connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def _connect_to_postgres(_dialect: object, _record: object, arguments: Any, options: Any) -> Any:
+    from epochal.app.database import postgres  # only the `postgres` extra has its driver
+
+    return postgres.connect(*arguments, **options)
 
 
 def _begin_postgres(connection: Connection) -> None:

@@ -28,11 +28,23 @@ def open_database(settings: Settings, *, upgrade: bool) -> Database:
     database = Database(settings.database)
     try:
         with _migration_lock(database, upgrade=upgrade) as connection:
+            check_encoding(connection)
             _migrate(connection, upgrade=upgrade)
     except (DBAPIError, sqlite3.Error, OSError) as error:
         cause = error.orig if isinstance(error, DBAPIError) else error
         raise CannotStart(f"cannot open the database {database}: {cause}") from error
     return database
+
+
+def check_encoding(connection: Connection) -> None:
+    """In any other encoding, Postgres would refuse some of the users' labels and names."""
+    if connection.dialect.name != "postgresql":
+        return
+    if (encoding := connection.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
+        raise CannotStart(
+            f"the database's encoding is {encoding}, and Epochal needs UTF8. Make one with: "
+            "createdb --encoding=UTF8 --template=template0 NAME"
+        )
 
 
 def alembic_config(connection: Connection) -> Config:

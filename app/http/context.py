@@ -14,6 +14,7 @@ from epochal.app.background import StopFlag
 from epochal.app.database.connection import Database
 from epochal.app.http.requests import json_body
 from epochal.app.http.turns import Lane
+from epochal.app.jobs.obstacles import Obstacles
 from epochal.app.jobs.queue import JobQueue
 from epochal.app.memory.budget import ApiBudget
 from epochal.app.predict.cache import ModelCache
@@ -27,6 +28,7 @@ class Services:
     queue: JobQueue | None
     models: ModelCache
     stopping: StopFlag
+    obstacles: Obstacles
     memory: ApiBudget
     predictions: Lane
     other_work: Lane

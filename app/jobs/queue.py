@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 
 from pydantic import RedisDsn
-from redis import Redis, RedisError
+from redis import AuthenticationError, Redis, RedisError, ResponseError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 from rq import Queue
@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 SERIALIZER = "json"  # RQ's default is pickle
 TIMEOUT_SECONDS = 1
+_NO_LIST = "epochal:none"
 
 
 class JobQueue:
@@ -47,11 +48,20 @@ class JobQueue:
             if job_id not in present[_queue_name(device)]:
                 self._enqueue(job_id, device)
 
-    def is_reachable(self) -> bool:
+    def why_unusable(self) -> str | None:
+        """A Redis that answers may still refuse what RQ needs: to write, and to move a message."""
         try:
-            return bool(self.redis.ping())
+            # A full Redis refuses this, and one before 6.2 does not know it. It changes nothing.
+            self.redis.lmove(_NO_LIST, _NO_LIST)
+        except ResponseError as error:
+            if str(error).startswith("unknown command"):
+                return "Redis is older than 6.2, which RQ needs."
+            return f"Redis refuses: {str(error).rstrip('.')}."
+        except AuthenticationError:
+            return "Redis refuses the password in EPOCHAL_REDIS_URL, or wants one."
         except RedisError:
-            return False
+            return "Redis does not answer."
+        return None
 
     def _enqueue(self, job_id: str, device: str) -> None:
         [queue] = self.for_devices([device])

@@ -37,6 +37,9 @@ class JobView(BaseModel):
     id: str
     status: Status
     attempt: int = Field(description="0 until a worker starts it; above 1 if a worker was lost")
+    jobs_ahead: int | None = Field(
+        None, description="While it is queued: how many earlier jobs are running or waiting"
+    )
     device: str | None = Field(description="Where it runs or ran: `cpu` or `cuda`")
     progress: JobProgress
     metrics: dict[str, Any] | None

@@ -15,7 +15,7 @@ from epochal.app.database.connection import Database, Now
 from epochal.app.database.schema import jobs
 from epochal.app.datasets import store as datasets
 from epochal.app.ids import new_id
-from epochal.app.jobs import inputs, plans, routing, store
+from epochal.app.jobs import inline_data, inputs, plans, routing, store
 from epochal.app.jobs.store import JobProgress
 from epochal.app.models import promotion
 from epochal.app.models.names import check_name
@@ -84,7 +84,7 @@ def accept(
     try:
         with staging as blob_id, database.write() as connection:
             if summary and blob_id:
-                datasets.add(connection, spec.dataset_ids[0], "inline data", summary, blob_id)
+                datasets.add(connection, spec.dataset_ids[0], inline_data.NAME, summary, blob_id)
             with referred_to_by("dataset"):
                 for dataset_id in sorted(spec.dataset_ids):  # only the first has a foreign key
                     datasets.hold(connection, dataset_id)

@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 
 from epochal.app.database import blobs
 from epochal.app.database.pages import Page, PageRequest
+from epochal.app.database.space import deleting
 from epochal.app.datasets import store
 from epochal.app.datasets.store import DatasetView
 from epochal.app.http.context import Context, Services
@@ -81,7 +82,7 @@ async def list_dataset_rows(
 @router.delete("/datasets/{id}", status_code=204)
 def delete_dataset(id: str, services: Context) -> None:
     """Delete a dataset, unless a queued or running job needs it (409). Its models stay."""
-    with services.database.write() as connection:
+    with deleting(services.database) as connection:
         store.remove(connection, id)
 
 

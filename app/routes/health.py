@@ -2,10 +2,10 @@ from typing import Literal
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
-from sqlalchemy import select
 
-from epochal.app.database.schema import jobs
 from epochal.app.http.context import Context
+from epochal.app.jobs.obstacles import missing_workers
+from epochal.problems import Notice
 
 router = APIRouter(tags=["operations"])
 
@@ -16,6 +16,7 @@ class Health(BaseModel):
 
 class Readiness(Health):
     redis: Literal["ok", "unreachable"] | None = Field(description="Null if none is configured")
+    warnings: list[Notice]
 
 
 @router.get("/health")
@@ -28,12 +29,14 @@ async def check_health() -> Health:
 def check_readiness(services: Context) -> Readiness:
     """503 if the database does not answer.
 
-    Without Redis the service is only `degraded`: it still predicts, and accepts jobs for later.
+    While it still predicts, but jobs are held up, it is `degraded`, and `warnings` say why.
     """
     with services.database.read() as connection:
-        connection.execute(select(jobs.c.id).limit(1))
-    if services.queue is None:
-        return Readiness(status="ok", redis=None)
-    if services.queue.is_reachable():
-        return Readiness(status="ok", redis="ok")
-    return Readiness(status="degraded", redis="unreachable")
+        warnings = missing_workers(connection)
+    warnings += services.obstacles.find_faults()
+    redis_fails = services.obstacles.redis_fails
+    return Readiness(
+        status="degraded" if warnings else "ok",
+        redis=None if services.queue is None else "unreachable" if redis_fails else "ok",
+        warnings=warnings,
+    )

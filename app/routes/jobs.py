@@ -8,11 +8,13 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from sqlalchemy import Connection
 
+from epochal.app.database import schema
 from epochal.app.database.pages import Page
+from epochal.app.database.space import deleting
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import json_content, request_body
 from epochal.app.http.requests import Body, json_body
-from epochal.app.jobs import curve, folds, routing, store, submission, transitions
+from epochal.app.jobs import curve, folds, inline_data, routing, store, submission, transitions
 from epochal.app.jobs.curve import Curve
 from epochal.app.jobs.store import JobFilter, JobView
 from epochal.app.status import UNFINISHED, Status
@@ -69,14 +71,20 @@ async def submit_job(
 @router.get("/jobs")
 async def list_jobs(page: Annotated[JobFilter, Query()], services: Context) -> Page[JobView]:
     """Jobs, newest first."""
-    return await services.read(store.page, page)
+
+    def read(connection: Connection) -> Page[JobView]:
+        found = store.page(connection, page)
+        services.obstacles.explain(connection, found.items)
+        return found
+
+    return await services.read(read)
 
 
 @router.get("/jobs/{id}")
 async def get_job(id: str, request: Request, services: Context, wait: Wait = 0) -> JobView:
     """The job's status, progress and, once it has ended, its metrics or error."""
     await wait_for_end(id, store.seconds_left, wait, request, services)
-    return await services.read(store.get, id)
+    return await services.read(_explained, services, id)
 
 
 async def wait_for_end(
@@ -129,7 +137,7 @@ async def follow_job(
     sent_job, sent_epoch = None, last_event_id
     while not services.stopping.is_set:
         try:
-            job = await services.read(store.get, job_id)
+            job = await services.read(_explained, services, job_id)
         except Problem:  # cancelled and deleted since the last poll
             return
         # Read after the job, so that a job that has ended has all its points.
@@ -160,19 +168,31 @@ def cancel_job(id: str, services: Context) -> JobView:
 
 @router.delete("/jobs/{id}", status_code=204)
 def delete_job(id: str, services: Context) -> None:
-    """Delete a job that has ended, with its curve and folds. Its model and dataset stay."""
-    with services.database.write() as connection:
+    """Delete a job that has ended, with its curve and folds. Its model stays.
+
+    So does its dataset, unless that was made of `data` and no other job has used it.
+    """
+    with deleting(services.database) as connection:
+        dataset_id = inline_data.dataset_of(connection, schema.jobs, id)
         store.remove(connection, id)
+        inline_data.remove_if_orphaned(connection, dataset_id)
+
+
+def _explained(connection: Connection, services: Services, job_id: str) -> JobView:
+    job = store.get(connection, job_id)
+    services.obstacles.explain(connection, [job])
+    return job
 
 
 def _submit(services: Services, body: Body, idempotency_key: str | None) -> JobView:
     spec = body.parse(JobSpec, services.settings)
     job_id = submission.submit(services.database, spec, services.settings, idempotency_key)
     with services.database.read() as connection:
-        job, device = store.get(connection, job_id), routing.needed_device(connection, job_id)
+        job = _explained(connection, services, job_id)
+        device = routing.needed_device(connection, job_id)
         ready = [job_id] if job.status is Status.QUEUED else []
         if spec.folds:
             ready = folds.first_ids(connection, job_id, FOLDS_OFFERED_AT_ONCE)
-    if services.queue:
+    if services.queue and not services.obstacles.redis_fails:
         services.queue.offer(ready, device)
     return job

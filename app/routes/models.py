@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from epochal.app.database import blobs
 from epochal.app.database.pages import Page, PageRequest
+from epochal.app.database.space import deleting
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import FILE_CONTENT, json_content, request_body
 from epochal.app.http.requests import Body, uploaded_file
@@ -79,7 +80,7 @@ async def set_serving_version(name: str, request: Request, services: Context) ->
 @router.delete("/models/{ref}", status_code=204)
 def delete_model(ref: Reference, services: Context) -> None:
     """Delete one version. The serving version goes last (409), and so does one that a job needs."""
-    with services.database.write() as connection:
+    with deleting(services.database) as connection:
         store.remove(connection, ref)
 
 

@@ -6,11 +6,12 @@ from sqlalchemy import Connection, insert
 from epochal.app.database.connection import Now
 from epochal.app.database.pages import Page
 from epochal.app.database.schema import sweeps
+from epochal.app.database.space import deleting
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import json_content, request_body
 from epochal.app.http.requests import Body, json_body
 from epochal.app.ids import new_id
-from epochal.app.jobs import submission
+from epochal.app.jobs import inline_data, submission
 from epochal.app.routes.jobs import IdempotencyKey, Wait, wait_for_end
 from epochal.app.status import Status
 from epochal.app.sweeps import store
@@ -71,8 +72,10 @@ def cancel_sweep(id: str, services: Context) -> SweepView:
 @router.delete("/sweeps/{id}", status_code=204)
 def delete_sweep(id: str, services: Context) -> None:
     """Delete a sweep that has ended, with its trials' jobs. Their models stay."""
-    with services.database.write() as connection:
+    with deleting(services.database) as connection:
+        dataset_id = inline_data.dataset_of(connection, sweeps, id)
         store.remove(connection, id)
+        inline_data.remove_if_orphaned(connection, dataset_id)
 
 
 def _submit(services: Services, body: Body, idempotency_key: str | None) -> SweepView:

@@ -243,7 +243,7 @@ def _path_of_id(id: str, usual_collection: str) -> str:
 def _describe(job: Json, points: list[Json]) -> str:
     progress = job["progress"]
     if job["status"] == "queued":
-        return "queued"
+        return f"queued behind {ahead:,}" if (ahead := job.get("jobs_ahead")) else "queued"
     if progress.get("folds") and progress["folds_done"] < progress["folds"]:
         return f"{progress['folds_done']} of {progress['folds']} folds done"
     if not points:

@@ -93,8 +93,11 @@ function summary(job) {
 }
 
 function progress(job, networks) {
-  if (job.status === "queued")
-    return h("p.loading", "Waiting for a worker. ", h("a", { href: "#/workers" }, "See the queue"));
+  if (job.status === "queued") {
+    const ahead = job.jobs_ahead ? `Jobs ahead of it: ${job.jobs_ahead}. ` : "";
+    const queue = h("a", { href: "#/workers" }, "See the queue");
+    return h("p.loading", `Waiting for a worker. ${ahead}`, queue);
+  }
   if (isOnFolds(job)) return progressBar(job.progress.folds_done, job.progress.folds);
   const { epoch, epochs, samples_per_s: speed, eta_s: left } = job.progress;
   const last = networks.at(-1)?.at(-1);

@@ -1,0 +1,1 @@
+"""Heavy and careless traffic for a service that has little memory."""
