@@ -68,12 +68,12 @@ class Environment:
 
 
 class RedisServer:
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
         self._command = [find_program("redis-server"), "--bind", "127.0.0.1", "--save", ""]
-        self._command += ["--port", str(self.port), "--dir", folder]
+        self._command += ["--port", str(self.port), "--dir", folder, *options]
 
     def start(self):
         self._process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)

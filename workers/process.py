@@ -10,6 +10,7 @@ from typing import Literal
 from epochal.app.background import StopFlag, repeating
 from epochal.app.database.connection import OUTAGES
 from epochal.app.database.startup import open_database
+from epochal.app.datasets import store as datasets
 from epochal.app.fleet import store as fleet
 from epochal.app.fleet.store import Worker
 from epochal.app.ids import new_id
@@ -17,7 +18,7 @@ from epochal.app.jobs.queue import JobQueue
 from epochal.app.jobs.reconciler import PERIOD_SECONDS, reconciling
 from epochal.app.memory.budget import WorkerBudget
 from epochal.app.memory.ledger import Ledger
-from epochal.app.memory.system import volunteer_to_be_killed
+from epochal.app.memory.system import giving_back_free_memory, volunteer_to_be_killed
 from epochal.app.settings import Settings
 from epochal.app.sweeps.advancing import advance_sweeps
 from epochal.workers.dequeue import listen_to_redis, poll_sql
@@ -76,6 +77,7 @@ def _take_jobs(runner: Runner) -> None:
     with (
         repeating("announce the worker", announce, settings.lease_seconds / 4),
         reconciling(database, runner.queue),
+        giving_back_free_memory(datasets.forget_unused),
         repeating("advance sweeps", lambda: advance_sweeps(database, settings), PERIOD_SECONDS),
     ):
         if url:

@@ -34,9 +34,10 @@ def serve(
 ) -> None:
     """Run the API and its workers."""
     from epochal.app.cli.lifecycle import service_process
-    from epochal.app.cli.server import run_server
 
     with service_process(data_dir) as (settings, stopping):
+        from epochal.app.cli.server import run_server
+
         run_server(settings, host, port, workers, stopping)
 
 

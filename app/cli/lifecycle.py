@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from epochal.app.background import StopFlag
 from epochal.app.cli.logs import start_logging
+from epochal.app.memory.system import tune_allocators
 from epochal.app.settings import CannotStart, Settings
 from epochal.limits import ENV_PREFIX
 
@@ -23,6 +24,7 @@ STOP_GRACE_SECONDS = 5
 @contextmanager
 def service_process(data_dir: Path | None) -> Iterator[tuple[Settings, StopFlag]]:
     """Set up logging, and yield the settings and a flag that SIGTERM or Ctrl-C sets."""
+    tune_allocators()
     stopping = StopFlag()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stopping.set)

@@ -14,6 +14,7 @@ from epochal.app.cli.supervisor import supervised_workers
 from epochal.app.collector import spare_the_collector
 from epochal.app.database.space import tidying
 from epochal.app.database.startup import open_database
+from epochal.app.datasets import store as datasets
 from epochal.app.http.access import is_loopback
 from epochal.app.jobs.queue import JobQueue
 from epochal.app.jobs.reconciler import reconciling
@@ -57,7 +58,7 @@ def run_server(settings: Settings, host: str, port: int, workers: int, stopping:
         tempfile.tempdir = str(Path(str(database)).absolute().parent)
     with (
         supervised_workers(settings, workers, memory.ledger, stopping),
-        giving_back_free_memory(),
+        giving_back_free_memory(datasets.forget_unused),
         reconciling(database, queue),
         tidying(database),
         announcing(database, settings, stopping),

@@ -3,7 +3,7 @@
 import threading
 from datetime import datetime
 
-from cachetools import LRUCache, cached
+from cachetools import TTLCache, cached
 from sqlalchemy import Connection, RowMapping, delete, insert, select
 
 from epochal.app.database import blobs
@@ -17,7 +17,9 @@ from epochal.memory import reserve
 from epochal.problems import Problem
 from epochal.tables import Table, TableSummary
 
-_KEPT_BYTES = 64 * MEBIBYTE
+_KEPT_BYTES, _KEPT_SECONDS = 64 * MEBIBYTE, 10
+_recent: TTLCache[str, bytes] = TTLCache(_KEPT_BYTES, _KEPT_SECONDS, getsizeof=len)
+_recent_lock = threading.Lock()
 _COPIES, _CELL_BYTES = 2, 16
 
 
@@ -60,7 +62,12 @@ def load(connection: Connection, dataset_id: str) -> Table:
     return Table.from_bytes(_read(connection, dataset_id, row["blob_id"]))
 
 
-@cached(LRUCache(_KEPT_BYTES, len), lambda _connection, _id, blob_id: blob_id, threading.Lock())
+def forget_unused() -> None:
+    with _recent_lock:
+        _recent.expire()
+
+
+@cached(_recent, lambda _connection, _id, blob_id: blob_id, _recent_lock)
 def _read(connection: Connection, dataset_id: str, blob_id: str) -> bytes:
     """A blob never changes, and jobs on one dataset tend to come in a row."""
     if not (data := blobs.read(connection, blob_id)):

@@ -70,6 +70,7 @@ class Lane:
         while True:
             deadline = time.monotonic() + PATIENCE_WITH_JOBS_SECONDS
             while claim.needed > self._share.most_for_now:
+                self._share.budget.is_room_wanted = True
                 if time.monotonic() > deadline:
                     raise _held_by_jobs(claim.needed, self._share.most_for_now)
                 await asyncio.sleep(POLL_SECONDS)
@@ -97,7 +98,7 @@ async def _cancel_when_client_leaves(receive: Receive, claim: Claim, scope: Canc
 
 def _held_by_jobs(needed: int, free: int) -> Problem:
     detail = (
-        f"This needs about {needed // MEBIBYTE:,} MiB of memory, and running jobs and loaded "
-        f"models leave {free // MEBIBYTE:,} MiB of EPOCHAL_MEMORY_BYTES. Try again when they end."
+        f"This needs about {needed // MEBIBYTE:,} MiB of memory, and running jobs leave "
+        f"{free // MEBIBYTE:,} MiB of EPOCHAL_MEMORY_BYTES. Try again when they end."
     )
     return Problem("busy", detail)

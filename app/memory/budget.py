@@ -32,6 +32,7 @@ class ApiBudget:
         self.ledger = Ledger.create(for_work - kept, workers)
         self.predictions, self.others = Share(self, kept), Share(self, 0)
         self.capacity = for_work - kept
+        self.is_room_wanted = False
         self._cache_overflow = 0
         self._lock = threading.Lock()
 
@@ -45,9 +46,10 @@ class ApiBudget:
         return self.ledger.reserved_by_workers + self._cache_overflow
 
     def count_cache_overflow(self, size: int) -> bool:
-        """A model that is larger than the whole cache may stay, unless a job needs its room."""
-        may_stay = not size or self.ledger.reserved_by_workers + size <= self.capacity
+        """A model that is larger than the whole cache may stay, until its room is wanted."""
         with self._lock:
+            fits = self.ledger.reserved_by_workers + size <= self.capacity
+            may_stay, self.is_room_wanted = not size or (fits and not self.is_room_wanted), False
             if (counted := size * may_stay) != self._cache_overflow:
                 self._cache_overflow = counted
                 self.ledger.write(self._entry)

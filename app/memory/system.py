@@ -2,24 +2,46 @@
 
 import ctypes
 import gc
+import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from epochal.app.background import repeating
+from epochal.limits import MEBIBYTE
 
 _PERIOD_SECONDS = 5
+_C_LIBRARY = ctypes.CDLL(None)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+def tune_allocators() -> None:
+    """Make them return what is freed. Call it before any thread starts or polars is imported."""
+    if not (tune := getattr(_C_LIBRARY, "mallopt", None)):
+        return
+    tune(_M_ARENA_MAX, 1)  # each thread would get a heap, whose end is never trimmed
+    # From this size NumPy asks for huge pages, which in the heap would fill its holes again.
+    tune(_M_MMAP_THRESHOLD, 4 * MEBIBYTE)
+    tune(_M_TRIM_THRESHOLD, 32 * MEBIBYTE)
+    # Without this thread, polars' jemalloc returns memory only when it is used again.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "background_thread:true")
 
 
 def give_back_free_memory() -> None:
-    """glibc keeps what a thread has freed for that thread, where no budget would count it."""
+    """glibc keeps what was freed, where no budget would count it."""
     gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+    if trim := getattr(_C_LIBRARY, "malloc_trim", None):
         trim(0)
 
 
-def giving_back_free_memory() -> AbstractContextManager[None]:
-    """Also what no claim covers: a deleted model, the remains of an error, many small requests."""
-    return repeating("give back free memory", give_back_free_memory, _PERIOD_SECONDS)
+def giving_back_free_memory(forget_unused: Callable[[], None]) -> AbstractContextManager[None]:
+    """For what no claim covers: a deleted model, the remains of an error, many small requests."""
+
+    def chore() -> None:
+        forget_unused()
+        give_back_free_memory()
+
+    return repeating("give back free memory", chore, _PERIOD_SECONDS)
 
 
 def volunteer_to_be_killed(eagerness: int) -> None:

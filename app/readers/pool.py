@@ -6,20 +6,20 @@ when an allocation fails. A large text holds the GIL for seconds. Neither may ha
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from io import BytesIO
 from multiprocessing.connection import Connection, Pipe
-from multiprocessing.reduction import send_handle
 from typing import IO, NamedTuple
 
 import psutil
 from pydantic_core import from_json
 
 from epochal.app.memory.claims import Pool, check_fits, expect
-from epochal.app.readers.process import Order, Outcome
+from epochal.app.readers.process import Order, Outcome, socket_of
 from epochal.features.schema import ColumnSchema
 from epochal.limits import MEBIBYTE, Limits, too_little_memory
 from epochal.memory import reserve
@@ -143,7 +143,8 @@ def _read_elsewhere(order: Order, file: IO[bytes]) -> tuple[Outcome, bytes]:
     reader = _take_reader()
     try:
         reader.connection.send_bytes(order.model_dump_json().encode())
-        send_handle(reader.connection, descriptor, reader.process.pid)
+        with socket_of(reader.connection) as line:
+            socket.send_fds(line, [b"f"], [descriptor])
         # What a file will take is known only by reading it, so the claim follows the reader.
         while not reader.connection.poll(_WATCH_SECONDS):
             reserve(reader.memory(), _READING)

@@ -2,13 +2,13 @@
 
 import os
 import resource
+import socket
 import sys
 import threading
 import traceback
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import recv_handle
 
 from pydantic import BaseModel
 from pydantic_core import to_json
@@ -47,6 +47,11 @@ class Outcome(BaseModel):
     size: int = 0  # of the bytes that follow
 
 
+def socket_of(connection: Connection) -> socket.socket:
+    """For passing the open file, whose bytes then need never be in the API's memory."""
+    return socket.socket(fileno=os.dup(connection.fileno()))
+
+
 def _serve() -> None:
     """The reader's life. It keeps listening as it works, to end at once if the API does."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -57,7 +62,11 @@ def _serve() -> None:
         while True:
             order = Order.model_validate_json(api.recv_bytes())
             _cap_memory(sys.maxsize)
-            threading.Thread(target=_answer, args=(api, order, recv_handle(api))).start()
+            with socket_of(api) as line:
+                _, descriptors, *_ = socket.recv_fds(line, 1, 1)
+            if not descriptors:
+                break
+            threading.Thread(target=_answer, args=(api, order, *descriptors)).start()
     os._exit(0)
 
 

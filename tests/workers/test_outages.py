@@ -145,7 +145,8 @@ def test_while_redis_is_down_jobs_are_accepted_and_run(with_redis, redis_server)
     waiting = api.submit(line_job())
     api.finish(running)
 
-    assert expect(api.get("/health/ready")) == {"status": "degraded", "redis": "unreachable"}
+    readiness = expect(api.get("/health/ready"))
+    assert (readiness["status"], readiness["redis"]) == ("degraded", "unreachable")
     assert api.finish(waiting)["attempt"] == 1
     redis_server.start()
     eventually(lambda: redis_server.client.keys("rq:worker:*"))

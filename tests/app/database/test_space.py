@@ -3,6 +3,8 @@
 import shutil
 import sqlite3
 import stat
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -13,12 +15,12 @@ from epochal.app.database.startup import open_database
 from epochal.app.settings import Settings
 from epochal.limits import MEBIBYTE
 from tests.programs import eventually
-from tests.service import Deployment, expect
+from tests.service import Deployment, expect, expect_problem, line_job, warning_codes
 from tests.tabular import npz
 
 
 def folder_bytes(file):
-    return sum(each.stat().st_size for each in file.parent.glob(f"{file.name}*"))
+    return sum(each.stat().st_size for each in (file, file.with_name(f"{file.name}-wal")))
 
 
 def make_as_an_earlier_release_did(file):
@@ -73,3 +75,36 @@ def test_a_new_database_is_private_even_in_a_shared_folder(tmp_path):
     with closing(open_database(Settings(database_url=f"sqlite:///{file}"), upgrade=True)):
         modes = {stat.S_IMODE(each.stat().st_mode) for each in (file, tmp_path / "epochal.db-wal")}
     assert modes == {0o600}
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (folder := tmp_path / "disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=150m", "tmpfs", folder]
+    if sys.platform != "linux" or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs the right to mount a file system")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_on_a_disk_without_a_free_byte_deleting_works_and_makes_room(tmp_path, small_disk):
+    file = npz(x=np.random.default_rng(0).random((8000, 1000), "f4"))
+    with Deployment(tmp_path, data_dir=small_disk) as deployment:
+        api = deployment.serve(workers=0)
+        dataset = expect(api.post("/datasets", content=file), 201)
+        spare, log = small_disk / "epochal.db.spare", small_disk / "epochal.db-wal"
+        with closing(sqlite3.connect(small_disk / "epochal.db")) as sqlite:
+            eventually(
+                lambda: sqlite.execute("PRAGMA wal_checkpoint(TRUNCATE)") and not log.stat().st_size
+            )
+        eventually(lambda: spare.stat().st_size > 30 * MEBIBYTE, ignoring=FileNotFoundError)
+        (small_disk / "others").write_bytes(bytes(shutil.disk_usage(small_disk).free))
+        expect_problem(api.post("/datasets", content=file), 503, "disk_full")
+        expect_problem(api.post("/jobs", json=line_job()), 503, "database_unavailable")
+        assert warning_codes(expect(api.get("/health/ready"))) == ["database_unwritable"]
+
+        expect(api.delete(f"/datasets/{dataset['id']}"), 204)
+
+        eventually(lambda: (small_disk / "epochal.db").stat().st_size < 2 * MEBIBYTE)
+        assert expect(api.get("/health/ready"))["status"] == "ok"
+        api.submit(line_job())

@@ -4,9 +4,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from epochal.pipeline import predict_rows
+from epochal.pipeline import predict_rows, score_held_out
+from epochal.planning import job_rows
 from tests.service import PENGUINS, expect_problem, line_job, on_sqlite
-from tests.tabular import evaluated, pets, refused, trained
+from tests.tabular import evaluated, pets, plan, refused, trained
 
 BRIEFLY = {"training": {"epochs": 5}}
 
@@ -79,3 +80,16 @@ def test_a_dataset_and_inline_rows_give_the_same_result(api):
     ]:
         expect_problem(api.post(path, json=body), 422, code)
     expect_problem(api.post("/models/nobody/evaluate", json={"data": []}), 404, "model_not_found")
+
+
+def test_too_many_held_out_answers_are_sampled_alike_in_training_and_afterwards(monkeypatch):
+    monkeypatch.setattr(job_rows, "MOST_SCORED_NUMBERS", 1000)
+    rows = [{"x": at % 20 + at / 1000, "y": f"c{at % 20}"} for at in range(1000)]
+    fields = {"target": "y", "training": {"members": 2, "epochs": 2, "seed": 0}}
+    model, job = trained(rows, **fields), plan(rows, **fields)
+
+    evaluation = score_held_out(model, job.inputs, job)
+
+    assert "scored_on_sample" in [warning.code for warning in model.file.warnings]
+    assert evaluation.rows == model.file.metrics["validation_rows"] == 50
+    assert evaluation.metrics["log_loss"] == pytest.approx(model.file.metrics["log_loss"])
