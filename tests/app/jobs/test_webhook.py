@@ -13,11 +13,14 @@ from pydantic import SecretStr, ValidationError
 from sqlalchemy import insert, select, update
 
 from epochal.app.background import StopFlag
-from epochal.app.database import schema
+from epochal.app.database import blobs, schema
+from epochal.app.fleet.store import Worker
 from epochal.app.ids import new_id
 from epochal.app.jobs import outbox, store, transitions
 from epochal.app.jobs.webhook import Sender
+from epochal.app.models import store as models
 from epochal.app.settings import Settings
+from epochal.model.document import ModelSummary
 from tests.programs import eventually, free_port
 from tests.service import Deployment, line_job
 
@@ -116,6 +119,24 @@ def test_a_message_has_one_sender_at_a_time_and_a_tried_one_is_never_dropped(dat
     assert outbox.claim(database, 9, 60) == []
 
 
+def test_a_success_tells_of_its_model(database):
+    summary = ModelSummary(
+        task="regression", target="y", inputs=[], layers=[], parameters=1, metrics={}
+    )
+    with blobs.staged(database, b"{}") as blob_id, database.write() as connection:
+        model = models.add(connection, summary, blob_id, name="line")
+        worker = Worker(id="w", host="h", pid=1, device="cpu", gpu=None, threads=1)
+        lease = transitions.claim(connection, queue_job(connection), worker, 60)
+        result = {"model_id": model.id, "metrics": {"rmse": 1}, "warnings": []}
+        transitions.succeed(connection, lease, stop_reason="done", **result)
+
+    (message,) = outbox.claim(database, 9, 60)
+
+    event = json.loads(message.body)
+    assert event["type"] == "job.succeeded"
+    assert (result | {"version": 1, "serving": True}).items() <= event["data"].items()
+
+
 def test_it_outlives_a_restart_and_its_address_stays_out_of_the_log(tmp_path):
     port = free_port()
     url = f"http://127.0.0.1:{port}/hook?token=hush"
@@ -123,8 +144,8 @@ def test_it_outlives_a_restart_and_its_address_stays_out_of_the_log(tmp_path):
         Deployment(tmp_path, webhook_url=url, webhook_secret=SECRET) as deployment,
         receiver(port, "hang") as requests,
     ):
-        api = deployment.serve()
-        job = api.train(line_job(name="line"))
+        api = deployment.serve(workers=0)
+        job = api.cancel(api.submit(line_job(name="line", metadata=[1])))
         eventually(lambda: requests)
         assert "epochal_webhook_backlog 1.0" in api.get("/metrics").text
         api.process.terminate()
@@ -132,12 +153,8 @@ def test_it_outlives_a_restart_and_its_address_stays_out_of_the_log(tmp_path):
         deployment.serve(workers=0)
         eventually(lambda: len(requests) > 1)
 
-        event = verified(*requests[1])
-        assert event["type"] == "job.succeeded"
-        shown = {name: job[name] for name in ("id", "model_id", "metrics")}
-        assert (shown | {"name": "line", "version": 1, "serving": True}).items() <= event[
-            "data"
-        ].items()
+        data = verified(*requests[1])["data"]
+        assert (data["id"], data["name"], data["metadata"]) == (job["id"], "line", [1])
         assert "hush" not in deployment.log.read_text()
 
 

@@ -13,7 +13,7 @@ from epochal.app.models import store as models
 from epochal.app.traffic import counter, store
 from epochal.pipeline import predict_rows
 from tests.programs import eventually
-from tests.service import expect, expect_problem, line_job
+from tests.service import expect, expect_problem
 from tests.tabular import dense, trained
 
 COLUMN = 'x "in"\nmetres'
@@ -24,6 +24,11 @@ def rows(count, seed, scale=1):
     return [{COLUMN: scale * x, "z": z, "y": x + z} for x, z in values]
 
 
+@pytest.fixture(scope="module")
+def model():
+    return trained(rows(300, 0), target="y", network=dense(), training={"epochs": 1})
+
+
 def scraped(api):
     families = text_string_to_metric_families(api.get("/metrics").text)
     samples = (sample for family in families for sample in family.samples)
@@ -31,10 +36,10 @@ def scraped(api):
 
 
 @pytest.mark.parametrize("deployment", ["postgres"], indirect=True)
-def test_counts_add_up_across_ways_and_processes_and_reach_metrics(deployment):
+def test_counts_add_up_across_ways_and_processes_and_reach_metrics(deployment, model):
     deployment.settings |= {"api_key": "secret", "predict_key": "caller"}
-    first, second = deployment.serve(), deployment.serve(workers=0)
-    first.train(line_job(name="m", data=rows(300, 0), features=[COLUMN, "z"]))
+    first, second = deployment.serve(workers=0), deployment.serve(workers=0)
+    expect(first.post("/models?name=m", content=model.to_json()), 201)
     halved = rows(100, 1, scale=0.5)
     assert expect(first.get("/models/m/drift"))["rows"] == 0
     assert not expect(first.post("/models/m/drift", json={"data": rows(100, 2)}))["drifted"]
@@ -57,20 +62,19 @@ def test_counts_add_up_across_ways_and_processes_and_reach_metrics(deployment):
         (COLUMN, True),
         ("z", False),
     ]
-    model, metrics = ("model", "m:1"), scraped(first)
-    assert metrics["epochal_traffic_rows", model] == 100
-    assert metrics["epochal_drifted_columns", model] == 1
+    label, metrics = ("model", "m:1"), scraped(first)
+    assert metrics["epochal_traffic_rows", label] == 100
+    assert metrics["epochal_drifted_columns", label] == 1
     assert (
-        metrics["epochal_drift_score", ("column", COLUMN), model] == traffic["columns"][0]["score"]
+        metrics["epochal_drift_score", ("column", COLUMN), label] == traffic["columns"][0]["score"]
     )
     first.predict("m", halved[:1])
-    eventually(lambda: scraped(first)["epochal_traffic_rows", model] == 101)
+    eventually(lambda: scraped(first)["epochal_traffic_rows", label] == 101)
     refusal = first.get("/models/m/drift", headers={"Authorization": "Bearer caller"})
     expect_problem(refusal, 403, "predict_only")
 
 
-def test_a_sample_under_load_stands_for_all_rows(database, monkeypatch):
-    model = trained(rows(300, 0), target="y", network=dense(), training={"epochs": 1})
+def test_a_sample_under_load_stands_for_all_rows(database, model, monkeypatch):
     with blobs.staged(database, b"{}") as blob_id, database.write() as connection:
         model_id = models.add(connection, model.describe(), blob_id).id
     profile, traffic = model.file.profile, counter.TrafficCounter(database)
