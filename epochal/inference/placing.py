@@ -139,6 +139,7 @@ class PlacedAnswer(Answer):
         table = self.answer.columns(for_csv)
         own = [pl.Series("row", self.places), *(_inert(c) if for_csv else c for c in self.kept)]
         if self.errors is not None:
+            own = [column.alias("error_") if column.name == "error" else column for column in own]
             details = {place: cause.detail for place, cause in self.errors.items()}
             own.append(pl.Series("error", map(details.get, self.places.tolist()), pl.String))
         lines = self.answered

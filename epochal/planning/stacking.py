@@ -20,6 +20,7 @@ from epochal.tables import ColumnSummary, Table
 from epochal.tables.columns import Array, Arrays, Column, Keyed, Scalars
 from epochal.tables.gaps import blank_out
 from epochal.tables.hints import Hints
+from epochal.tables.ids import is_index_name
 from epochal.tables.inference import guess_types
 from epochal.tables.matching import find_name, match_columns
 from epochal.tables.options import Reading
@@ -46,6 +47,9 @@ def stack(tables: dict[str, Table], spec: JobSpec, limits: Limits) -> Table:
     for name, parts in _matched(tables).items():
         if find_name(name, spec.ignore):
             columns.append(Scalars(name, "number", np.full(rows, np.nan)))
+        elif len(parts) == len(tables) and _is_unused_index(name, parts, spec):
+            # Numbers that start again in each table would pass for a feature.
+            columns.append(Scalars(name, "number", np.arange(rows, dtype=np.float64)))
         elif len(parts) == len(tables):
             is_declared = find_name(name, spec.columns) is not None
             columns.append(_joined(name, parts, tables, is_declared, warnings, limits))
@@ -70,10 +74,21 @@ def _matched(tables: dict[str, Table]) -> dict[str, Parts]:
 
 
 def _may_use(spec: JobSpec, name: str) -> bool:
+    return (spec.features is None and spec.from_model is None) or _is_named(spec, name)
+
+
+def _is_named(spec: JobSpec, name: str) -> bool:
     targets = [spec.target] if isinstance(spec.target, str) else spec.target or []
-    if spec.features is None and spec.from_model is None:
-        return True
-    return find_name(name, [*targets, *(spec.features or ())]) is not None
+    return find_name(name, [*targets, *(spec.features or ()), *spec.columns]) is not None
+
+
+def _is_unused_index(name: str, parts: Parts, spec: JobSpec) -> bool:
+    if not is_index_name(name) or spec.forecast or spec.from_model or _is_named(spec, name):
+        return False
+    return all(
+        isinstance(part, Scalars) and part.type == "number" and (np.diff(part.numbers()) > 0).all()
+        for part in parts.values()
+    )
 
 
 def _common_reading(tables: Collection[Table]) -> Reading:
@@ -160,7 +175,7 @@ def _joined_scalars(parts: list[Scalars]) -> Scalars:
         },
     )
     column = Scalars(first.name, first.type, None, None, notation, all(p.quoted for p in parts))
-    if first.type in _LABELS:
+    if first.type not in ("number", "boolean", "datetime"):
         text = _texts([blank_out(part, part.notation.gaps)[0] for part in parts])
         gaps = tuple(gap for gap in notation.gaps if not (text == gap).any())
         return replace(column, text=text, notation=notation.but(gaps=gaps))

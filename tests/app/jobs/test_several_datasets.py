@@ -1,6 +1,6 @@
 """A job's list of datasets, and its metadata."""
 
-from tests.service import endless_job, expect, expect_problem, line_job
+from tests.service import endless_job, expect, expect_problem, line_job, on_sqlite
 
 NOTES = {"ticket": "<b>7</b>\0", "tags": [1, 2.5, None], "big": 2**70}
 
@@ -10,6 +10,7 @@ def halves(api):
     return [expect(api.post("/datasets", json=part), 201)["id"] for part in (rows[:15], rows[15:])]
 
 
+@on_sqlite
 def test_they_train_as_one_and_the_model_keeps_the_metadata(api):
     job = api.train(line_job(data=None, dataset=halves(api), metadata=NOTES))
 

@@ -7,7 +7,7 @@ import epochal
 from epochal.planning.stacking import stack
 from epochal.spec.job import JobSpec
 from epochal.tables.listing import list_rows
-from tests.tabular import LIMITS, dense, pets, read, refused
+from tests.tabular import LIMITS, dense, pets, plan, read, refused
 
 
 def stacked(*parts, **fields):
@@ -65,6 +65,14 @@ def test_a_column_that_differs_is_refused_unless_ignored(second, cause):
         stacked(amounts(0), second)
 
     assert stacked(amounts(0), second, ignore=["x", "z"]).rows > 30
+
+
+def test_row_numbers_that_start_again_are_no_feature():
+    part = ",x,y\n" + "".join(f"{at},{at % 7}.5,{at % 5}.5\n" for at in range(30))
+
+    assert plan(stacked(part, part), target="y").spec.features == ["x"]
+    listed = stacked(part, part, features=["column_1"])
+    assert values(listed)[30]["column_1"] == 0
 
 
 def test_units_are_not_mixed():
