@@ -54,8 +54,9 @@ class Model(ABC):
 
         A pandas frame gets a pandas frame with the same index. Anything else gets a polars frame.
         `interval=0.9` adds `lower` and `upper`, `explain=True` adds `baseline` and
-        `contribution_COLUMN`, and `layer=NAME` adds `embedding_0` and so on. Other keywords are
-        options for reading a file, such as `decimal`.
+        `contribution_COLUMN`, and `layer=NAME` adds `embedding_0` and so on. Then come `row` and
+        the columns in `keep`, by default the ids. `on_error="report"` gives bad rows an `error`.
+        Other keywords are options for reading a file, such as `decimal`.
         """
 
     @abstractmethod
