@@ -15,6 +15,7 @@ from fastapi import Request
 from pydantic import BaseModel, Field
 from pydantic_core import from_json
 from starlette.datastructures import UploadFile
+from starlette.types import Scope
 
 from epochal.app.http.spooling import new_spool, spool_body
 from epochal.json_limits import check_json
@@ -26,6 +27,7 @@ from epochal.tables import ReadOptions
 
 FORM_PARTS = 10  # one is right; a few more are read in order to name the mistake
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
+_JSON_LENGTH_KEY = JSON_LENGTH_HEADER.lower().encode()
 _LOOKED_AT_BYTES = 2**20
 
 
@@ -136,12 +138,11 @@ async def check_parameters(request: Request) -> None:
                 raise unknown_field(name, name, known)
 
 
-def json_length(request: Request, body: bytes) -> int:
+def json_length(scope: Scope, body: bytes) -> int:
     """All of the body, unless binary tensors of the Open Inference Protocol follow."""
-    stated = request.headers.get(JSON_LENGTH_HEADER)
-    if stated is None or not request.scope["path"].endswith("/infer"):
+    if (stated := dict(scope["headers"]).get(_JSON_LENGTH_KEY)) is None:
         return len(body)
-    if not re.fullmatch("[0-9]{1,10}", stated) or int(stated) > len(body):
+    if not re.fullmatch(b"[0-9]{1,10}", stated) or int(stated) > len(body):
         detail = f"{JSON_LENGTH_HEADER} must be a number of bytes, up to the body's {len(body):,}."
         raise Problem("bad_request", detail)
     return int(stated)

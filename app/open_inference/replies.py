@@ -1,46 +1,83 @@
 """From the body of an inference request to that of its reply."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
+
+import numpy as np
 
 from epochal.app.http.requests import JSON_LENGTH_HEADER
 from epochal.app.ids import new_id
 from epochal.app.open_inference import wire
 from epochal.app.open_inference.columns import predict_tensors
-from epochal.app.predict.served import Pace
+from epochal.app.open_inference.messages import InferenceRequest
+from epochal.app.predict.served import Pace, Served
 from epochal.inference.answers import Answer
+from epochal.tables.columns import Array
 
 INFER_PATH = "/v2/models/{name}/infer"
 INFER_VERSION_PATH = "/v2/models/{name}/versions/{version}/infer"
 
 
+_JSON = (b"content-type", b"application/json")
+_BYTES = (b"content-type", b"application/octet-stream")
+
+
+class Question(NamedTuple):
+    request: InferenceRequest
+    tensors: dict[str, Array]
+    name: str
+    version: str | None
+
+    @property
+    def rows(self) -> int:
+        """0 if its tensors do not agree."""
+        rows, *others = {len(tensor) for tensor in self.tensors.values()} or {0}
+        return 0 if others else rows
+
+    @property
+    def form(self) -> Hashable:
+        """The tensors of questions of one form can be joined."""
+        return tuple([(name, each.dtype, each.shape[1:]) for name, each in self.tensors.items()])
+
+
 class Reply(NamedTuple):
-    headers: dict[str, str]
+    headers: list[tuple[bytes, bytes]]
     body: bytes
-    answer: Answer
+    rows: int
 
 
 def reference(name: str, version: str | None) -> str:
     return name if version is None else f"{name}:{version}"
 
 
-def reply(
-    model_id: str, pace: Pace, body: bytes, json_length: int, name: str, version: str | None
-) -> Reply:
-    question, tensors = wire.read(body, json_length)
-    answer = predict_tensors(pace.model, tensors, pace.limits, pace.most_effort)
-    parameters = {"model_id": model_id}
+def answer(pace: Pace, questions: list[Question]) -> Answer:
+    """For the rows of all the questions, which are of one form."""
+    tensors = questions[0].tensors
+    if len(questions) > 1:
+        tensors = {
+            name: np.concatenate([each.tensors[name] for each in questions]) for name in tensors
+        }
+    return predict_tensors(pace.model, tensors, pace.limits, pace.most_effort)
+
+
+def write(served: Served, questions: list[Question], answer: Answer) -> list[Reply]:
+    parameters = {"model_id": served.id}
     if answer.warnings:
         parameters["warnings"] = "\n".join(
             f"{notice.code}: {notice.detail}" for notice in answer.warnings
         )
-    fields: dict[str, object] = {
-        "id": new_id("request") if question.id is None else question.id,
-        "model_name": name,
-        **({} if version is None else {"model_version": version}),
-        "parameters": parameters,
-    }
-    head, tails = wire.write(fields, answer.to_tensors(pace.model.file), question)
-    headers = {"content-type": "application/json"}
-    if tails:
-        headers = {"content-type": "application/octet-stream", JSON_LENGTH_HEADER: str(len(head))}
-    return Reply(headers, b"".join([head, *tails]), answer)
+    outputs, replies, start = wire.by_name(answer.to_tensors(served.model.file)), [], 0
+    for question in questions:
+        request = question.request
+        fields: dict[str, object] = {
+            "id": new_id("request") if request.id is None else request.id,
+            "model_name": question.name,
+        }
+        if question.version is not None:
+            fields["model_version"] = question.version
+        fields["parameters"] = parameters
+        rows = len(answer) if len(questions) == 1 else question.rows
+        head, tails = wire.write(fields, outputs, slice(start, start := start + rows), request)
+        headers = [_BYTES, (JSON_LENGTH_HEADER.encode(), b"%d" % len(head))] if tails else [_JSON]
+        replies.append(Reply(headers, b"".join([head, *tails]), rows))
+    return replies

@@ -6,6 +6,7 @@ Numbers are little-endian. An element of BYTES is its length in four bytes, and 
 import math
 import struct
 from collections.abc import Iterator
+from functools import cache
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -35,6 +36,7 @@ _JSON_TYPES: dict[str, set[type]] = {
 }
 
 
+@cache
 def _dtype(datatype: str) -> np.dtype[Any]:
     name = {"BYTES": "object"}.get(datatype, datatype).lower().replace("fp", "float")
     return np.dtype(name).newbyteorder("<")
@@ -49,7 +51,6 @@ def read(body: bytes, json_length: int) -> tuple[InferenceRequest, dict[str, Arr
         size = tensor.parameters.binary_data_size if tensor.parameters else None
         if (size is None) == (tensor.data is None):
             raise _invalid(tensor, "needs either `data` or the parameter `binary_data_size`")
-        reserve(_GROWTH_OF_BINARY * (size or 0), f"The input {quote(tensor.name)}")
         if size is None:
             flat = _from_json(tensor)
         elif size > len(rest):
@@ -57,6 +58,7 @@ def read(body: bytes, json_length: int) -> tuple[InferenceRequest, dict[str, Arr
                 tensor, f"is to have {size:,} bytes, and the body has {len(rest):,} left"
             )
         else:
+            reserve(_GROWTH_OF_BINARY * size, f"The input {quote(tensor.name)}")
             flat, rest = _from_bytes(tensor, rest[:size]), rest[size:]
         if 0 in tensor.shape[1:] or len(flat) != math.prod(tensor.shape):
             raise _invalid(tensor, f"has {len(flat):,} elements, and the shape {tensor.shape}")
@@ -72,9 +74,11 @@ def read(body: bytes, json_length: int) -> tuple[InferenceRequest, dict[str, Arr
 def _from_json(tensor: TensorMessage) -> Array:
     elements, dtype = tensor.data or [], _dtype(tensor.datatype)
     for size in tensor.shape[1:]:
+        if not elements or type(elements[0]) is not list:
+            break
         if all(type(element) is list and len(element) == size for element in elements):
             elements = list(chain.from_iterable(elements))
-    if not set(map(type, elements)) <= (allowed := _JSON_TYPES[dtype.kind]):
+    if not (allowed := _JSON_TYPES[dtype.kind]).issuperset(map(type, elements)):
         odd = next(element for element in elements if type(element) not in allowed)
         cause = f"is {tensor.datatype} of shape {tensor.shape}, and holds {quote(odd)}"
         raise _invalid(tensor, cause)
@@ -112,22 +116,32 @@ def _invalid(tensor: TensorMessage, cause: str) -> Problem:
     return Problem("invalid_tensor", f"The input {quote(tensor.name)} {cause}.", column=tensor.name)
 
 
+def by_name(outputs: Outputs) -> dict[str, tuple[str, Array]]:
+    """Each output's datatype, and its elements as that."""
+    return {
+        spec.name: (spec.datatype, array.astype(_dtype(spec.datatype), copy=False))
+        for spec, array in outputs
+    }
+
+
 def write(
-    fields: dict[str, object], outputs: Outputs, request: InferenceRequest
+    fields: dict[str, object],
+    outputs: dict[str, tuple[str, Array]],
+    rows: slice,
+    request: InferenceRequest,
 ) -> tuple[bytes, list[bytes]]:
     """Return the JSON, with the outputs that were asked for, and the bytes that follow it."""
-    by_name = {spec.name: (spec, array) for spec, array in outputs}
     entries, tails = [], []
-    for name, is_binary in _wanted(request, list(by_name)).items():
-        spec, array = by_name[name]
-        entry: dict[str, object] = {"name": name, "datatype": spec.datatype, "shape": array.shape}
-        reserve(array.size * (_BINARY_BYTES if is_binary else _JSON_BYTES), f"The output {name}")
-        flat = np.ravel(array.astype(_dtype(spec.datatype), copy=False))
+    for name, is_binary in _wanted(request, list(outputs)).items():
+        datatype, array = outputs[name]
+        array = array[rows]
+        entry: dict[str, object] = {"name": name, "datatype": datatype, "shape": array.shape}
+        reserve(array.size * (_BINARY_BYTES if is_binary else _JSON_BYTES), "The output " + name)
         if is_binary:
-            tails.append(_as_bytes(flat))
+            tails.append(_as_bytes(array.ravel()))
             entry["parameters"] = {"binary_data_size": len(tails[-1])}
         else:
-            entry["data"] = flat.tolist()
+            entry["data"] = array.ravel().tolist()
         entries.append(entry)
     return orjson.dumps(fields | {"outputs": entries}), tails
 

@@ -1,7 +1,6 @@
 """What /predict takes and gives as JSON, and gives as Arrow."""
 
 import shutil
-from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import accumulate
 from tempfile import TemporaryFile
@@ -78,13 +77,22 @@ def write_json(served: Served, answer: Answer, body: IO[bytes]) -> None:
     body.write(b',"warnings":%b}' % orjson.dumps([each.model_dump() for each in answer.warnings]))
 
 
-def to_json_in_parts(served: Served, answer: Answer, row_counts: list[int]) -> Iterator[bytes]:
-    """A body for each run of rows of an answer that has no warnings."""
-    lists, start = answer.to_lists().items(), 0
-    for stop in accumulate(row_counts):
-        part = {name: entries[start:stop] for name, entries in lists}
-        yield orjson.dumps({"model_id": served.id, **part, "warnings": ()})
+def answer_rows(served: Served, questions: list[list[Any]]) -> Answer:
+    return served.answer_nowait([row for rows in questions for row in rows])
+
+
+def to_json_for_each(served: Served, questions: list[list[Any]], answer: Answer) -> list[bytes]:
+    """A body for each question's rows."""
+    lists, start, bodies = answer.to_lists().items(), 0, []
+    warnings = [warning.model_dump() for warning in answer.warnings]
+    for stop in accumulate(map(len, questions)):
+        body: dict[str, object] = {"model_id": served.id}
+        for name, entries in lists:
+            body[name] = entries[start:stop]
+        body["warnings"] = warnings
+        bodies.append(orjson.dumps(body))
         start = stop
+    return bodies
 
 
 def write_arrow(served: Served, answer: Answer, body: IO[bytes]) -> None:

@@ -54,6 +54,7 @@ class Served:
         predict = partial(_predict, self._predictor, partial(on_growth, model_id))
         self.model = replace(model, compiled=predict)
         self._kind = kind_of_model(model.file)
+        self.answers_each_row = self._kind.answers_each_row
         self._reader = RowReader(model.file.input_schema)
         at_once = partial(self._predictor.predict_nowait, most_operations=_MOST_OPERATIONS)
         most_bytes = min(limits.max_unpacked_bytes, _MOST_ENCODED_BYTES)
@@ -68,21 +69,11 @@ class Served:
     def answer_nowait(self, rows: list[Any]) -> Answer:
         """As `predict_rows`, at the hurried pace."""
         model, limits, most_effort = self.hurried
-        if not rows or not self._kind.answers_each_row:
+        if not rows or not self.answers_each_row:
             raise WouldBlock
         warnings: list[Notice] = []
         columns = self._reader.read(rows, ROW_HINTS, limits, warnings, most_effort)
         return self._kind.answer(model, columns, warnings, limits)
-
-    def answer_together(self, rows: list[Any]) -> Answer:
-        """For several requests' rows. Raises `WouldBlock` unless each gets what it would alone.
-
-        A row's answer never depends on the others, but a warning counts rows.
-        """
-        answer = self.answer_nowait(rows)
-        if answer.warnings:
-            raise WouldBlock
-        return answer
 
 
 def _predict(predictor: Predictor, on_growth: Callable[[], None], examples: Examples) -> Array:

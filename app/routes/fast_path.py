@@ -3,13 +3,12 @@
 import logging
 import re
 
-from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from epochal.app.http.requests import json_length, parse_json
 from epochal.app.metrics.requests import FAST_PATH_FAULTS
-from epochal.app.open_inference import replies
-from epochal.app.predict.bodies import PredictRequest
+from epochal.app.open_inference import replies, wire
+from epochal.app.predict.bodies import PredictRequest, answer_rows, to_json_for_each
 from epochal.app.predict.cache import ModelCache
 from epochal.app.predict.micro_batching import MicroBatcher
 from epochal.app.predict.served import Served
@@ -21,6 +20,7 @@ from gpu_engine import WouldBlock
 log = logging.getLogger(__name__)
 
 _MOST_BODY_BYTES = 2**15
+_PLAIN_FIELDS = 2  # `model` and `inputs`; any option is left to the route
 _JSON = (b"content-type", b"application/json")
 _OTHER_MEDIA = re.compile(rb"text/csv|multipart/|\.arrow\.", re.IGNORECASE)
 _INFER = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
@@ -35,7 +35,10 @@ class FastPath:
         self.app = app
         self._models = models
         self._limits = limits
-        self._batcher = MicroBatcher()
+        self._rows = MicroBatcher(answer_rows, to_json_for_each)
+        self._tensors = MicroBatcher[replies.Question, replies.Reply](
+            lambda served, questions: replies.answer(served.hurried, questions), replies.write
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
@@ -49,7 +52,7 @@ class FastPath:
             body += messages[-1].get("body", b"")
         try:
             if infer:
-                headers, reply = self._infer(scope, body, infer[1], infer[2])
+                headers, reply = await self._infer(scope, body, infer[1], infer[2])
             else:
                 headers, reply = await self._predict(scope, body)
         except Exception as error:  # the route runs the request again, and reports any error
@@ -69,23 +72,25 @@ class FastPath:
     async def _predict(self, scope: Scope, body: bytes) -> tuple[Headers, bytes]:
         check_json(body, self._limits)
         question = parse_json(PredictRequest, body)
-        if question.asked or question.is_placed or question.inputs is None or question.dataset:
+        if (rows := question.inputs) is None or len(question.model_fields_set) > _PLAIN_FIELDS:
             raise WouldBlock
-        reply = await self._batcher.reply(self._loaded(question.model), question.inputs)
-        scope["rows"], scope["template"] = len(question.inputs), "/predict"
+        reply = await self._rows.reply(self._loaded(question.model), rows, len(rows))
+        scope["rows"], scope["template"] = len(rows), "/predict"
         return [_JSON], reply
 
-    def _infer(
+    async def _infer(
         self, scope: Scope, body: bytes, name: str, version: str | None
     ) -> tuple[Headers, bytes]:
-        length = json_length(Request(scope), body)
+        length = json_length(scope, body)
         check_json(body[:length], self._limits)
         served = self._loaded(replies.reference(name, version))
-        reply = replies.reply(served.id, served.hurried, body, length, name, version)
-        served.count(reply.answer)
-        scope["rows"] = len(reply.answer)
+        question = replies.Question(*wire.read(body, length), name, version)
+        # The steps of an answer would be padded to those of the longest in its batch.
+        rows = 0 if served.model.file.per_step else question.rows
+        reply = await self._tensors.reply(served, question, rows, question.form)
+        scope["rows"] = reply.rows
         scope["template"] = replies.INFER_PATH if version is None else replies.INFER_VERSION_PATH
-        return [(key.encode(), text.encode()) for key, text in reply.headers.items()], reply.body
+        return reply.headers, reply.body
 
     def _loaded(self, reference: str) -> Served:
         if (served := self._models.loaded(reference)) is None:

@@ -8,7 +8,7 @@ from epochal.app.http.openapi import json_content, request_body
 from epochal.app.http.requests import Body, json_body, json_length
 from epochal.app.http.spooling import spooled_response
 from epochal.app.models import store
-from epochal.app.open_inference import replies
+from epochal.app.open_inference import replies, wire
 from epochal.app.open_inference.messages import (
     InferenceRequest,
     InferenceResponse,
@@ -118,19 +118,22 @@ async def _describe(
 
 
 async def _infer(services: Services, request: Request, name: str, version: str | None) -> Response:
-    def answer(body: Body) -> Response:
+    def respond(body: Body) -> Response:
         data = body.read()
-        length = json_length(request, data)
+        length = json_length(request.scope, data)
         check_json(data[:length], services.settings)
         served = services.models.find(replies.reference(name, version))
-        reply = replies.reply(served.id, served.patient, data, length, name, version)
-        response = spooled_response(lambda file: file.write(reply.body), headers=reply.headers)
-        served.count(reply.answer)
-        request.scope["rows"] = len(reply.answer)
+        questions = [replies.Question(*wire.read(data, length), name, version)]
+        answer = replies.answer(served.patient, questions)
+        [reply] = replies.write(served, questions, answer)
+        headers = {key.decode(): value.decode() for key, value in reply.headers}
+        response = spooled_response(lambda file: file.write(reply.body), headers=headers)
+        served.count(answer)
+        request.scope["rows"] = reply.rows
         return response
 
     async with json_body(request) as body:
-        return await in_turn(request, services, body, partial(answer, body))
+        return await in_turn(request, services, body, partial(respond, body))
 
 
 async def _load(request: Request, services: Services, reference: str) -> Served:

@@ -1,6 +1,7 @@
 """The compiled path and the fast_path mean what the plain path means, whatever else goes on."""
 
 import asyncio
+import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,8 @@ import numpy as np
 import pytest
 from sqlalchemy import create_engine, text
 
+from epochal.app.open_inference import replies, wire
+from epochal.app.predict.bodies import answer_rows, to_json_for_each
 from epochal.app.predict.micro_batching import MicroBatcher
 from epochal.app.predict.served import Served
 from epochal.pipeline import predict_rows
@@ -76,9 +79,9 @@ def test_requests_that_come_together_are_answered_as_they_are_alone(rows, passes
     requests = [[ROW | row] * count for count, row in enumerate(rows, 1)]
 
     async def ask(requests):
-        gathering = MicroBatcher()
-        replies = (gathering.reply(served, own) for own in requests)
-        return list(map(repr, await asyncio.gather(*replies, return_exceptions=True)))
+        gathering = MicroBatcher(answer_rows, to_json_for_each)
+        asked = (gathering.reply(served, own, len(own)) for own in requests)
+        return list(map(repr, await asyncio.gather(*asked, return_exceptions=True)))
 
     alone = [reply for own in requests for reply in asyncio.run(ask([own]))]
     monkeypatch.setattr(served, "answer_nowait", counted := Mock(wraps=served.answer_nowait))
@@ -87,13 +90,62 @@ def test_requests_that_come_together_are_answered_as_they_are_alone(rows, passes
     assert counted.call_count == (passes or 1 + len(requests))
 
 
+def tensor_question(id, weights, coat, datatype="FP64", **fields):
+    inputs = [
+        {"name": "weight", "datatype": datatype, "shape": [len(weights), 1], "data": weights},
+        {
+            "name": "coat",
+            "datatype": "BYTES",
+            "shape": [len(weights)],
+            "data": [coat] * len(weights),
+        },
+    ]
+    body = json.dumps({"id": id, "inputs": inputs, **fields}).encode()
+    return replies.Question(*wire.read(body, len(body)), "pets", None)
+
+
+@pytest.mark.parametrize(
+    ("third", "passes"),
+    [
+        ({"parameters": {"binary_data_output": True}}, 1),
+        ({"outputs": [{"name": "probabilities"}]}, 1),
+        ({"datatype": "INT32"}, 2),
+        ({"coat": "feathers"}, 4),
+        ({"outputs": [{"name": "absent"}]}, 4),
+    ],
+)
+def test_tensors_that_come_together_are_answered_as_they_are_alone(third, passes):
+    served = serve(quickly(ROWS, target="kind", features=["weight", "coat"]))
+    predict_rows(served.model, [ROW])
+    usual = ROW["coat"]
+    questions = [
+        tensor_question("a", [4.5], coat=usual),
+        tensor_question("b", [3.5, 6.5], coat=usual),
+        tensor_question("c", [4, 5, 6], **{"coat": usual} | third),
+    ]
+    answer = Mock(wraps=lambda served, questions: replies.answer(served.hurried, questions))
+
+    async def ask(questions):
+        batcher = MicroBatcher(answer, replies.write)
+        asked = (batcher.reply(served, each, each.rows, each.form) for each in questions)
+        return list(map(repr, await asyncio.gather(*asked, return_exceptions=True)))
+
+    together = asyncio.run(ask(questions))
+
+    assert answer.call_count == passes
+    assert together == [reply for each in questions for reply in asyncio.run(ask([each]))]
+
+
 def test_other_requests_do_not_dilute_a_warning_of_gaps():
     served = serve(quickly(ROWS, target="kind", features=["weight", "age"]))
     predict_rows(served.model, [ROW])
 
     async def ask():
-        batcher, requests = MicroBatcher(), [[ROW | {"age": None}] * 10, *[[ROW] * 9] * 5]
-        return await asyncio.gather(*(batcher.reply(served, rows) for rows in requests))
+        batcher, requests = (
+            MicroBatcher(answer_rows, to_json_for_each),
+            [[ROW | {"age": None}] * 10, *[[ROW] * 9] * 5],
+        )
+        return await asyncio.gather(*(batcher.reply(served, rows, len(rows)) for rows in requests))
 
     assert [b"missing_values" in reply for reply in asyncio.run(ask())] == [True] + [False] * 5
 
