@@ -44,7 +44,7 @@ def predict_tensors(
 
 
 def _needs_reading(wanted: ColumnSchema, array: Array) -> bool:
-    return array.dtype.kind in "Ob" or wanted.type in ("category", "text", "boolean")
+    return array.dtype.kind in "Ob" or wanted.type in ("category", "text", "tags", "boolean")
 
 
 def _column(file: ModelFile, wanted: ColumnSchema, array: Array, limits: Limits) -> Column:

@@ -129,6 +129,8 @@ def _confusion_matrix(
         return None
     if isinstance(target, Classes):
         labels, chosen = target.classes, target.choose(decoded)
+    elif target.are_tags:
+        return None
     elif is_one_hot(truth):
         labels = target.keys or [*range(target.outputs)]
         truth, chosen = truth.argmax(axis=1), decoded.argmax(axis=1)

@@ -18,6 +18,7 @@ from epochal.features.broken_input import Extent, GapShare, check_gaps
 from epochal.features.ranges import Ranges
 from epochal.features.scaling import Scaling
 from epochal.features.schema import Block, Columns, scalars, side_by_side
+from epochal.features.tags import Tags
 from epochal.features.text import Text
 from epochal.problems import Notice
 from epochal.tables.columns import NO_KEY, Array, Arrays, Keyed, Scalars, starts
@@ -412,5 +413,6 @@ def by_keys(columns: Columns, name: str, keys: Iterable[str]) -> tuple[Array, li
 
 
 Encoder = Annotated[
-    Numbers | Boolean | Category | Datetime | Tensor | Keys | Text, Field(discriminator="type")
+    Numbers | Boolean | Category | Datetime | Tensor | Keys | Text | Tags,
+    Field(discriminator="type"),
 ]

@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from epochal.features.scaling import CHUNK
-from epochal.tables.columns import Array, Arrays, Column, Keyed, starts
+from epochal.tables.columns import TEXT_TYPES, Array, Arrays, Column, Keyed, starts
 from epochal.tables.spelling import label_key
 from gpu_engine import Definition
 
@@ -127,7 +127,7 @@ def _hash_cells(column: Column, roughly: bool) -> Array:
         steps = np.arange(len(hashes)) - np.repeat(firsts, column.lengths)
         totals = np.cumulative_sum(_mixed(hashes + steps.astype(np.uint64)), include_initial=True)
         return np.asarray(totals[firsts + column.lengths] - totals[firsts])
-    if column.type in ("category", "text"):
+    if column.type in TEXT_TYPES:
         codes, labels = column.labels()
         return np.asarray(_hash_labels(labels)[codes])
     if column.type == "datetime":

@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol, get_args
 import numpy as np
 
 from epochal.features.ranking import Ranking
-from epochal.features.targets import Classes, Target, Task, Values, is_one_hot
+from epochal.features.targets import TAG_THRESHOLD, Classes, Target, Task, Values, is_one_hot
 from epochal.tables.columns import Array
 
 Scores = dict[str, float | None]
@@ -23,7 +23,9 @@ def names_for(task: Task, targets: list[Target]) -> tuple[Metric, ...]:
     if task == "regression":
         are_quantiles = all(isinstance(each, Values) and each.quantile for each in targets)
         return (get_args(_OfQuantiles) if are_quantiles else ()) + get_args(_OfNumbers)
-    are_pairs = all(isinstance(each, Classes) and len(each.classes) == 2 for each in targets)
+    are_pairs = all(
+        len(each.classes) == 2 if isinstance(each, Classes) else each.are_tags for each in targets
+    )
     return get_args(_OfClasses) + (get_args(_OfTwoClasses) if are_pairs else ())
 
 
@@ -161,9 +163,9 @@ def _score_values(
         return quantiles(truth, predicted, target.quantile, weights)
     if task == "regression":
         return regression(truth, predicted, weights)
-    if is_one_hot(seen > 0.5):
+    if not target.are_tags and is_one_hot(seen > 0.5):
         return classification(truth.argmax(axis=1), predicted, None, weights)
-    return _mean_scores(  # each output is its own yes or no
+    scores = _mean_scores(  # each output is its own yes or no
         [
             classification(
                 (yes > 0.5).astype(np.intp), np.stack([1 - chance, chance], axis=1), None, weights
@@ -171,6 +173,11 @@ def _score_values(
             for yes, chance in zip(truth.T, predicted.T, strict=True)
         ]
     )
+    if not target.are_tags:
+        return scores
+    chances = predicted.ravel()  # all tags together: the micro-average
+    weights = None if weights is None else np.repeat(weights, target.outputs)
+    return scores | detection(truth.ravel() > 0.5, chances, chances > TAG_THRESHOLD, weights)
 
 
 def _constant_guess(target: Target, seen: Array, weights: Array | None) -> Array:

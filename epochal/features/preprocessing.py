@@ -11,6 +11,7 @@ from epochal.features.bins import NO_BINS, Binning
 from epochal.features.encoders import Boolean, Category, Datetime, Encoder, Keys, Numbers, Tensor
 from epochal.features.scaling import unchanged
 from epochal.features.schema import Columns, ColumnSchema, count_rows
+from epochal.features.tags import Tags
 from epochal.features.text import Text
 from epochal.problems import Notice
 from epochal.tables.columns import Array, Arrays, Column, Keyed, Scalars, Shape
@@ -218,4 +219,6 @@ def _fit(column: Column, rows: Array, scale: bool, is_image: bool, bins: Binning
         return Datetime.fit(column, rows, bins)
     if column.type == "text":
         return Text.fit(column, rows)
+    if column.type == "tags":
+        return Tags.fit(column, rows)
     return Category.fit(column, rows)

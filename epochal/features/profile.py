@@ -14,6 +14,7 @@ from epochal.features.schema import Columns, ColumnSchema
 from epochal.tables.columns import Array, Arrays, Column, Keyed, Scalars, starts
 from epochal.tables.levels import MISSING, UNSEEN, LevelIndex, find_levels
 from epochal.tables.spelling import quote
+from epochal.tables.tags import each_tag
 from gpu_engine import Definition
 
 MOST_ROWS = 50_000
@@ -119,6 +120,8 @@ def _measure(column: Column) -> Array:
         if has_steps.any():
             totals[has_steps] = np.add.reduceat(means, starts(column.lengths)[has_steps])
         return np.asarray(totals / column.lengths)
+    if column.type == "tags":  # counted, with a gap as none
+        return np.bincount(each_tag(column)[1], minlength=len(column)).astype(np.float64)
     if column.type == "text":
         codes, labels = column.labels()
         return np.asarray(np.array([len(label) or np.nan for label in labels])[codes])

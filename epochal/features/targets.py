@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from itertools import compress
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -12,6 +13,8 @@ from epochal.features.encoders import by_keys
 from epochal.features.power import Power
 from epochal.features.scaling import moments
 from epochal.features.schema import Columns, ColumnSchema, scalars
+from epochal.features.tags import Tags
+from epochal.memory import reserve
 from epochal.problems import Problem
 from epochal.tables.columns import Array, Keyed, Scalars
 from epochal.tables.levels import UNSEEN, LevelIndex, find_levels, label_at
@@ -22,6 +25,7 @@ from gpu_engine.definition.base import OMIT_IF_NONE
 
 Task = Literal["classification", "regression"]
 Label = bool | int | float | str
+TAG_THRESHOLD = 0.5
 _NUMBERS_A_BLOCK = 2**16
 
 
@@ -97,13 +101,7 @@ class Classes(Definition):
         indices = self.index.look_up(column)
         if len(unseen := np.flatnonzero(indices == UNSEEN)):
             row = int(unseen[0])
-            raise Problem(
-                "unknown_class",
-                f"Row {row + 1}, column {quote(column.name)}: {quote(label_at(column, row))} is "
-                "not one of the model's classes.",
-                row=row + 1,
-                column=column.name,
-            )
+            raise _unknown_class(row + 1, label_at(column, row), column.name)
         return indices
 
     def is_known(self, truth: Array) -> Array:
@@ -140,6 +138,11 @@ class Classes(Definition):
         return list(map(self.classes.__getitem__, self.choose(decoded).tolist()))
 
 
+def _unknown_class(row: int, label: str, column: str) -> Problem:
+    detail = f"Row {row}, column {quote(column)}: {quote(label)} is not one of the model's classes."
+    return Problem("unknown_class", detail, row=row, column=column)
+
+
 def find_classes(column: Scalars) -> tuple[list[Label], bool]:
     """Return a column's labels in order, as the JSON type that they came in, and `match_case`."""
     levels = find_levels(column)
@@ -156,7 +159,7 @@ def find_classes(column: Scalars) -> tuple[list[Label], bool]:
 
 
 class Values(Definition):
-    """A number, an array or keyed numbers: output * scale + center.
+    """A number, an array, keyed numbers or each tag's probability: output * scale + center.
 
     That is then taken back from any `power`, and kept from `low` to `high`.
     """
@@ -177,8 +180,8 @@ class Values(Definition):
     def _fits(self) -> Self:
         if None in (self.column.shape or ()) or self.column.type in ("category", "text"):
             raise ValueError("a target's values must be numbers of one shape")
-        if (self.column.type == "keyed") != bool(self.keys):
-            raise ValueError("keyed targets, and only they, have keys")
+        if (self.column.type in ("keyed", "tags")) != bool(self.keys):
+            raise ValueError("keyed targets and tags, and only they, have keys")
         if not len(self.center) == len(self.scale) == self.outputs:
             raise ValueError("each output needs one center and one scale")
         return self
@@ -244,6 +247,8 @@ class Values(Definition):
     def truth(self, columns: Columns) -> Array:
         """[rows, outputs] in the target's units, with NaN for a gap."""
         column = columns[self.column.name]
+        if self.are_tags:
+            return self._tags_of(scalars(columns, self.column.name))
         if isinstance(column, Keyed) and self.keys:
             values, unseen = by_keys(columns, self.column.name, self.keys)
             if unseen:
@@ -252,6 +257,19 @@ class Values(Definition):
             return values
         assert column.values is not None
         return column.values.reshape(len(column), self.outputs)
+
+    @property
+    def are_tags(self) -> bool:
+        return self.column.type == "tags"
+
+    def _tags_of(self, column: Scalars) -> Array:
+        # Tags that differ only in case are both keys only if case mattered in training.
+        match_case = len(set(map(label_key, self.names))) < len(self.names)
+        encoder = Tags(column=column.name, levels=self.names, match_case=match_case)
+        if unseen := encoder.first_unseen(column):
+            raise _unknown_class(*unseen, column.name)
+        reserve(5 * len(column) * self.outputs, "The target's tags")
+        return encoder.encode({column.name: column}, gap=np.nan)[0]
 
     def is_known(self, truth: Array) -> Array:
         return np.asarray(~np.isnan(truth).any(axis=1))
@@ -272,6 +290,8 @@ class Values(Definition):
         return decoded if self.high is None else np.minimum(decoded, self.high)
 
     def answers(self, decoded: Array) -> list[Any]:
+        if self.are_tags:
+            return [list(compress(self.names, row)) for row in (decoded > TAG_THRESHOLD).tolist()]
         if self.keys:
             return [dict(zip(self.keys, row, strict=True)) for row in decoded.tolist()]
         shape = filter(None, self.column.shape or ())

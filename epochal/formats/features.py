@@ -12,6 +12,7 @@ from epochal.features.encoders import Boolean, Category, Datetime, Encoder, Keys
 from epochal.features.power import Power
 from epochal.features.preprocessing import Input, Preprocessing
 from epochal.features.scaling import Scaling
+from epochal.features.tags import Tags
 from epochal.features.targets import Classes, Target, Values
 from epochal.features.text import Text
 from epochal.formats.values import STEPS, Cells, Length, Level, Ngrams, StepsAt, call, numbers, take
@@ -83,6 +84,8 @@ def _parts(encoder: Encoder) -> list[Value]:
         case Keys():
             cells = Cells((ROWS, encoder.width), (), encoder.columns)
             return [_scaled(_filled(cells, encoder.scaling), encoder.scaling)]
+        case Tags():
+            return [Cells((ROWS, encoder.width), (), encoder.columns)]
         case Text():
             return [Ngrams((ROWS, encoder.width), (), encoder)]
     assert_never(encoder)

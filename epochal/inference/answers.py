@@ -18,6 +18,7 @@ from epochal.model.document import ModelFile
 from epochal.model.tensors import Outputs, target_tensors, typed_labels
 from epochal.problems import Notice
 from epochal.tables.columns import Array
+from epochal.tables.values import as_text
 from gpu_engine import Examples
 
 if TYPE_CHECKING:
@@ -184,8 +185,8 @@ class RowAnswer(Answer):
             name = target.column.name if several else "prediction"
             if known_as:
                 name = f"{name}_{known_as}" if several else known_as
-            if isinstance(target, Classes):
-                table.append(_labels(target, for_csv)[target.choose(values)].alias(name))
+            if isinstance(target, Classes) or target.are_tags:
+                table.append(_chosen(target, values, for_csv).alias(name))
                 if known_as:
                     continue
                 prefix = f"{name}_probability" if several else "probability"
@@ -221,6 +222,20 @@ def inert(text: pl.Series) -> pl.Series:
 
 def _objects(names: list[str], rows: list[Any]) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _chosen(target: Target, decoded: Array, for_csv: bool) -> pl.Series:
+    """Each row's label, or its list of tags, which in CSV is JSON."""
+    if isinstance(target, Classes):
+        return _labels(target, for_csv)[target.choose(decoded)]
+    lists = [
+        tags
+        for part in np.array_split(decoded, 1 + decoded.size // _NUMBERS_A_PART)
+        for tags in target.answers(part)
+    ]
+    if for_csv:
+        return pl.Series(list(map(as_text, lists)), dtype=pl.String)
+    return pl.Series(lists, dtype=pl.List(pl.String))
 
 
 def _labels(target: Classes, for_csv: bool) -> pl.Series:

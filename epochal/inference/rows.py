@@ -14,7 +14,7 @@ from epochal.tables.hints import Hints
 from epochal.tables.matching import find_name, require_columns
 from epochal.tables.records import with_members
 from epochal.tables.spelling import quote
-from epochal.tables.values import from_values, plain_numbers
+from epochal.tables.values import as_text, from_values, plain_numbers
 from gpu_engine import WouldBlock
 
 # What a column costs that is not plain numbers. Labels are looked up; the rest may need parsing.
@@ -113,6 +113,8 @@ def _columns(
     except KeyError, TypeError:
         rows = _renamed(rows, all_names)
         cells = {column.name: [row[column.name] for row in rows] for column in wanted}
+    for name in (column.name for column in wanted if column.type == "tags"):
+        cells[name] = list(map(as_text, cells[name]))  # or ["007"] would be read as numbers
     return {name: from_values(name, values, limits) for name, values in cells.items()}
 
 

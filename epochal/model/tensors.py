@@ -13,7 +13,7 @@ from epochal.features.encoders import Keys
 from epochal.features.schema import ColumnSchema
 from epochal.features.targets import Classes, Label, Target
 from epochal.model.document import ModelFile
-from epochal.tables.columns import Array
+from epochal.tables.columns import TEXT_TYPES, Array
 
 ANY = -1
 
@@ -44,7 +44,7 @@ def keys_of(file: ModelFile, column: str) -> list[str]:
 
 
 def _input(file: ModelFile, column: ColumnSchema) -> TensorSpec:
-    is_text = column.type in ("category", "text")
+    is_text = column.type in TEXT_TYPES
     shape = [len(keys_of(file, column.name))] if column.type == "keyed" else _row_shape(column)
     return TensorSpec(
         name=column.name, datatype="BYTES" if is_text else "FP64", shape=[ANY, *shape]
@@ -68,7 +68,7 @@ def target_tensors(file: ModelFile, target: Target) -> list[TensorSpec]:
             tensor("probabilities", "FP64", [len(target.classes)]),
         ]
     shape = [len(target.keys)] if target.keys else _row_shape(target.column)
-    return [tensor("prediction", "FP64", shape)]
+    return [tensor("probabilities" if target.are_tags else "prediction", "FP64", shape)]
 
 
 def typed_labels(target: Classes) -> Array:

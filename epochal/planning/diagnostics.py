@@ -12,7 +12,7 @@ from epochal.features.targets import Classes, Target
 from epochal.planning.objective import Objective
 from epochal.planning.rows import Rows
 from epochal.problems import Notice
-from epochal.tables.columns import Array, Arrays, Column, Scalars, starts
+from epochal.tables.columns import TEXT_TYPES, Array, Arrays, Column, Scalars, starts
 from epochal.tables.spelling import quote
 from gpu_engine import Exponential, Step, Training
 
@@ -124,7 +124,7 @@ def _leaks(objective: Objective, features: list[str], rows: Rows) -> list[Notice
     found = []
     for name in features:
         column = rows.columns[name]
-        if not isinstance(column, Scalars) or column.type == "text":
+        if not isinstance(column, Scalars) or column.type in ("text", "tags"):
             continue
         column = column.take(sample.indices)
         values = column.labels()[0] if column.values is None else column.values
@@ -193,7 +193,7 @@ def _mixed(hashes: Array) -> Array:
 
 def _hashes(column: Column) -> Array:
     if isinstance(column, Scalars):
-        if column.text is not None and column.type in ("category", "text"):
+        if column.text is not None and column.type in TEXT_TYPES:
             return column.text.hash().to_numpy().view(np.int64)
         return _mixed(column.numbers().astype(np.float64).view(np.int64))
     if isinstance(column, Arrays) and column.lengths is not None:

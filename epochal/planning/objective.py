@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from epochal.features.schema import ColumnSchema
+from epochal.features.tags import MOST_TAGS, find_tags
 from epochal.features.targets import (
     Classes,
     Label,
@@ -22,8 +23,10 @@ from epochal.planning.selection import Selection
 from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec
 from epochal.tables import ColumnSummary
-from epochal.tables.columns import Array, Arrays, Column, Keyed, Scalars
+from epochal.tables.columns import TEXT_TYPES, Array, Arrays, Column, Keyed, Scalars
+from epochal.tables.matching import find_name
 from epochal.tables.spelling import quote
+from epochal.tables.tags import are_lists_of_text, list_lengths
 from gpu_engine import (
     ActivationSettings,
     Concat,
@@ -103,6 +106,8 @@ def choose_objective(spec: JobSpec, selection: Selection, warnings: list[Notice]
     columns = [selection.columns[name] for name in selection.targets]
     for column in columns:
         _check_learnable(column, selection.summaries[column.name])
+        if isinstance(column, Scalars) and find_name(column.name, spec.columns) is None:
+            _check_lists(column, selection)
     task = spec.task or _task_of_loss(spec, selection)
     if task is None:
         guesses = {
@@ -123,11 +128,9 @@ def choose_objective(spec: JobSpec, selection: Selection, warnings: list[Notice]
 def _check_learnable(column: Column, summary: ColumnSummary) -> None:
     if summary.missing == len(column) or summary.distinct == 0:
         raise unfit_target(column.name, "has no values")
-    if isinstance(column, Scalars) and column.text is not None:
-        cells = column.text.drop_nulls()
-        if len(cells) and cells.str.starts_with('["').all() and cells.str.contains('","').any():
-            cause = "holds lists of text. Write each label as a whole number, or in its own column"
-            raise unfit_target(column.name, cause)
+    if column.type == "tags" and (summary.distinct or 0) > MOST_TAGS:
+        cause = f"has {summary.distinct:,} different tags. Keep the {MOST_TAGS:,} commonest at most"
+        raise unfit_target(column.name, cause)
     if column.type == "datetime":
         raise unfit_target(column.name, "holds dates. Predict a number of days instead")
     if isinstance(column, Arrays) and column.lengths is not None:
@@ -136,6 +139,21 @@ def _check_learnable(column: Column, summary: ColumnSummary) -> None:
             f"holds arrays of different lengths, as in row {row}, and no feature has their steps"
         )
         raise unfit_target(column.name, cause)
+
+
+def _check_lists(target: Scalars, selection: Selection) -> None:
+    """Refuse lists of text that would be misread. A type in `columns` settles what they are."""
+    advice = "If they are sets of labels, give it the type `tags` in `columns`"
+    if target.type != "tags":  # as in a dataset that an earlier release stored
+        if target.text is not None and are_lists_of_text(target.text.drop_nulls()):
+            raise unfit_target(target.name, f"holds lists of text. {advice}")
+        return
+    for name in selection.features:
+        column = selection.columns[name]
+        steps = column.lengths if isinstance(column, Arrays) else None
+        if steps is not None and np.array_equal(steps, list_lengths(target)):
+            cause = f"has a label for each step of {quote(name)}. Write each as a whole number"
+            raise unfit_target(target.name, f"{cause}. {advice}")
 
 
 def unfit_target(name: str, cause: str, field: str = "target") -> Problem:
@@ -175,7 +193,7 @@ def _agree(guesses: dict[str, Task], columns: list[Column]) -> Task:
     if len(set(guesses.values())) == 1:
         return next(iter(guesses.values()))
     for column in columns:
-        if column.type in ("category", "text"):
+        if column.type in TEXT_TYPES:
             cause = "holds labels, and another holds numbers. Train one model for each kind"
             raise unfit_target(column.name, cause)
     return "regression"
@@ -203,6 +221,8 @@ def _close_call(column: Column) -> Notice:
 
 def _values(column: Column) -> Values:
     keys = column.keys if isinstance(column, Keyed) else None
+    if isinstance(column, Scalars) and column.type == "tags":
+        keys = sorted(find_tags(column).labels, key=lambda tag: (tag.casefold(), tag))
     return Values.unscaled(ColumnSchema.of(column), keys)
 
 
@@ -214,7 +234,7 @@ def _regression(spec: JobSpec, columns: list[Column]) -> Objective:
         cause = f"takes the network's output as a logarithm. Leave its last {activation} out"
         raise _unfit_loss(loss, cause)
     for column in columns:
-        if column.type not in ("category", "text"):
+        if column.type not in TEXT_TYPES:
             continue
         if spec.task is None:
             raise _unfit_loss(
@@ -241,7 +261,7 @@ def check_counts(objective: Objective, truths: list[Array], transforms: bool) ->
 def _classification(spec: JobSpec, columns: list[Column], selection: Selection) -> Objective:
     targets: list[Target] = [
         _classes(column, selection.summaries[column.name], spec)
-        if isinstance(column, Scalars)
+        if isinstance(column, Scalars) and column.type != "tags"
         else _values(column)
         for column in columns
     ]
@@ -251,7 +271,10 @@ def _classification(spec: JobSpec, columns: list[Column], selection: Selection) 
     shares = [target_shares.reshape(len(target_shares), -1) for target_shares in shares]
     units, activation = last_units(spec.network), last_activation(spec.network)
     outputs = sum(target.outputs for target in targets)
-    is_one_choice = len(targets) == 1 and all(map(is_one_hot, shares))
+    has_tags = any(column.type == "tags" for column in columns)
+    if has_tags and (spec.training.loss == "cross_entropy" or activation.endswith("softmax")):
+        raise _unfit_loss("cross_entropy", "picks one class, and a row may have several tags")
+    is_one_choice = len(targets) == 1 and not has_tags and all(map(is_one_hot, shares))
     is_softmax = is_one_choice and activation != "sigmoid" and (units, outputs) != (1, 2)
     usual: Loss = "cross_entropy" if is_softmax else "binary_cross_entropy"
     # A cross-entropy would squash such outputs a second time, and never be sure of a class.

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from epochal.features.bins import Binning
+from epochal.features.tags import MOST_TAGS
 from epochal.features.targets import Classes
 from epochal.planning.objective import Objective
 from epochal.planning.rows import Rows
@@ -224,6 +225,7 @@ class Recipe:
         if isinstance(column, Scalars):
             levels = self.selection.summaries[column.name].distinct or 0
             widths = {"category": min(levels, _MANY_LEVELS), "text": 1_000}
+            widths["tags"] = min(levels, MOST_TAGS)
             return self._units * widths.get(column.type, 1 + min(levels, self.bins))
         if isinstance(column, Arrays) and _is_image(column):
             return 2_000 * math.prod(column.values.shape[1:3])

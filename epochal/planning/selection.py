@@ -209,7 +209,7 @@ def _judge(column: Column, summary: ColumnSummary, tidy: bool) -> Use:
     rows = len(column)
     if summary.missing == rows or summary.distinct == 0:
         return "empty"
-    if not isinstance(column, Scalars):
+    if not isinstance(column, Scalars) or column.type == "tags":
         return "feature"
     if tidy and summary.distinct == 1 and not summary.missing:
         return "constant"

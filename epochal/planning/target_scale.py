@@ -60,7 +60,7 @@ def _is_set_apart(far: Array, features: list[str], rows: Rows) -> Array:
     if len(far) < _FEWEST_ALIKE:
         return is_apart
     for name in features:
-        if not isinstance(column := rows.columns[name], Scalars) or column.type == "text":
+        if not isinstance(column := rows.columns[name], Scalars) or column.type in ("text", "tags"):
             continue
         column = column.take(rows.indices)
         if column.type == "category":

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from epochal.tables.options import PLAIN, Notation
 
-ColumnType = Literal["number", "category", "boolean", "datetime", "text", "array", "keyed"]
+ColumnType = Literal["number", "category", "boolean", "datetime", "text", "tags", "array", "keyed"]
+TEXT_TYPES = ("category", "text", "tags")  # whose cells have no numbers
 Array = NDArray[Any]
 Shape = tuple[int | None, ...]
 

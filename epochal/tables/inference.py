@@ -30,6 +30,7 @@ from epochal.tables.spelling import (
     are_truth_words,
     quote,
 )
+from epochal.tables.tags import are_lists_of_text
 
 _MOST_MARKERS = 5  # different words among numbers
 _SIGNS = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # of scripts that have no spaces
@@ -94,6 +95,8 @@ def _guess(column: Column, hints: Hints, warnings: list[Notice]) -> Column:
     cells = text.drop_nulls()
     if cells.is_empty() and not (column.quoted and column.text.count()):
         return replace(column, type="number", values=np.full(len(text), np.nan))
+    if are_lists_of_text(cells):
+        return replace(column, type="tags")
     sample = sample_of(cells)
     examples = sample.to_list()
     with_digits = pl.Series([cell for cell in examples if _DIGIT.search(cell)], dtype=pl.String)

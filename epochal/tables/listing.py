@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from epochal.tables.columns import Arrays, Column, Keyed, starts
+from epochal.tables.columns import TEXT_TYPES, Arrays, Column, Keyed, starts
 from epochal.tables.summary import moment
 from epochal.tables.table import Table
+from epochal.tables.tags import split_cell
 
 
 def list_rows(table: Table, after: int, limit: int) -> tuple[list[dict[str, Any]], bool]:
@@ -31,7 +32,10 @@ def list_cells(column: Column) -> list[Any]:
         lengths = column.lengths
         rows = column.values if lengths is None else np.split(column.values, starts(lengths)[1:])
         return [row.tolist() for row in rows]
-    if column.type in ("category", "text"):
+    if column.type == "tags":
+        codes, cells = column.labels()
+        return [split_cell(cells[at]) for at in codes]
+    if column.type in TEXT_TYPES:
         codes, labels = column.labels()
         return [None if labels[at] in ("", *column.notation.gaps) else labels[at] for at in codes]
     values = [None if value != value else value for value in column.numbers().tolist()]

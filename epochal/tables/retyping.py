@@ -7,7 +7,7 @@ import polars as pl
 
 from epochal.problems import Notice, Problem
 from epochal.tables import dates
-from epochal.tables.columns import Array, Column, ColumnType, Scalars
+from epochal.tables.columns import TEXT_TYPES, Array, Arrays, Column, ColumnType, Scalars
 from epochal.tables.gaps import blank_out, markers_in, without_gaps
 from epochal.tables.hints import Hints
 from epochal.tables.notation import (
@@ -28,6 +28,7 @@ from epochal.tables.notation import (
 from epochal.tables.numbers import read_numbers, read_seconds
 from epochal.tables.options import Notation
 from epochal.tables.spelling import TRUTH, quote
+from epochal.tables.tags import from_numbers
 from epochal.tables.values import UnreadableCells
 from epochal.tables.zones import offsets_in, on_clocks_of
 
@@ -38,9 +39,9 @@ def declare(column: Column, wanted: ColumnType, hints: Hints, warnings: list[Not
         return column
     column = _as_scalars(column, wanted).with_text()
     declared = Notation(missing=column.notation.missing)
-    if wanted in ("category", "text"):
+    if wanted in TEXT_TYPES:
         # Among labels every text is a label, but what was a gap among numbers stays one.
-        had_values = column.type not in ("category", "text")
+        had_values = column.type not in TEXT_TYPES
         gaps = markers_in(column.text) if had_values and column.text is not None else ()
         return replace(column, type=wanted, notation=declared.but(gaps=gaps))
     if wanted == "number" and (column.text is None or column.type == "boolean"):
@@ -76,7 +77,7 @@ def conform(
     elif column.type == wanted:
         return column
     column = _as_scalars(column, wanted).with_text()
-    if wanted in ("category", "text"):
+    if wanted in TEXT_TYPES:
         return replace(column, type=wanted, notation=known)
     if wanted == "number" and (column.text is None or column.type == "boolean"):
         return replace(column, type=wanted)
@@ -94,6 +95,8 @@ def conform(
 
 
 def _as_scalars(column: Column, wanted: ColumnType) -> Scalars:
+    if wanted == "tags" and isinstance(column, Arrays):
+        return from_numbers(column)
     if not isinstance(column, Scalars) or wanted in ("array", "keyed"):
         detail = f"Column {quote(column.name)} is of type {column.type}, and {wanted} is needed."
         raise Problem("wrong_column_type", detail, column=column.name)

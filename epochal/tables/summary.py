@@ -11,6 +11,7 @@ from epochal.tables.columns import NO_KEY, Arrays, Column, ColumnType, Keyed, Sc
 from epochal.tables.levels import find_levels
 from epochal.tables.options import Reading
 from epochal.tables.spelling import quote
+from epochal.tables.tags import each_tag
 
 _SHOWN = 20
 _THREADS, _ROWS_FOR_THREADS = 4, 50_000
@@ -62,6 +63,10 @@ def summarize_column(column: Column, warnings: list[Notice]) -> ColumnSummary:
         summary.keys = column.keys[:_SHOWN]
     elif column.type in ("number", "datetime"):
         _describe_values(column, summary)
+    elif column.type == "tags":
+        tags, _, is_gap = each_tag(column)
+        _describe_labels(tags, summary, warnings)
+        summary.missing = int(is_gap.sum())
     else:
         _describe_labels(column, summary, warnings)
     return summary

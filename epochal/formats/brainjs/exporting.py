@@ -142,6 +142,8 @@ def _output_names(file: ModelFile, activation: ActivationSettings) -> list[str]:
                 advice = 'Train it with `"calibrate": false`'
                 raise _refusal(f"it calibrates the probabilities of {name}. {advice}")
             return target.names[1:]
+        if target.are_tags:
+            raise _refusal(f"it turns its outputs into the tags in {name}")
         if not target.is_unscaled or (target.low, target.high) != (None, None):
             raise _refusal(f'it scales {name}. Train it with `"preprocess": "none"`')
         if len(target.column.shape or ()) > 1 or (target.column.shape and len(file.targets) > 1):

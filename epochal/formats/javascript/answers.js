@@ -58,7 +58,8 @@ function byTarget(decoded, answerOf) {
   });
 }
 
-function predictionOf({ classes, weights, keys, shape }, numbers) {
+function predictionOf({ classes, weights, tags, threshold, keys, shape }, numbers) {
+  if (tags) return tags.filter((_, at) => numbers[at] > threshold);
   if (classes) return classes[largest(numbers.map((share, at) => share * (weights?.[at] ?? 1)))];
   return keys ? named(keys, numbers) : nested(numbers, shape);
 }

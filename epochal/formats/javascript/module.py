@@ -6,7 +6,8 @@ from typing import Any
 from epochal.features import broken_input
 from epochal.features.encoders import Category, Datetime, Encoder, Keys, Numbers, Tensor
 from epochal.features.schema import ColumnSchema
-from epochal.features.targets import Classes, Target
+from epochal.features.tags import Tags
+from epochal.features.targets import TAG_THRESHOLD, Classes, Target
 from epochal.formats.graphs import Graphs
 from epochal.formats.javascript.functions import JAVASCRIPT, Functions, literal
 from epochal.kinds import kind_of_model
@@ -112,11 +113,13 @@ def _column(column: ColumnSchema, encoder: Encoder | None) -> dict[str, Any]:
         entry["gaps"] = [*notation.missing, *(notation.gaps if column.type != "category" else ())]
     entry |= {"clock": notation.clock or None, "binary": notation.binary or None}
     entry |= {"firstYear": notation.first_year, "zone": notation.zone, "offsets": notation.offsets}
-    if isinstance(encoder, Category):
+    if isinstance(encoder, Category | Tags):
         index = LevelIndex(encoder.levels, encoder.match_case)
         labels = dict.fromkeys([*encoder.levels, *TRUTH, *sorted(MISSING_VALUES - MISSING_LABELS)])
         entry["levels"] = [(label, at) for label in labels if (at := index.find(label)) != UNSEEN]
         entry["matchCase"] = encoder.match_case
+    if isinstance(encoder, Tags):
+        entry["width"] = encoder.width
     if isinstance(encoder, Keys):
         entry["keys"] = encoder.keys
     if isinstance(encoder, Numbers | Datetime | Tensor | Keys) and encoder.ranges:
@@ -134,6 +137,8 @@ def _target(target: Target) -> dict[str, Any]:
     entry = {"name": target.column.name, "names": target.names}
     if isinstance(target, Classes):
         return entry | {"classes": target.classes, "weights": target.choice_weights}
+    if target.are_tags:
+        return entry | {"tags": target.keys, "threshold": TAG_THRESHOLD}
     return entry | {"keys": target.keys, "shape": target.column.shape or ()}
 
 

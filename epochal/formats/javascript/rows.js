@@ -116,6 +116,15 @@ const READERS = {
     return -2;
   },
 
+  tags(value, column, refuse, warn) {
+    const flags = zeros([1, column.width]);
+    for (const tag of listedTags(value, refuse)) {
+      const level = READERS.category(tag, column, refuse, warn);
+      if (level >= 0) flags.data[level] = 1;
+    }
+    return flags;
+  },
+
   text(value, column, refuse) {
     const isNested = isList(value) || isObject(value);
     return isNested ? refuse("a single value", "wrong_column_type") : textOf(value);
@@ -153,6 +162,18 @@ const READERS = {
     return tensor([1, column.keys.length], column.keys.map((key) => given.get(key) ?? absent));
   },
 };
+
+/** A list, or tags between commas, semicolons or bars. */
+function listedTags(value, refuse) {
+  if (isList(value)) return Array.from(value);
+  if (isGap(value)) return [];
+  if (!isObject(value) && !textOf(value).startsWith("[")) return textOf(value).split(/[,;|]/);
+  try {
+    return [...JSON.parse(value)];
+  } catch {
+    return refuse("a list of tags");
+  }
+}
 
 function numbersOf(cells, names) {
   return tensor([1, names.length], names.map((name) => cells.get(name).data[0]));

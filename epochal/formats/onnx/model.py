@@ -73,6 +73,9 @@ def _check(model: TrainedModel) -> None:
         if column.type == "text":
             cause = f"it has no operators that cut {quote(column.name)} into words and hash them"
             raise CannotExport(ONNX, f"{cause}. Export the model as `javascript`")
+        if column.type == "tags":
+            cause = f"it has no operators that split the tags in {quote(column.name)}"
+            raise CannotExport(ONNX, f"{cause}. Export the model as `javascript`")
         if not column.name:
             raise CannotExport(ONNX, "a tensor needs a name, and a column has none")
     size = sum(weights.nbytes for member in model.members for weights in member.parameters.values())

@@ -51,7 +51,7 @@ def _first_run(
     checked = selection.features + ([] if spec.target else selection.targets)
     check_numbers(selection.columns[name] for name in checked)
     types = {selection.columns[name].type for name in selection.targets}
-    has_labels = bool(types & {"category", "boolean", "text"})
+    has_labels = bool(types & {"category", "boolean", "text", "tags"})
     decided["task"] = spec.task or ("classification" if has_labels else "regression")
     if given.hiddenLayers is None:
         given = given.model_copy(update={"hiddenLayers": [max(3, _width(selection) // 2)]})

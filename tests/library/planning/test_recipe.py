@@ -123,7 +123,7 @@ def test_a_column_vector_of_class_numbers_and_a_flat_list_of_steps_are_understoo
     assert evaluated(trained(data, **job), data)["confusion_matrix"]["labels"] == [0, 1, 2]
 
 
-def test_lists_of_text_as_a_target_are_refused_with_the_remedy():
+def test_a_text_label_for_each_step_is_refused_with_the_remedy():
     with refused("unfit_target", "whole number"):
         plan([{"input": [1, 2], "output": ["a", "b"]}, {"input": [3], "output": ["b"]}])
 

@@ -3,7 +3,7 @@ import { cell, count, percent, shorten, whole } from "../lib/format.js";
 import { badge, select, table } from "./layout.js";
 
 const FIRST_COLUMNS = 100;
-const SCALAR_TYPES = ["number", "category", "boolean", "datetime", "text"];
+const SCALAR_TYPES = ["number", "category", "boolean", "datetime", "text", "tags"];
 
 /** A dataset's columns, each of which can be left out or read as another type. */
 export function columnTable(dataset) {

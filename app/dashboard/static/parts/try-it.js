@@ -70,6 +70,7 @@ function controlFor({ name, type, levels, shape, keys }, summary) {
   if (type === "boolean") return control(choice(["true", "false"]), JSON.parse);
   if (type === "datetime")
     return control(h("input", { placeholder: "2025-12-31", value: summary?.max }), String);
+  if (type === "tags") return control(h("input", { placeholder: "one, another" }), String);
   if (type === "text") return control(h("textarea", { rows: 3 }), String);
   if (type === "array" || type === "keyed") {
     const example = keys ? Object.fromEntries(keys.map((key) => [key, 0])) : zeros(shape);

@@ -1,0 +1,83 @@
+"""Lists of labels, as features and as targets."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score
+from sklearn.preprocessing import MultiLabelBinarizer
+
+from epochal.inference.extras import Extras
+from epochal.pipeline import predict_rows
+from epochal.tables.listing import list_rows
+from tests.library.formats.runtimes import check_javascript, check_onnx
+from tests.tabular import codes, dense, evaluated, plan, predict_file, read, refused, trained
+
+QUICK = {"epochs": 30, "batch_size": 50, "optimizer": {"learning_rate": 0.1}}
+PRICES = {"pool": 30.5, "garage": 10.25, "007": -5}
+
+
+def houses(rows, seed=0):
+    generator = np.random.default_rng(seed)
+    lists = ([tag for tag in PRICES if generator.random() < 0.5] for _ in range(rows))
+    return [{"has": tags, "price": 100 + sum(map(PRICES.get, tags))} for tags in lists]
+
+
+def weather(rows, seed=0):
+    return [
+        {"heat": heat, "rain": rain, "day": ["hot"] * (heat > 0) + ["wet"] * (rain > 0)}
+        for heat, rain in np.random.default_rng(seed).normal(size=(rows, 2)).tolist()
+    ]
+
+
+def test_lists_of_strings_are_tags_also_as_pandas_writes_them():
+    lists = [["a", "it's"], [], None, ["b, c", "a", "a"]]
+
+    for data in ([{"n": 1, "t": each} for each in lists], pd.DataFrame({"t": lists}).to_csv()):
+        table = read(data)
+
+        summary = table.summary.columns[-1]
+        assert (summary.type, summary.missing, summary.distinct) == ("tags", 1, 3)
+        listed = [row["values"]["t"] for row in list_rows(table, 0, 9)[0]]
+        assert listed == [["a", "it's"], [], None, ["b, c", "a"]]
+
+
+def test_each_tag_of_a_feature_has_its_effect_however_it_is_written(node):
+    model = trained(houses(200), target="price", task="regression", network=dense(), training=QUICK)
+    cells = [["garage", "pool"], ["Pool", "garage", "pool"], "pool; garage", ["007"], [], None]
+
+    alone = [predict_rows(model, [{"has": cell}]).predictions[0] for cell in cells]
+    unseen = predict_rows(model, [["pool", "moat"]], extras=Extras(explain=True))
+
+    assert alone == pytest.approx([140.75, 140.75, 140.75, 95, 100, 100], abs=0.5)
+    assert predict_file(model, "has,id\npool|garage,1\n").predictions == pytest.approx(alone[:1])
+    assert codes(unseen.warnings) == ["unseen_category"]
+    assert unseen.to_lists()["reasons"][0]["contributions"]["has"] == pytest.approx(30.5, abs=0.5)
+    check_javascript(node, model, [{"has": cell} for cell in [*cells, ["moat"]]])
+
+
+def test_a_target_of_tags_is_answered_with_lists(node):
+    model, test = (
+        trained(weather(300), target="day", network=dense(), training=QUICK),
+        weather(200, 1),
+    )
+
+    answer, scores = predict_rows(model, test), evaluated(model, test)["metrics"]
+
+    flags = MultiLabelBinarizer().fit([["hot", "wet"]]).transform
+    expected = f1_score(
+        flags(row["day"] for row in test), flags(answer.predictions), average="micro"
+    )
+    assert 0.95 < scores["f1"] == pytest.approx(expected)
+    clear = predict_rows(model, [{"heat": 2, "rain": 2}, {"heat": -2, "rain": -2}])
+    assert clear.predictions == clear.to_arrow()["prediction"].to_pylist() == [["hot", "wet"], []]
+    assert clear.to_csv().startswith(b'prediction,probability_hot,probability_wet\n"[""hot"",')
+    check_javascript(node, model, test[:9])
+    check_onnx(model, test[:9])
+    with refused("unknown_class", "'snow'", row=2):
+        evaluated(model, [test[0], test[1] | {"day": ["hot", "snow"]}])
+
+
+@pytest.mark.parametrize("training", [{"loss": "cross_entropy"}, {"loss": "poisson"}])
+def test_a_loss_that_cannot_learn_tags_is_refused(training):
+    with refused("unfit_loss"):
+        plan(weather(40), target="day", training=training)
