@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from epochal import local
+from epochal.features.targets import Label
 from epochal.frames import Source, is_frame
 from epochal.interface import Json
 from epochal.problems import Problem
@@ -33,6 +34,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         features: list[str] | None = None,
         ignore: list[str] | None = None,
         columns: dict[str, str] | None = None,
+        weight: str | None = None,
+        positive: Label | None = None,
+        threshold: float | Json | None = None,
         preprocess: str | None = None,
         bins: int | None = None,
         network: Json | None = None,
@@ -45,6 +49,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.features = features
         self.ignore = ignore
         self.columns = columns
+        self.weight = weight
+        self.positive = positive
+        self.threshold = threshold
         self.preprocess = preprocess
         self.bins = bins
         self.network = network
@@ -69,9 +76,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             holder = "brainjs" if "brainjs" in job else "training"
             job[holder] = {"seed": seed} | job.get(holder, {})
         if not is_frame(X):  # no column of an array is an id
-            job.setdefault(
-                "features", [n for n in table.column_names if n not in job.get("ignore", ())]
-            )
+            left_out = [*job.get("ignore", ()), self.weight]
+            job.setdefault("features", [n for n in table.column_names if n not in left_out])
         names = _target_names(getattr(y, "name", None), len(targets), table.column_names)
         for name, values in zip(names, targets, strict=True):
             table = table.append_column(name, [values])

@@ -12,7 +12,7 @@ from epochal.app.models import names, store
 from epochal.app.models.compatibility import why_incompatible
 from epochal.app.models.store import ModelView
 from epochal.app.references import referred_to_by
-from epochal.evaluation.comparison import why_not_better
+from epochal.evaluation.comparison import judged_like, why_not_better
 from epochal.features import metrics
 from epochal.kinds import kind_of_model
 from epochal.limits import Limits
@@ -115,7 +115,7 @@ def judge(database: Database, spec: JobSpec, model: TrainedModel, limits: Limits
         _check_unlearnt("This version trained", share_learnt(model, table))
         new, old = (
             evaluate(each, table.columns, hints_of(table), limits, explain=False)
-            for each in (model, rival.model)
+            for each in (model, judged_like(rival.model, model.file))
         )
     except Problem as problem:
         return Verdict(False, f"The two could not be scored. {problem.detail}")

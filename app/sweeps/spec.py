@@ -22,6 +22,7 @@ FIXED = (
         "training.split_seed",
         "training.drop_outliers",
     ),
+    *("weight", "positive", "training.loss.level"),  # which decide what a metric means
     *("forecast.time", "forecast.horizon", "forecast.series"),
 )
 

@@ -6,10 +6,29 @@ import numpy as np
 
 from epochal.evaluation.report import Evaluation
 from epochal.features.metrics import LOWER_IS_BETTER, Metric, loss_name
-from epochal.features.targets import Task
+from epochal.features.targets import Classes, Target, Task, Values
+from epochal.model.document import ModelFile, TrainedModel
 
 _STANDARD_ERRORS = 2
 _CLEAR_LEAD = 0.99  # of the guess's loss
+
+
+def judged_like(model: TrainedModel, other: ModelFile) -> TrainedModel:
+    """The model with the same answers, and metrics that mean what those of `other` do."""
+    targets = list(map(_judged_like, model.file.targets, other.targets, strict=True))
+    return model.with_fields(targets=targets, weight=other.weight)
+
+
+def _judged_like(target: Target, other: Target) -> Target:
+    if isinstance(target, Values) and isinstance(other, Values):
+        return target.model_copy(update={"quantile": other.quantile})
+    if not (isinstance(target, Classes) and isinstance(other, Classes)) or other.positive is None:
+        return target
+    place = target.index.find(other.names[other.positive])
+    if place < 0 or len(target.classes) > 2:
+        return target
+    choice = {"weights": target.choice_weights, "threshold": None}
+    return target.model_copy(update=choice | {"positive": place})
 
 
 def why_not_better(

@@ -17,7 +17,7 @@ from epochal.tables.hints import Hints
 from gpu_engine import Definition
 
 _FEWEST_ROWS, _MOST_ROWS = 8, 64
-_WORK = 3e8  # multiplications to explain one row: about ten milliseconds
+_WORK = 2e8  # multiplications to explain one row: about five milliseconds
 _NUMERIC = ("number", "boolean", "datetime")
 
 

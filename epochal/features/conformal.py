@@ -19,7 +19,7 @@ from epochal.tables.columns import Array
 from gpu_engine import Definition, Examples
 
 _LEVELS = np.arange(50, 100)  # in percent
-_FEWEST_ROWS, _MOST_ROWS, _MOST_INPUTS = 5, 10_000, 400
+_FEWEST_ROWS, _MOST_ROWS, _MOST_INPUTS = 5, 5_000, 400
 MOST_OUTPUTS, _MOST_OUTPUTS_WITH_INPUTS = 1_000, 16
 _ANSWER_BINS = Binning(8, gain=2 * 8**0.5)
 _FLOOR = 0.1  # of the median error: without it, errors near 0 would dominate the logarithms
@@ -116,6 +116,11 @@ class Conformal(Definition):
         inputs = _gather(examples, self.places, np.arange(len(decoded[0])))
         pairs = zip(self.outputs, _by_output(decoded), strict=True)
         return np.stack([scale.margin(answers, inputs, level) for scale, answers in pairs], axis=1)
+
+
+def fitting_bytes(rows: int, inputs: int) -> int:
+    """The memory that `Conformal.fit` takes."""
+    return 32 * min(rows, _MOST_ROWS) * min(inputs, _MOST_INPUTS)
 
 
 def _place(level: float) -> int:

@@ -209,7 +209,7 @@ class Values(Definition):
     def in_units_of_mean(self, truth: Array) -> Self:
         """For rates: they stay positive, and an untrained network's exp(0) is the mean."""
         mean = truth.mean(axis=0, dtype=np.float64)
-        return self.model_copy(update={"scale": np.where(mean > 0, mean, 1).tolist()})
+        return self.model_copy(update={"scale": np.where(mean > 0, mean, 1).tolist(), "low": 0.0})
 
     def keeping_sign(self, truth: Array) -> Self:
         """If all these values have one sign, so do all answers."""

@@ -38,11 +38,8 @@ def with_additions(
     columns: Columns,
     limits: Limits,
 ) -> RowAnswer:
-    preprocessing, lengths, entries = (
-        model.file.preprocessing,
-        answer.lengths,
-        len(answer.decoded[0]),
-    )
+    preprocessing, lengths = model.file.preprocessing, answer.lengths
+    entries = len(answer.decoded[0])
     entry_bytes = _NUMBER_BYTES * sum(addition.width for addition in additions)
     limits.check_unpacked(entries * entry_bytes, "With its extras, the answer")
     added = {addition: np.empty((entries, addition.width)) for addition in additions}
@@ -56,7 +53,11 @@ def with_additions(
     for block in blocks:
         stop_if_abandoned()
         part = slice(start, start + (len(block) if lengths is None else int(lengths[block].sum())))
-        examples, start = preprocessing.encode_rows(columns, block), part.stop
+        start = part.stop
+        if len(blocks) == 1:  # for a few rows, taking them from each column is most of the time
+            examples = preprocessing.encode(columns)
+        else:
+            examples = preprocessing.encode_rows(columns, block)
         for addition, values in added.items():
             values[part] = addition.compute(examples, [each[part] for each in answer.decoded])
             if not np.isfinite(values[part]).all():

@@ -13,8 +13,8 @@ from epochal.planning.split import Split, Splitter
 from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec, TrainingSpec
 from epochal.tables import Table
-from epochal.tables.matching import require_columns
-from epochal.tables.spelling import label_key
+from epochal.tables.matching import find_name, require_columns
+from epochal.tables.spelling import label_key, quote
 from gpu_engine import Model
 from gpu_engine.definition.losses import rule_of
 
@@ -26,6 +26,12 @@ def inherit(
     inherited = {
         name: getattr(file, name) for name in {"weight", "threshold"} - spec.model_fields_set
     }
+    if (weight := inherited.get("weight")) and find_name(weight, table.columns) is None:
+        detail = (
+            f"The model in `from_model` weighs its rows by {quote(weight)}, which this data lacks. "
+            "Add the column, or set `weight` to null."
+        )
+        raise Problem("missing_column", detail, field="weight", column=weight)
     spec = spec.model_copy(update=inherited | {"training": _inherit_training(spec.training, file)})
     selection, objective = _inherit_columns(spec, table, file, base.network)
     spec = spec.model_copy(update={"preprocess": file.preprocess, "bins": file.bins})

@@ -7,6 +7,7 @@ from pydantic import (
     Field,
     SerializerFunctionWrapHandler,
     Strict,
+    field_validator,
     model_serializer,
     model_validator,
 )
@@ -74,6 +75,13 @@ class TrainingSpec(Training):
     def given_or(self, option: str, default: bool) -> bool:
         """For a switch whose default depends on the job."""
         return bool(getattr(self, option)) if option in self.model_fields_set else default
+
+    @field_validator("loss", mode="before")
+    @classmethod
+    def _quantile_has_level(cls, given: Any) -> Any:
+        if given == "quantile":
+            raise ValueError('Give its level, as in {"type": "quantile", "level": 0.9}')
+        return given
 
     @model_validator(mode="before")
     @classmethod

@@ -1,5 +1,6 @@
 """The memory that a job will take, from its first epoch to its exported model."""
 
+from epochal.features.conformal import fitting_bytes
 from epochal.planning.job_rows import MOST_SCORED_NUMBERS, JobRows
 from epochal.planning.plan import Plan
 from epochal.planning.planner import arena_bytes
@@ -21,9 +22,11 @@ def memory_of_job(plan: Plan, rows: JobRows, *, on_cpu: bool) -> dict[str, int]:
         target_bytes = _FLOAT_BYTES * entries * outputs
     copies = 1 if rows.member_masks is None else 2  # each member's rows are copied out
     scored = min(entries * outputs, max(MOST_SCORED_NUMBERS, target_bytes // _FLOAT_BYTES))
+    has_intervals = rows.holds_rows_out and plan.objective.task == "regression"
     return {
         "Once encoded, the data": copies * (count * row_bytes + target_bytes),
         "Training this network": arena_bytes(plan, rows.training) if on_cpu else 0,
         "Scoring the held-out rows": SCORED_NUMBER_BYTES * scored * rows.holds_rows_out,
+        "Fitting the intervals": fitting_bytes(count, plan.preprocessing.width) * has_intervals,
         "The model": _STORED_WEIGHT_BYTES * plan.summary.parameters * training.members,
     }

@@ -8,9 +8,21 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from epochal.inference.extras import Extras
 from epochal.pipeline import predict_rows
+from epochal.planning.stacking import stack
+from epochal.spec.job import JobSpec
 from epochal.tables.listing import list_rows
 from tests.library.formats.runtimes import check_javascript, check_onnx
-from tests.tabular import codes, dense, evaluated, plan, predict_file, read, refused, trained
+from tests.tabular import (
+    LIMITS,
+    codes,
+    dense,
+    evaluated,
+    plan,
+    predict_file,
+    read,
+    refused,
+    trained,
+)
 
 QUICK = {"epochs": 30, "batch_size": 50, "optimizer": {"learning_rate": 0.1}}
 PRICES = {"pool": 30.5, "garage": 10.25, "007": -5}
@@ -75,6 +87,15 @@ def test_a_target_of_tags_is_answered_with_lists(node):
     check_onnx(model, test[:9])
     with refused("unknown_class", "'snow'", row=2):
         evaluated(model, [test[0], test[1] | {"day": ["hot", "snow"]}])
+
+
+def test_tables_with_tags_are_read_as_one():
+    parts = {"first": read(houses(5)), "second": read(houses(5, 1))}
+
+    table = stack(parts, JobSpec(dataset="d", target="price"), LIMITS)
+
+    listed = [row["values"]["has"] for row in list_rows(table, 0, 10)[0]]
+    assert listed == [row["has"] for row in houses(5) + houses(5, 1)]
 
 
 @pytest.mark.parametrize("training", [{"loss": "cross_entropy"}, {"loss": "poisson"}])

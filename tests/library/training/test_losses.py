@@ -5,9 +5,11 @@ import pytest
 from scipy.stats import norm
 from sklearn.metrics import mean_pinball_loss
 
+from epochal.evaluation.comparison import judged_like
 from epochal.formats.writing import WRITERS
+from epochal.inference.extras import Extras
 from epochal.pipeline import predict_rows
-from tests.library.formats.runtimes import check_onnx
+from tests.library.formats.runtimes import check_javascript, check_onnx
 from tests.tabular import codes, dense, evaluated, fitted, plan, refused, trained
 
 QUICK = {"epochs": 30, "batch_size": 100, "optimizer": {"learning_rate": 0.03}}
@@ -24,7 +26,7 @@ def spreading(seed, rows=2000):
     return rows_of(x, generator.normal(0, 1 + 4 * x))
 
 
-def test_poisson_finds_the_rate_and_exports_it():
+def test_poisson_finds_the_rate_and_exports_it(node):
     generator = np.random.default_rng(0)
     x = generator.uniform(-1, 1, 2000)
     rows = rows_of(x, generator.poisson(np.exp(2 * x)))
@@ -33,7 +35,9 @@ def test_poisson_finds_the_rate_and_exports_it():
 
     answers = predict_rows(model, [-0.9, 0, 0.9]).predictions
     assert answers == pytest.approx(np.exp([-1.8, 0, 1.8]), rel=0.15)
+    assert predict_rows(model, [-1], extras=Extras(interval=0.9)).to_lists()["intervals"][0][0] == 0
     check_onnx(model, rows[:5])
+    check_javascript(node, model, rows[:5])
     with refused("cannot_export"):
         WRITERS["brainjs"].write(model, "m")
     with refused("conflicting_fields", field="training.loss"):
@@ -66,3 +70,17 @@ def test_a_quantile_is_learnt_and_judged_as_one():
 def test_what_a_loss_cannot_learn_is_refused(fields, mentions):
     with refused("unfit_loss", mentions, field="training.loss"):
         plan(spreading(0, 50), target="y", **fields)
+
+
+def test_a_rival_is_scored_at_the_same_quantile():
+    new, old = (
+        trained(spreading(0), target="y", network=dense(), training=QUICK | {"loss": loss})
+        for loss in (UPPER, UPPER | {"level": 0.99})
+    )
+
+    ours, theirs, on_its_own = (
+        evaluated(each, spreading(1))["metrics"]["pinball_loss"]
+        for each in (new, judged_like(old, new.file), old)
+    )
+
+    assert on_its_own < ours < theirs

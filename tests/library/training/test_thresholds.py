@@ -9,7 +9,7 @@ import epochal
 from epochal.pipeline import predict_rows
 from epochal.spec.threshold import ThresholdAim
 from epochal.training.thresholds import fit_threshold
-from tests.library.formats.runtimes import check_onnx
+from tests.library.formats.runtimes import check_javascript, check_onnx
 from tests.tabular import codes, dense, evaluated, fitted, pets, plan, refused, trained
 
 QUICK = {"epochs": 15, "batch_size": 100, "optimizer": {"learning_rate": 0.1}}
@@ -64,7 +64,7 @@ def test_a_precision_out_of_reach_and_few_positives_are_warned_of():
     assert warnings == ["threshold_uncertain", "threshold_not_met"]
 
 
-def test_answers_exports_and_further_training_follow_the_threshold():
+def test_answers_exports_and_further_training_follow_the_threshold(node):
     model, test = trained(events(3000), threshold={"recall": 0.9}, **JOB), events(2000, 1)
     threshold = model.describe().threshold
 
@@ -75,6 +75,7 @@ def test_answers_exports_and_further_training_follow_the_threshold():
     assert (model.describe().positive, model.file.metrics["threshold"]) == ("fraud", threshold)
     assert evaluated(model, test)["metrics"]["recall"] == pytest.approx(0.9, abs=0.06)
     check_onnx(model, test[:50])
+    check_javascript(node, model, test[:50])
     further = trained(test, base=model, from_model="m", training={"epochs": 2})
     assert 0.9 <= further.file.metrics["recall"] < 0.95
 

@@ -15,13 +15,20 @@ const METRICS = [
     key: "average_precision",
     name: "Average precision",
     format: number,
-    meaning: "How well the rarer class ranks first",
+    meaning: "How well the positive class ranks first",
   },
   {
     key: "log_loss",
     name: "Log loss",
     format: number,
     meaning: "Lower is better",
+    lowerIsBetter: true,
+  },
+  {
+    key: "pinball_loss",
+    name: "Pinball loss",
+    format: number,
+    meaning: "The error of a quantile",
     lowerIsBetter: true,
   },
   {
