@@ -1,6 +1,6 @@
 """Test errors and times of the default job through HTTP, beside other default learners.
 
-    python -m benchmarks.quality [--peers PYTHON] [NAME ...]
+    python -m benchmarks.quality [--peers PYTHON] [--backtest] [NAME ...]
 
 A time runs from POST /jobs to the job's end. The peers' figures are those stored with the data, or
 with --peers those of this run. The test files are used for nothing but the error.
@@ -16,6 +16,7 @@ from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from benchmarks.jobs import running_service
@@ -25,6 +26,7 @@ DATA = ROOT.parent / "shared" / "data"
 PEERS = ("catboost", "realmlp_td", "sklearn_mlp")
 TABLES = ("penguins", "churn", "credit", "ames", "hotel_rates", "diamonds")
 OTHERS = {"japanesevowels": ("jsonl", "output", 0.05), "sms": ("csv", "label", 0.02)}
+SERIES = ("tourism_monthly", "m3_quarterly", "m3_yearly")
 HORIZON = 12
 
 Result = dict[str, float]  # `error` and `fit_s`
@@ -101,11 +103,72 @@ def forecast(api: Api) -> None:
     print(f"airpassengers: MAE {error:.1f} (aim: under {naive / 2:.1f}), {seconds:.1f} s")
 
 
+def promotions(api: Api, days: int = 14) -> None:
+    table = pl.read_csv(DATA.parent / "cases" / "forecasts" / "stores.csv", try_parse_dates=True)
+    is_past = pl.col("day") <= pl.col("day").max() - pl.duration(days=days)
+    shown = table.with_columns(pl.when(is_past).then("sales"), pl.col("day").cast(pl.String))
+    # A store may have no row on the last days before the test.
+    fields = {"time": "day", "series": "store", "horizon": days + 2, "known": ["promo", "holiday"]}
+    model, seconds = train(api, {"data": shown.to_dicts(), "target": "sales", "forecast": fields})
+    answer = pl.DataFrame(expect(api.post("/predict", json={"model": model}))["predictions"])
+    answer = answer.select(pl.col("time").str.to_date().alias("day"), "value", store="series")
+    both = table.filter(~is_past).join(answer, ["day", "store"], how="left")
+    error = abs(both["sales"].to_numpy() - both["value"].to_numpy()).mean()
+    print(f"stores: MAE {error:.2f} (aim: under 9), {seconds:.1f} s")
+
+
+def series_errors(
+    api: Api, past: pl.DataFrame, test: pl.DataFrame, about: dict[str, int]
+) -> Result:
+    """MASE, and the mean pinball loss at 0.1, 0.5 and 0.9 on the same scale."""
+    fields = {"time": "time", "series": "series", "horizon": about["horizon"]}
+    model, seconds = train(api, {"data": past.to_dicts(), "target": "value", "forecast": fields})
+    answer = expect(api.post("/predict", json={"model": model, "interval": 0.8}))["predictions"]
+    scales = past.group_by("series").agg(scale=pl.col("value").diff(about["season"]).abs().mean())
+    both = test.join(scales, "series").join(pl.DataFrame(answer), ["series", "time"], how="left")
+    truth, scale = both["value"].to_numpy(), both["scale"].to_numpy()
+    misses = (truth - both.select("lower", "value_right", "upper").to_numpy().T) / scale
+    levels = np.array([[0.1], [0.5], [0.9]])
+    return {
+        "mase": abs(misses[1]).mean(),
+        "pinball": np.maximum(levels * misses, (levels - 1) * misses).mean(),
+        "coverage": ((misses[0] >= 0) & (misses[2] <= 0)).mean(),
+        "fit_s": seconds,
+    }
+
+
+def compare_series(api: Api, names: list[str], backtest: bool) -> None:
+    """A backtest leaves the test files alone, and so has no peers."""
+    folder, ratios = DATA / "series", []
+    sets, peers = (
+        json.loads((folder / f"{each}.json").read_text()) for each in ("sets", "baselines")
+    )
+    for name in names:
+        past = pl.read_csv(folder / f"{name}.train.csv", infer_schema_length=None)
+        if backtest:
+            is_last = pl.int_range(pl.len()).reverse().over("series") < sets[name]["horizon"]
+            past, test = past.filter(~is_last), past.filter(is_last)
+        else:
+            test = pl.read_csv(folder / f"{name}.test.csv", infer_schema_length=None)
+        own = series_errors(api, past, test, sets[name])
+        line = f"{name:16}" + "  ".join(f"{key} {figure:.3f}" for key, figure in own.items())
+        if not backtest:
+            mase, pinball = (
+                min(each[key] for each in peers[name].values()) for key in ("mase", "pinball")
+            )
+            line += f"  (best peer: mase {mase:.3f}, pinball {pinball:.3f})"
+            ratios.append(own["mase"] / mase)
+        print(line, flush=True)
+    if ratios:
+        print(f"Geometric mean of MASE over the best peer's: {geometric_mean(ratios):.3f}")
+
+
 def main() -> None:
-    known = [*TABLES, *OTHERS, "airpassengers"]
+    known = [*TABLES, *OTHERS, *SERIES, "airpassengers", "stores"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", help=", ".join(known))
     parser.add_argument("--peers", metavar="PYTHON", help="one that has pytabkit and catboost")
+    parser.add_argument("--backtest", action="store_true", help="test series on their own ends")
     arguments = parser.parse_args()
     names = arguments.names or known
     if unknown := set(names) - set(known):
@@ -121,8 +184,12 @@ def main() -> None:
             print(
                 f"{name}: error {own['error']:.4f} (aim: {aim}), {own['fit_s']:.1f} s", flush=True
             )
+        if series := [name for name in names if name in SERIES]:
+            compare_series(api, series, arguments.backtest)
         if "airpassengers" in names:
             forecast(api)
+        if "stores" in names:
+            promotions(api)
 
 
 if __name__ == "__main__":

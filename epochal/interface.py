@@ -49,7 +49,7 @@ class Model(ABC):
         return self.summary["metadata"]
 
     @abstractmethod
-    def predict(self, data: Data, **options: Any) -> Any:
+    def predict(self, data: Data = None, **options: Any) -> Any:
         """A frame with `prediction` and, for classes, `probability_CLASS`.
 
         A pandas frame gets a pandas frame with the same index. Anything else gets a polars frame.
@@ -57,6 +57,8 @@ class Model(ABC):
         `contribution_COLUMN`, and `layer=NAME` adds `embedding_0` and so on. Then come `row` and
         the columns in `keep`, by default the ids. `on_error="report"` gives bad rows an `error`.
         Other keywords are options for reading a file, such as `decimal`.
+
+        A forecast needs no data: it goes on from the end of its training data.
         """
 
     @abstractmethod

@@ -48,7 +48,8 @@ class JobRequest:
         """The columns that the job's fields ask for by name."""
         job = self.job
         fields = [job.get(name) for name in ("target", "features", "ignore", "columns", "weight")]
-        for parent, name in ("forecast", "time"), ("forecast", "series"), ("training", "split_by"):
+        of_forecast = (("forecast", name) for name in ("time", "series", "known"))
+        for parent, name in *of_forecast, ("training", "split_by"):
             if isinstance(job.get(parent), dict):
                 fields.append(job[parent].get(name))
         listed = (field if isinstance(field, list | dict) else [field] for field in fields)

@@ -59,13 +59,16 @@ class LocalModel(Model):
     def summary(self) -> Json:
         return self._trained.describe().model_dump(mode="json")
 
-    def predict(self, data: Data, **options: Any) -> Any:
+    def predict(self, data: Data = None, **options: Any) -> Any:
         asked, limits = validate(_PredictOptions, options), _Limits()
-        expected = [column.name for column in self._trained.file.input_schema]
-        cells = Source.of(data, None).cells(asked, limits, expected)
-        if not cells:
-            raise no_rows()
-        answer = pipeline.predict_in_place(self._compiled, cells, asked, limits, asked, asked)
+        if data is None:
+            answer = pipeline.predict_without_rows(self._compiled, limits, asked, asked)
+        else:
+            expected = [column.name for column in self._trained.file.input_schema]
+            cells = Source.of(data, None).cells(asked, limits, expected)
+            if not cells:
+                raise no_rows()
+            answer = pipeline.predict_in_place(self._compiled, cells, asked, limits, asked, asked)
         warn(notice.model_dump() for notice in answer.warnings)
         return frame_like(data, answer.to_arrow())
 

@@ -20,7 +20,7 @@ from epochal.inference.additions import additions_for, with_additions
 from epochal.inference.answers import Answer, RowAnswer
 from epochal.inference.extras import NO_EXTRAS, Extras
 from epochal.inference.placing import Placing, answer_in_place
-from epochal.inference.rows import RowReader
+from epochal.inference.rows import RowReader, names_in
 from epochal.kinds import kind_of_job, kind_of_model, kind_of_request
 from epochal.limits import Limits
 from epochal.memory import reserve
@@ -33,6 +33,7 @@ from epochal.planning.recovery import recover_plan
 from epochal.planning.rows import bind_with_targets, learnt_share
 from epochal.planning.selection import hints_of
 from epochal.problems import Notice, Problem
+from epochal.series.first_method import WindowForecaster
 from epochal.tables import ReadOptions, Table
 from epochal.tables.header import no_rows
 from epochal.tables.hints import Hints
@@ -41,7 +42,7 @@ from epochal.training.ensemble import Trainer
 from epochal.training.extra_splits import extra_spec, with_extra_metrics
 from epochal.training.fitting import Fitted
 from epochal.training.later_runs import Runs
-from epochal.training.refitting import as_served, needs_refit, refit_spec
+from epochal.training.refitting import as_served, needs_refit
 from epochal.training.sizing import memory_of_job
 from gpu_engine import Diverged
 
@@ -60,6 +61,11 @@ def plan_job(inputs: Inputs, limits: Limits | None) -> Plan:
         check_limits(plan, rows.training, limits)
     found = steep_schedule(plan.spec.training, len(rows.training)) + kind.diagnose(plan, rows)
     return replace(plan, warnings=plan.warnings + found)
+
+
+def up_to_date(plan: Plan, inputs: Inputs) -> Plan:
+    """A forecast that an earlier release planned is planned again, for today's method."""
+    return plan_job(inputs, None) if isinstance(plan.forecaster, WindowForecaster) else plan
 
 
 def reserve_for_job(plan: Plan, inputs: Inputs, *, on_cpu: bool) -> None:
@@ -97,7 +103,7 @@ def train_job(
     for name in plan.extra_splits:
         fitted = _measure_extra_split(fitted, name, plan, inputs, runs.extra_split())
     if needs_refit(plan):
-        plan = kind.plan(inputs._replace(spec=refit_spec(plan, fitted)))
+        plan = kind.plan_refit(plan, inputs, fitted)
         rows = kind.rows(plan, inputs)
         fitted = as_served(kind.train(plan, rows, inputs.base, runs.refit()), fitted)
     if folds:
@@ -128,19 +134,22 @@ def _measure_extra_split(
 
 def predict_rows(
     model: TrainedModel,
-    rows: list[Any],
+    rows: list[Any] | None,
     limits: Limits = _DEFAULT_LIMITS,
     hints: Hints = ROW_HINTS,
     extras: Extras = NO_EXTRAS,
 ) -> Answer:
-    """Answer for rows as JSON has them."""
+    """Answer for rows as JSON has them. A forecast needs none."""
     file = model.file
-    if not rows and kind_of_model(file).answers_each_row:
+    kind = kind_of_model(file)
+    if rows is None or not (rows or kind.answers_each_row):
+        return kind.answer_without_rows(model, limits, extras)
+    if not rows:
         empty = [np.empty((0, len(target.names))) for target in file.targets]
         answer = RowAnswer(file.task, file.targets, empty, [])
         return with_additions(answer, additions_for(model, extras), model, {}, limits)
     warnings: list[Notice] = []
-    columns = RowReader(file.input_schema).read(rows, hints, limits, warnings)
+    columns = RowReader(file.inputs_among(names_in(rows))).read(rows, hints, limits, warnings)
     return predict_bound(model, columns, warnings, limits, extras)
 
 
@@ -157,10 +166,28 @@ def predict_cells(
     if cells.rows:
         return predict_rows(model, cells.rows, limits, hints, extras)
     if not cells.columns:
+        if cells.rows is not None and model.file.history:
+            return predict_rows(model, None, limits, extras=extras)
         raise no_rows()
     columns, warnings = {column.name: column for column in cells.columns}, list(cells.warnings)
-    bound = bind(model.file.input_schema, columns, hints, warnings)
+    bound = bind(model.file.inputs_among(columns), columns, hints, warnings)
     return predict_bound(model, bound, warnings, limits, extras)
+
+
+def predict_without_rows(
+    model: TrainedModel, limits: Limits, extras: Extras, placing: Placing
+) -> Answer:
+    """A forecast from the end of its training data. Other models refuse."""
+    answer = predict_rows(model, None, limits, extras=extras)
+    _refuse_placing(placing)
+    return answer
+
+
+def _refuse_placing(placing: Placing) -> None:
+    if placing.keep or placing.on_error == "report":
+        field = "keep" if placing.keep else "on_error"
+        detail = f"A forecast answers for times to come, not for each row. Leave `{field}` out."
+        raise Problem("conflicting_fields", detail, field=field)
 
 
 def predict_in_place(
@@ -173,10 +200,7 @@ def predict_in_place(
 ) -> Answer:
     """As `predict_cells`, with each answer beside its row's number and id."""
     if not kind_of_model(model.file).answers_each_row:
-        if placing.keep or placing.on_error == "report":
-            field = "keep" if placing.keep else "on_error"
-            detail = f"A forecast answers for times to come, not for each row. Leave `{field}` out."
-            raise Problem("conflicting_fields", detail, field=field)
+        _refuse_placing(placing)
         return predict_cells(model, cells, options, limits, extras)
 
     def answer(rows: Cells, extras: Extras) -> RowAnswer:

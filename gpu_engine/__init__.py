@@ -9,7 +9,7 @@ from gpu_engine.backends.interface import Backend
 from gpu_engine.backends.selection import DeviceUnavailable, select_backend
 from gpu_engine.checkpoint import Checkpoint, StopReason, UnreadableCheckpoint
 from gpu_engine.definition.activations import ActivationSettings
-from gpu_engine.definition.base import Definition, DefinitionError, Shape
+from gpu_engine.definition.base import OMIT_IF_NONE, Definition, DefinitionError, Shape
 from gpu_engine.definition.layers.base import Layer
 from gpu_engine.definition.layers.dense import Dense, Dropout, Embedding
 from gpu_engine.definition.layers.image import AvgPool2d, Conv2d, MaxPool2d
@@ -41,6 +41,7 @@ from gpu_engine.trainer import CurvePoint, Diverged, Outcome, Progress, train
 from gpu_engine.webnn import gru, gru_cell
 
 __all__ = [
+    "OMIT_IF_NONE",
     "ActivationSettings",
     "AdaDelta",
     "Adam",

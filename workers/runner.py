@@ -27,7 +27,7 @@ from epochal.app.memory.claims import Claim
 from epochal.app.models import promotion
 from epochal.app.settings import Settings
 from epochal.app.sweeps.advancing import advance_sweeps
-from epochal.pipeline import plan_fold, plan_job, reserve_for_job, train_fold, train_job
+from epochal.pipeline import plan_fold, plan_job, reserve_for_job, train_fold, train_job, up_to_date
 from epochal.planning.plan import Inputs, Plan
 from epochal.problems import Problem
 from epochal.spec.job import JobSpec
@@ -211,7 +211,7 @@ class Runner:
             )
             loaded = inputs.load(connection, JobSpec.model_validate(job.spec), self.settings)
             plan = plans.read(connection, job.id)
-        plan = plan or self._plan(reporter, job, loaded)
+        plan = up_to_date(plan or self._plan(reporter, job, loaded), loaded)
         with self.database.read() as connection:
             if not self.gpu and routing.prefers_gpu(connection, plan):
                 raise _LeftToAGpu

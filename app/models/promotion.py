@@ -13,7 +13,6 @@ from epochal.app.models.compatibility import why_incompatible
 from epochal.app.models.store import ModelView
 from epochal.app.references import referred_to_by
 from epochal.evaluation.comparison import judged_like, why_not_better
-from epochal.features import metrics
 from epochal.kinds import kind_of_model
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
@@ -47,7 +46,7 @@ def check_contest(database: Database, plan: Plan, inputs: Inputs, limits: Limits
         raise Problem("conflicting_fields", detail, field="promote")
     if contest.dataset is None:
         return
-    known = metrics.names_for(plan.objective.task, plan.objective.targets)
+    known = plan.metric_names
     if contest.metric not in (None, *known):
         detail = f"This job is not measured by {contest.metric}. It has: {', '.join(known)}."
         raise Problem("conflicting_fields", detail, field="promote.metric")

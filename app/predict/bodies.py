@@ -21,7 +21,8 @@ class _Question(BaseModel):
     model: str = Field(description="An id, a name (its serving version) or `name:version`")
     inputs: list[Any] | None = Field(
         None,
-        description="Rows: objects of columns, or bare values for a model with one feature column",
+        description="Rows: objects of columns, or bare values for a model with one feature column. "
+        "A forecast needs none",
     )
     dataset: str | None = Field(None, description="A stored dataset's id, in place of `inputs`")
 

@@ -18,7 +18,7 @@ from epochal.app.status import UNFINISHED
 from epochal.evaluation.held_out import no_held_out_rows
 from epochal.evaluation.report import Evaluation
 from epochal.features.schema import Columns
-from epochal.inference.rows import columns_of_rows
+from epochal.inference.rows import columns_of_rows, names_in
 from epochal.kinds.brainjs.scoring import BrainjsEvaluation
 from epochal.model.document import TrainedModel
 from epochal.pipeline import answer_held_out, evaluate, score_held_out
@@ -128,7 +128,7 @@ def _score_given(services: Services, model: TrainedModel, request: EvaluateReque
             table = datasets.load(connection, request.dataset)
         columns, hints = table.columns, hints_of(table)
     elif request.data:
-        schema = model.file.schema_with_targets
+        schema = model.file.schema_with_targets(names_in(request.data))
         weight, first = model.file.weight, request.data[0]
         if weight and isinstance(first, dict) and find_name(weight, first):
             schema = [*schema, weight_schema(weight)]

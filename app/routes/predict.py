@@ -26,7 +26,7 @@ from epochal.app.references import referred_to_by
 from epochal.inference.answers import Answer
 from epochal.inference.extras import Extras
 from epochal.inference.placing import Placing
-from epochal.pipeline import predict_in_place, predict_rows
+from epochal.pipeline import predict_in_place, predict_rows, predict_without_rows
 from epochal.problems import Problem
 from epochal.tables.header import no_rows
 from epochal.tables.matching import find_name
@@ -115,12 +115,11 @@ def _answer_rows(
             detail = "Give `inputs` or `dataset`, not both."
             raise Problem("conflicting_fields", detail, field="dataset")
         return _answer_dataset(request, services, question.model, question)
-    if question.inputs is None:
-        detail = "Give the rows as `inputs`, or a stored dataset's id as `dataset`."
-        raise Problem("invalid_request", detail, field="inputs")
     served = services.models.find(question.model)
     if not (as_table or question.is_placed):
         return served, predict_rows(served.model, question.inputs, limits, extras=question)
+    if question.inputs is None:
+        return served, predict_without_rows(served.model, limits, question, question)
     cells = Cells([], Reading(format="json"), rows=question.inputs)
     return served, predict_in_place(served.model, cells, ReadOptions(), limits, question, question)
 
@@ -152,6 +151,8 @@ def _answer_file(
         raise Problem("invalid_request", detail, field="model")
     served = services.models.find(reference)
     options, limits = parameters.read_options(), services.settings
+    if not upload.size and upload.filename is None and served.model.file.history:
+        return served, predict_without_rows(served.model, limits, parameters, parameters)
     with upload.explained():
         schema, kept = served.model.file.input_schema, parameters.kept_inputs(served.model.file)
         cells = read_to_predict(upload.file, upload.filename, options, limits, schema, kept)

@@ -18,7 +18,6 @@ from epochal.app.sweeps.spec import (
     value_at,
     with_params,
 )
-from epochal.features import metrics
 from epochal.planning.plan import Plan
 from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec
@@ -151,7 +150,7 @@ def _as_read(path: str, value: Any, job: dict[str, Any], contexts: list[dict[str
 
 
 def _metric(request: SweepRequest, plan: Plan, warnings: list[Notice]) -> Metric:
-    known: tuple[Metric, ...] = metrics.names_for(plan.objective.task, plan.objective.targets)
+    known: tuple[Metric, ...] = plan.metric_names
     if not plan.is_measured:
         cause = next(each.detail for each in plan.warnings if each.code == "no_unseen_rows")
         detail = f"The trials could not be ranked. {cause}"

@@ -23,7 +23,7 @@ FIXED = (
         "training.drop_outliers",
     ),
     *("weight", "positive", "training.loss.level"),  # which decide what a metric means
-    *("forecast.time", "forecast.horizon", "forecast.series"),
+    *("forecast.time", "forecast.horizon", "forecast.series", "forecast.missing"),
 )
 
 Metric = Literal[metrics.Metric, "error"]

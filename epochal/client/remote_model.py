@@ -51,7 +51,14 @@ class RemoteModel(Model):
     def answering(self, data: Data, media_type: str, **options: Any) -> Iterator[httpx.Response]:
         """The service's answer in this form, to be read as it arrives."""
         if data is None and options.get("dataset") is None:
-            raise InvalidArgument("missing_data", "Give the rows, or a stored `dataset`.")
+            given = {name: value for name, value in options.items() if value is not None}
+            request = {
+                "json": {"model": self.reference, **given},
+                "headers": {"Accept": media_type},
+            }
+            with self._client.stream("POST", "/predict", **request) as response:
+                yield response
+            return
         if isinstance(keep := options.get("keep"), Iterable) and not isinstance(keep, str):
             options["keep"] = list(keep) or ""  # a URL has no empty list
         # The service ignores columns that the model does not need. Asking which those are would

@@ -14,8 +14,8 @@ _OfClasses = Literal["log_loss", "accuracy", "balanced_accuracy", "auc"]
 _OfTwoClasses = Literal["average_precision", "precision", "recall", "f1"]
 _OfNumbers = Literal["rmse", "mae", "r2"]
 _OfQuantiles = Literal["pinball_loss"]
-Metric = Literal[_OfClasses, _OfTwoClasses, _OfNumbers, _OfQuantiles]
-LOWER_IS_BETTER = ("log_loss", "rmse", "mae", "pinball_loss")
+Metric = Literal[_OfClasses, _OfTwoClasses, _OfNumbers, _OfQuantiles, "mase"]
+LOWER_IS_BETTER = ("log_loss", "rmse", "mae", "pinball_loss", "mase")
 
 
 def names_for(task: Task, targets: list[Target]) -> tuple[Metric, ...]:
@@ -31,6 +31,8 @@ def names_for(task: Task, targets: list[Target]) -> tuple[Metric, ...]:
 
 def loss_name(scores: dict[str, Any]) -> Metric:
     """Which of a report's metrics the model was trained to lower."""
+    if scores.get("mase") is not None:
+        return "mase"
     if "pinball_loss" in scores:
         return "pinball_loss"
     return "rmse" if "rmse" in scores else "log_loss"

@@ -1,7 +1,7 @@
 """JSON rows as a model's columns."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -96,6 +96,11 @@ def effort(columns: Iterable[ColumnSchema]) -> int:
 
 def _holds_labels(column: ColumnSchema) -> bool:
     return column.type in ("category", "boolean")
+
+
+def names_in(rows: list[Any]) -> Collection[str]:
+    """The columns of the first row."""
+    return rows[0].keys() if isinstance(rows[0], dict) else ()
 
 
 def columns_of_rows(

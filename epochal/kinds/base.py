@@ -15,13 +15,14 @@ from epochal.model.document import ModelFile, TrainedModel
 from epochal.model.tensors import TensorSpec
 from epochal.planning.job_rows import JobRows
 from epochal.planning.plan import Inputs, Plan
-from epochal.problems import Notice
+from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec
 from epochal.tables.columns import Array
 from epochal.tables.hints import Hints
 from epochal.training import folds
 from epochal.training.ensemble import Trainer
 from epochal.training.fitting import Fitted, fit
+from epochal.training.refitting import refit_spec
 
 
 class Kind(ABC):
@@ -76,6 +77,15 @@ class Kind(ABC):
         self, plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer
     ) -> Fitted:
         return fit(plan, rows, base, trainer, self.answers_each_row)
+
+    def plan_refit(self, plan: Plan, inputs: Inputs, measured: Fitted) -> Plan:
+        """The plan of the model that is served, which also trains on the held-out rows."""
+        return self.plan(inputs._replace(spec=refit_spec(plan, measured)))
+
+    def answer_without_rows(self, model: TrainedModel, limits: Limits, extras: Extras) -> Answer:
+        """For a request that has no inputs at all."""
+        detail = "Give the rows as `inputs`, or a stored `dataset`. Only a forecast needs neither."
+        raise Problem("invalid_request", detail, field="inputs")
 
     def learnt_rows(
         self, plan: Plan, rows: JobRows, base: TrainedModel | None

@@ -2,7 +2,7 @@
 
 import math
 from codecs import BOM_UTF8
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -23,7 +23,9 @@ from epochal.features.targets import Classes, Label, Target, Task, decode
 from epochal.limits import Limits
 from epochal.model import foreign
 from epochal.problems import Notice, Problem
+from epochal.series.first_method import AnyForecaster
 from epochal.series.forecaster import Forecaster
+from epochal.series.history import History
 from epochal.spec.brainjs import BrainjsOptions
 from epochal.spec.job import MAX_MEMBERS, Preprocess, TrainingSpec
 from epochal.spec.metadata import Metadata
@@ -32,6 +34,7 @@ from epochal.tables import ColumnType
 from epochal.tables.columns import Array
 from epochal.tables.spelling import quote
 from gpu_engine import (
+    OMIT_IF_NONE,
     Definition,
     DefinitionError,
     Examples,
@@ -42,7 +45,6 @@ from gpu_engine import (
     ensemble_mean,
     summarize,
 )
-from gpu_engine.definition.base import OMIT_IF_NONE
 
 FORMAT = "epochal-model"
 VERSION = 2
@@ -60,7 +62,8 @@ class ModelFile(Definition):
     preprocessing: Preprocessing
     targets: list[Target] = Field(min_length=1)
     per_step: str | None = None
-    forecaster: Forecaster | None = None
+    forecaster: AnyForecaster | None = None
+    history: Annotated[History | None, OMIT_IF_NONE] = None
     training: TrainingSpec
     weight: Annotated[str | None, OMIT_IF_NONE] = Field(None, description="As in its job.")
     threshold: Annotated[Threshold | None, OMIT_IF_NONE] = Field(None, description="As in its job.")
@@ -84,10 +87,14 @@ class ModelFile(Definition):
         """The columns of a row to predict for."""
         return self.forecaster.columns if self.forecaster else self.preprocessing.columns
 
-    @property
-    def schema_with_targets(self) -> list[ColumnSchema]:
+    def inputs_among(self, names: Collection[str]) -> list[ColumnSchema]:
+        """`input_schema`, without the optional columns that data with these names lacks."""
+        return self.forecaster.columns_among(names) if self.forecaster else self.input_schema
+
+    def schema_with_targets(self, names: Collection[str] = ()) -> list[ColumnSchema]:
+        """Optional columns are in it if they are among `names`."""
         if self.forecaster:
-            return self.input_schema
+            return self.inputs_among(names)
         return self.preprocessing.columns + [target.column for target in self.targets]
 
 
@@ -105,7 +112,7 @@ class ModelSummary(BaseModel):
     classes: list[Label] | None = Field(None, description="Of a single target that has labels.")
     positive: Label | None = Field(None, description="Of two classes, the one that matters.")
     threshold: float | None = Field(None, description="Above it, the answer is `positive`.")
-    forecaster: Forecaster | None = Field(None, description="Of a forecast model.")
+    forecaster: AnyForecaster | None = Field(None, description="Of a forecast model.")
     inputs: list[InputSummary]
     layers: list[LayerSummary]
     parameters: int = Field(description="Of each member.")
@@ -176,13 +183,7 @@ class TrainedModel:
             not conformal.fits(file.preprocessing, outputs) or (file.per_step and conformal.places)
         ):
             raise damaged("its intervals do not fit its inputs and outputs", "conformal")
-        if (forecaster := file.forecaster) and (
-            [(column.name, column.shape) for column in file.preprocessing.columns]
-            not in ([("input", (forecaster.window,))], [("input", (forecaster.window, 1))])
-            or [(target.type, target.outputs) for target in file.targets]
-            != [("values", forecaster.horizon)]
-        ):
-            raise damaged("its window and horizon do not fit its network", "forecaster")
+        _check_forecaster(file)
         if (options := file.brainjs) and (
             [len(each) for each in shapes.values()] != [1]
             or model.network.network != options.network(options.hiddenLayers or [], outputs)
@@ -246,6 +247,23 @@ class TrainedModel:
             warnings=file.warnings,
             metadata=file.metadata,
         )
+
+
+def _check_forecaster(file: ModelFile) -> None:
+    forecaster, history = file.forecaster, file.history
+    if history and not (
+        isinstance(forecaster, Forecaster) and all(tail.fits(forecaster) for tail in history.tails)
+    ):
+        raise damaged("its history does not fit its forecaster", "history")
+    if forecaster is None:
+        return
+    inputs, outputs = forecaster.network_sizes
+    columns = [(column.name, column.shape) for column in file.preprocessing.columns]
+    targets = [(target.type, target.outputs) for target in file.targets]
+    if columns not in ([("input", (inputs,))], [("input", (inputs, 1))]) or targets != [
+        ("values", outputs)
+    ]:
+        raise damaged("its forecaster does not fit its network", "forecaster")
 
 
 def parse_document(data: bytes) -> Any:

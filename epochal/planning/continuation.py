@@ -126,7 +126,7 @@ def _check_unchanged(spec: JobSpec, base: ModelFile, network: Model, objective: 
     def keys(names: str | list[str]) -> list[str]:
         return [label_key(name) for name in ([names] if isinstance(names, str) else names)]
 
-    types = {label_key(column.name): column.type for column in base.schema_with_targets}
+    types = {label_key(column.name): column.type for column in base.schema_with_targets()}
     features = keys(base.feature_names)
     given_network = spec.network and spec.network.with_outputs(objective.outputs)
     is_same = {

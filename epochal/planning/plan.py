@@ -12,13 +12,14 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel
 
+from epochal.features import metrics
 from epochal.features.preprocessing import Preprocessing
 from epochal.model.document import TrainedModel
 from epochal.planning.objective import Objective
 from epochal.planning.selection import ColumnUse
 from epochal.planning.split import Split
 from epochal.problems import Notice
-from epochal.series.forecaster import Forecaster
+from epochal.series.first_method import AnyForecaster
 from epochal.spec.job import JobSpec, TrainingSpec
 from epochal.tables import Table
 from gpu_engine import Network, Summary, summarize
@@ -41,7 +42,7 @@ class Plan:
     objective: Objective
     preprocessing: Preprocessing
     split: Split
-    forecaster: Forecaster | None = None
+    forecaster: AnyForecaster | None = None
     is_measured: bool = True  # if not, held-out rows only choose the best epoch
     extra_splits: dict[str, str] = field(default_factory=dict)  # a mask of `split` -> its column
 
@@ -49,6 +50,12 @@ class Plan:
     def network(self) -> Network:
         assert self.spec.network is not None
         return self.spec.network
+
+    @property
+    def metric_names(self) -> tuple[metrics.Metric, ...]:
+        """What its model is measured by, beginning with the loss."""
+        names = metrics.names_for(self.objective.task, self.objective.targets)
+        return ("mase", *names) if self.forecaster else names
 
     @cached_property
     def summary(self) -> Summary:
@@ -104,7 +111,7 @@ class _Document(BaseModel):
     warnings: list[Notice]
     objective: Objective
     preprocessing: Preprocessing
-    forecaster: Forecaster | None
+    forecaster: AnyForecaster | None
     is_measured: bool = True
     extra_splits: dict[str, str] = {}
     mask_lengths: dict[str, int]

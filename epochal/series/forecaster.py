@@ -1,100 +1,200 @@
-"""What a forecast model stores besides its network.
+"""What a forecast model stores besides its network, and the way from its rows to its values.
 
-A window's level, trend and season give a first guess at the steps after it. The network sees the
-window without its level and scale, and learns only what the guess misses. So it also works at
-levels that training never reached, and one network serves series of any size.
+The effects of known columns and of the calendar are taken out of a series. Exponential smoothing
+continues what is left, the network corrects that guess, and the effects are put back.
 """
 
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
-from epochal.features import metrics
-from epochal.features.schema import Columns, ColumnSchema, scalars
-from epochal.problems import Notice
-from epochal.series.calendar import Calendar
-from epochal.series.timeline import Series, Timeline
+from epochal.features.schema import Columns, ColumnSchema
+from epochal.features.targets import Label
+from epochal.series.calendar import DAY, WEEK
+from epochal.series.covariates import (
+    CYCLE_TERMS,
+    Covariate,
+    Cycle,
+    cycle_terms,
+    encode_rows,
+    term_count,
+)
+from epochal.series.effects import Effects
+from epochal.series.frames import STEP_FEATURES, WINDOW_FEATURES, Frame, Method
+from epochal.series.layout import Layout
+from epochal.series.smoothing import mean, ratio
+from epochal.series.timeline import NO_ROW, Missing, Series
 from epochal.tables.columns import Array
-from gpu_engine import Definition
+from epochal.tables.matching import match_columns
 
-_LARGEST_CORRECTION = 10  # in deviations: a jump after a quiet window must not drown the other rows
+COVERAGES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+OUTPUTS = 2  # the correction, and the logarithm of its error over the frame's spread
+
+# Part of what a network learns holds only for the years that it saw. docs/quality.md has the test.
+_TRUSTED_SHARE = 0.7
+_LARGEST_CORRECTION = 20  # a jump after a quiet window must not drown the other rows
+_LARGEST_LOG_SPREAD = 3
+_CLOCK_FEATURES = 4
 
 
-class Frame(NamedTuple):
-    inputs: Array
-    guess: Array
-    scale: Array
+@dataclass(frozen=True)
+class Described:
+    """A series, with its other columns as numbers. Gaps are NaN."""
+
+    series: Series
+    known: Array  # [step, term], for its steps and those ahead
+    usual: Array  # the means of `known`, which stand in for its gaps
+    traits: Array
+
+    @property
+    def filled(self) -> Array:
+        return np.where(np.isnan(self.known), np.nan_to_num(self.usual), self.known)
 
 
-class Forecaster(Definition):
-    time: ColumnSchema
-    value: ColumnSchema
-    series: ColumnSchema | None
-    calendar: Calendar
-    horizon: PositiveInt
-    season: PositiveInt
-    window: int = Field(ge=2)
-    trend: bool
-    log_unit: PositiveFloat | None
+class Windows(NamedTuple):
+    past: Array  # [window, step], without the effects
+    factor: Array  # [window, step ahead]
+    summand: Array
+    context: Array  # [window, step ahead, feature]
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Forecaster(Method, Layout):
+    missing: Missing
+    known: list[Covariate]
+    traits: list[Covariate] = Field(description="Columns that are constant within each series.")
+    cycles: list[Cycle]
+    effects: Effects
     never_negative: bool
+    learns_means: bool = Field(description="If not, the network learns medians.")
+    widths: list[NonNegativeFloat] = Field(
+        min_length=len(COVERAGES),
+        max_length=len(COVERAGES),
+        description=f"Half an interval, in spreads, for each coverage of {COVERAGES}.",
+    )
 
     @model_validator(mode="after")
-    def _fits(self) -> Self:
-        if self.window % self.season or self.window < 2 * self.season:
-            raise ValueError("the window must be two or more whole seasons")
-        time = "number" if self.calendar.unit == "number" else "datetime"
-        if (self.time.type, self.value.type) != (time, "number") or (
-            self.series and self.series.type in ("array", "keyed")
+    def _has_all_coefficients(self) -> Self:
+        size = term_count(self.known) + sum(CYCLE_TERMS[cycle] for cycle in self.cycles)
+        if any(
+            len(each) != size for each in (self.effects.common, *self.effects.by_series.values())
         ):
-            raise ValueError("its columns are of the wrong types")
+            raise ValueError("its effects need one coefficient for each term")
         return self
 
     @property
     def columns(self) -> list[ColumnSchema]:
-        return [self.time, self.value, *filter(None, [self.series])]
+        return super().columns + [each.column for each in self.known + self.traits]
 
-    def read(self, columns: Columns, warnings: list[Notice]) -> list[Series]:
-        """The series in columns that were bound to `self.columns`."""
-        time, value, *series = (scalars(columns, column.name) for column in self.columns)
-        return Timeline.of(time, value, next(iter(series), None)).series(self.calendar, warnings)
+    def columns_among(self, names: Collection[str]) -> list[ColumnSchema]:
+        """The model remembers its series' traits, so those columns may be left out."""
+        traits = [each.column.name for each in self.traits]
+        absent = set(traits) - set(match_columns(traits, names))
+        return [column for column in self.columns if column.name not in absent]
 
-    def frame(self, windows: Array) -> Frame:
-        past, season = self._transformed(windows), self.season
-        by_season = past.reshape(len(past), -1, season)
-        means = by_season.mean(axis=2)
-        level = means[:, -1:]
-        slope = (level - means[:, :1]) / (self.window - season) * self.trend
-        ahead, middle = np.arange(self.horizon), (season - 1) / 2
-        profile = (by_season - means[..., None]).mean(axis=1) - slope * (np.arange(season) - middle)
-        guess = level + slope * (ahead + season - middle) + profile[:, ahead % season]
-        scale = past.std(axis=1, keepdims=True)
-        return Frame(_over(past - level, scale).astype(np.float32), guess, scale)
+    @property
+    def network_sizes(self) -> tuple[int, int]:
+        context = term_count(self.known + self.traits) + _CLOCK_FEATURES
+        return WINDOW_FEATURES + STEP_FEATURES + context, OUTPUTS
 
-    def corrections(self, frame: Frame, futures: Array) -> Array:
+    def read(self, columns: Columns, ends: Mapping[Label | None, float]) -> list[Described]:
+        rows = len(columns[self.time.name])
+        known, traits = (encode_rows(each, columns, rows) for each in (self.known, self.traits))
+        return [
+            Described(
+                each,
+                known[each.rows],
+                np.where(np.isnan(known[each.rows]).all(axis=0), np.nan, mean(known[each.rows], 0)),
+                np.fmax.reduce(traits[np.append(each.rows[each.rows != NO_ROW], NO_ROW)]),
+            )
+            for each in self.split(columns, self.missing, ends)
+        ]
+
+    def recent_values(self, described: Described) -> int:
+        return int(np.count_nonzero(~np.isnan(described.series.values[-self.window :])))
+
+    def times(self, described: Described) -> Array:
+        """Of its steps and of those ahead."""
+        series = described.series
+        steps = np.arange(len(series.rows)) + 1 - len(series.values)
+        return self.calendar.shifted(series.last_time, steps)
+
+    def terms(self, described: Described) -> Array:
+        """[step, term] of the regression."""
+        cycles = [cycle_terms(cycle, self.times(described)) for cycle in self.cycles]
+        return np.hstack([described.filled, *cycles])
+
+    def adjust(self, described: Described) -> tuple[Array, Array]:
+        """Its values without the effects, and the effects on its steps and on those ahead."""
+        values = described.series.values
+        effects = self.effects.of(key_of(described.series.label), self.terms(described))
+        return self.effects.removed(values, effects[: len(values)]) if len(
+            values
+        ) else values, effects
+
+    def windows(self, described: Described, ends: Array, before: Array | None = None) -> Windows:
+        """One after each of `ends` steps. `before` are earlier values, without effects."""
+        adjusted, effects = self.adjust(described)
+        earlier = [] if before is None else [before]
+        padded = np.concatenate([np.full(self.window, np.nan), *earlier, adjusted])
+        past = padded[len(padded) - len(adjusted) + ends[:, None] + np.arange(-self.window, 0)]
+        ahead = ends[:, None] + np.arange(self.reach)
+        traits = np.broadcast_to(described.traits, (*ahead.shape, len(described.traits)))
+        parts = [described.filled[ahead], traits, self._clock(self.times(described)[ahead])]
+        context = np.arcsinh(np.nan_to_num(np.concatenate(parts, axis=2))).astype(np.float32)
+        return Windows(past, *self.effects.as_line(effects[ahead]), context)
+
+    def frame(self, windows: Windows) -> Frame:
+        return self.first_guess(windows.past, self.reach)
+
+    def inputs(self, windows: Windows, frame: Frame) -> Array:
+        """[window, step, feature]."""
+        shape = (*frame.guess.shape, WINDOW_FEATURES)
+        repeated = np.broadcast_to(frame.window_features[:, None], shape)
+        return np.concatenate([repeated, frame.step_features, windows.context], axis=2)
+
+    def targets(self, windows: Windows, frame: Frame, futures: Array) -> Array:
         """What the network should give for windows that went on in this way."""
-        misses = _over(self._transformed(futures) - frame.guess, frame.scale)
-        return misses.clip(-_LARGEST_CORRECTION, _LARGEST_CORRECTION).astype(np.float32)
+        misses = (futures - windows.summand) / windows.factor - frame.guess
+        corrections = ratio(misses, frame.scale).clip(-_LARGEST_CORRECTION, _LARGEST_CORRECTION)
+        least = np.exp(-_LARGEST_LOG_SPREAD)
+        spreads = np.log(ratio(np.abs(misses), frame.spread).clip(least, 1 / least))
+        return np.stack([corrections, spreads], axis=2).astype(np.float32)
 
-    def values(self, windows: Array, corrections: Array | float) -> Array:
-        frame = self.frame(windows)
-        values: Array = frame.guess + frame.scale * corrections
-        values = np.sinh(values) * self.log_unit if self.log_unit else values
-        has_floor = self.never_negative & (windows.min(axis=1, keepdims=True) >= 0)
+    def values(self, windows: Windows, frame: Frame, outputs: Array) -> tuple[Array, Array]:
+        """The forecasts and their spreads, from the network's [window, step, output]."""
+        # The median of rare sales is 0, which would never fill a shelf.
+        is_corrected = self.learns_means | ~frame.is_intermittent
+        corrected = frame.guess + _TRUSTED_SHARE * is_corrected * frame.scale * outputs[..., 0]
+        log_spreads = outputs[..., 1].clip(-_LARGEST_LOG_SPREAD, _LARGEST_LOG_SPREAD)
+        spreads = frame.spread * np.exp(_TRUSTED_SHARE * log_spreads) * windows.factor
+        return self._floored(windows, corrected * windows.factor + windows.summand), spreads
+
+    def interval(
+        self, windows: Windows, values: Array, spreads: Array, coverage: float
+    ) -> tuple[Array, Array]:
+        reach = np.interp(coverage, COVERAGES, self.widths) * spreads
+        return self._floored(windows, values - reach), values + reach
+
+    def _floored(self, windows: Windows, values: Array) -> Array:
+        """The values that a request sends may be negative, though those of training never were."""
+        is_negative = (windows.past + windows.summand.max(axis=1, keepdims=True)) < 0
+        has_floor = self.never_negative & (mean(is_negative)[:, None] < 0.5)
         return np.where(has_floor, np.maximum(values, 0), values)
 
-    def score(self, spans: Array, is_given: Array, corrections: Array) -> dict[str, object]:
-        """Score windows, each followed by its future, beside a repeat of the last season."""
-        windows, truth = spans[:, : self.window], spans[:, self.window :][is_given, None]
-        naive = windows[:, -self.season :][:, np.arange(self.horizon) % self.season]
-        scores = metrics.regression(truth, self.values(windows, corrections)[is_given, None])
-        return {**scores, "baseline": metrics.regression(truth, naive[is_given, None])}
-
-    def _transformed(self, values: Array) -> Array:
-        # Far above the unit this is a logarithm, but it also takes a 0 that training never had.
-        return np.arcsinh(values / self.log_unit) if self.log_unit else values
+    def _clock(self, times: Array) -> Array:
+        """The time of day and of the week, as points on circles."""
+        step = self.calendar.step if self.calendar.unit == "seconds" else np.inf
+        periods = np.array([DAY, WEEK])
+        angles = 2 * np.pi * times[..., None] / periods
+        return np.concatenate([wave(angles) * (step < periods) for wave in (np.sin, np.cos)], -1)
 
 
-def _over(values: Array, scale: Array) -> Array:
-    ratio: Array = np.divide(values, scale, out=np.zeros(values.shape), where=scale > 0)
-    return ratio
+def key_of(label: Label | None) -> str:
+    return "" if label is None else str(label)

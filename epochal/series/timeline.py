@@ -1,125 +1,214 @@
 """Rows in any order, as series of evenly spaced values."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from epochal.features.targets import Label
-from epochal.problems import Notice, Problem
-from epochal.series.calendar import Calendar
+from epochal.problems import Problem
+from epochal.series.calendar import HOUR, Calendar, plain
+from epochal.series.clocks import occur_twice
+from epochal.series.periods import Period, period_starts
 from epochal.tables.columns import Array, Scalars
-from epochal.tables.levels import LevelIndex, find_levels
-from epochal.tables.spelling import quote
+from epochal.tables.levels import find_levels, label_at
+from epochal.tables.spelling import label_key, quote
 from epochal.tables.summary import moment
 
+Missing = Literal["interpolate", "zero", "closed"]
+
+NO_ROW = -1
 _OFF_STEP = 0.1  # a day across a change of the clocks is an hour short
-_MOST_STEPS_A_ROW = 2
+_MOST_STEPS_A_ROW, _STEPS_ALWAYS_KEPT = 50, 1_000
 
 
 @dataclass(frozen=True)
 class Series:
     label: Label | None
-    values: Array  # one for each step, with gaps filled in
-    is_given: Array
+    values: Array  # one for each step, NaN where none is known. Empty if all rows are to come
+    rows: Array  # the row of each of those steps and of those ahead, or NO_ROW
     last_time: float
+    last_offset: float  # from UTC, or NaN
+    later_rows: int  # how many rows without a value follow the last step
+    closed_rows: int = 0  # how many were left out, as the calendar is closed at their time
 
     @property
-    def title(self) -> str:
-        return "The series" if self.label is None else f"The series {quote(self.label)}"
+    def count(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.values)))
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """The rows that have a value, sorted by series and then by time."""
+    """The rows that have a time and a series, sorted by series and then by time."""
 
-    time: Scalars
-    values: Array
+    column: Scalars
+    period: Period | None
     labels: list[Label | None]
     rows: Array
-    owners: Array  # the series of each of `rows`
+    owners: Array
+    times: Array
+    offsets: Array
+    values: Array
 
     @classmethod
-    def of(cls, time: Scalars, value: Scalars, series: Scalars | None) -> Self:
+    def of(
+        cls, time: Scalars, value: Scalars, series: Scalars | None, period: Period | None
+    ) -> Self:
         labels: list[Label | None] = [None]
         owners = np.zeros(len(time), np.intp)
         if series is not None:
-            levels = find_levels(series)
-            names = sorted(levels.labels)
-            owners = LevelIndex(names, levels.match_case).look_up(series)
-            labels = [plain(float(name)) if series.type == "number" else name for name in names]
-        rows = np.flatnonzero(~np.isnan(value.numbers()))
-        if not len(rows):
-            detail = f"No row has a value in {quote(value.name)}."
-            raise Problem("series_too_short", detail, column=value.name)
-        _check_present(time, rows[np.isnan(time.numbers()[rows])])
-        _check_present(series or time, rows[owners[rows] < 0])
-        rows = rows[np.lexsort((time.numbers()[rows], owners[rows]))]
-        timeline = cls(time, value.numbers().astype(np.float64), labels, rows, owners[rows])
-        timeline._check_distinct(has_series=series is not None)
-        return timeline
+            labels, owners = _owners(series)
+        times = (
+            period_starts(time, period) if period and time.type != "datetime" else time.numbers()
+        )
+        offsets = np.full(len(time), np.nan) if time.offsets is None else time.offsets
+        has_value = ~np.isnan(value.numbers())
+        _check_present(time, has_value & np.isnan(times))
+        _check_present(series or time, has_value & (owners < 0))
+        rows = np.flatnonzero(~np.isnan(times) & (owners >= 0))
+        rows = rows[np.lexsort((-offsets[rows], times[rows], owners[rows]))]
+        numbers = (np.asarray(each[rows], np.float64) for each in (times, offsets, value.numbers()))
+        return cls(time, period, labels, rows, owners[rows], *numbers)
 
     def calendar(self) -> Calendar:
-        return Calendar.fit(self._times, np.diff(self.owners) == 0, self.time.type == "datetime")
+        given = self._where(~np.isnan(self.values))
+        are_dates = self.column.type == "datetime" or self.period is not None
+        calendar = Calendar.fit(given.times, np.diff(given.owners) == 0, given.offsets, are_dates)
+        zone = self.column.notation.zone or calendar.zone
+        return calendar.model_copy(update={"period": self.period, "zone": zone})
 
-    def series(self, calendar: Calendar, warnings: list[Notice]) -> list[Series]:
-        bounds = np.flatnonzero(np.diff(self.owners)) + 1
-        parts = zip(np.split(self.rows, bounds), self.owners[[0, *bounds]], strict=True)
-        found = [self._evenly(rows, self.labels[owner], calendar) for rows, owner in parts]
-        if gaps := sum(np.count_nonzero(~each.is_given) for each in found):
-            detail = (
-                f"Steps without a value ({gaps:,}) are filled in from their neighbours. If they "
-                "stand for 0, add rows that say so."
-            )
-            warnings.append(Notice(code="gaps_filled", detail=detail, column=self.time.name))
+    def series(
+        self, calendar: Calendar, missing: Missing, ahead: int, ends: Mapping[Label | None, float]
+    ) -> list[Series]:
+        """`ends` has the last times of series that need have only rows to come."""
+        timeline = self
+        if calendar.follows:
+            timeline = replace(self, times=self.times - np.nan_to_num(self.offsets))
+            timeline = timeline._where(np.lexsort((timeline.times, self.owners)))
+        timeline._where(~np.isnan(timeline.values))._check_distinct(calendar)
+        is_open = calendar.is_open(timeline.times)
+        end = timeline.times[is_open & ~np.isnan(timeline.values)].max(initial=-np.inf)
+        found = []
+        bounds = np.flatnonzero(np.diff(timeline.owners)) + 1
+        for places in np.split(np.arange(len(self.rows)), bounds) if len(self.rows) else ():
+            label = self.labels[timeline.owners[places[0]]]
+            part = timeline._where(places[is_open[places]])
+            one = part._past(label, calendar, end if missing == "zero" else None, ends.get(label))
+            one = part._with_empty_rows(one, calendar, ahead)
+            whole = timeline._where(places)
+            is_empty = np.isnan(whole.values)
+            later = np.count_nonzero(is_empty & ~(whole.times <= one.last_time))
+            closed = np.count_nonzero(~is_empty & ~is_open[places])
+            found.append(replace(one, later_rows=int(later), closed_rows=int(closed)))
         return found
 
-    @property
-    def _times(self) -> Array:
-        return np.asarray(self.time.numbers()[self.rows], np.float64)
+    def check_not_mostly_gaps(self, series: list[Series]) -> None:
+        """That is a mistyped time, or else the user must say what the gaps mean."""
+        if any(2 * each.count >= len(each.values) for each in series if each.count):
+            return
+        given = self._where(~np.isnan(self.values))
+        widest = (np.diff(given.times) * (np.diff(given.owners) == 0)).argmax() + 1
+        cause = (
+            "ends a gap, and most steps have no row. Correct it, or say what such steps mean in "
+            "`forecast.missing`"
+        )
+        raise Problem("uneven_times", **given._fault(int(widest), cause))
 
-    def _check_distinct(self, has_series: bool) -> None:
-        repeats = np.flatnonzero((np.diff(self._times) == 0) & (np.diff(self.owners) == 0))
+    def _where(self, chosen: Array) -> Self:
+        names = ("rows", "owners", "times", "offsets", "values")
+        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
+
+    def _check_distinct(self, calendar: Calendar) -> None:
+        repeats = np.flatnonzero((np.diff(self.times) == 0) & (np.diff(self.owners) == 0))
+        if len(repeats) and calendar.unit == "seconds" and calendar.step <= HOUR:
+            earlier, later = self.offsets[repeats], self.offsets[repeats + 1]
+            is_second = np.where(
+                np.isnan(earlier), occur_twice(self.times[repeats]), earlier > later
+            )
+            repeats = repeats[~is_second | np.isin(repeats - 1, repeats)]
         if len(repeats):
-            at = repeats[0]
-            advice = "" if has_series else ", or name their series' column in `forecast.series`"
+            at = int(repeats[0])
+            is_single = self.labels == [None]
+            advice = ", or name their series' column in `forecast.series`" if is_single else ""
             cause = f"is also in row {self.rows[at] + 1}. Combine such rows{advice}"
-            raise Problem("repeated_time", **self._fault(self.rows[at + 1], cause))
+            raise Problem("repeated_time", **self._fault(at + 1, cause))
 
-    def _evenly(self, rows: Array, label: Label | None, calendar: Calendar) -> Series:
-        times = self.time.numbers()[rows].astype(np.float64)
-        gaps = np.diff(calendar.places(times))
+    def _past(
+        self, label: Label | None, calendar: Calendar, zero_until: float | None, end: float | None
+    ) -> Series:
+        """Of a timeline with one series. Steps without a row are 0 up to `zero_until`, if given."""
+        given = self._where(~np.isnan(self.values))
+        if not len(given.rows):
+            last_time = np.nan if end is None else end
+            return Series(label, np.empty(0), np.empty(0, np.intp), last_time, np.nan, 0)
+        places, last_time = given._steps(calendar), float(given.times[-1])
+        length = int(places[-1]) + 1
+        if zero_until is not None:
+            idle = int(calendar.places(np.array([zero_until]), last_time)[0] + _OFF_STEP)
+            length += idle
+            last_time = float(calendar.shifted(last_time, np.array([idle]))[0])
+        # One stray time must not make a series of millions of gaps.
+        start = max(0, length - max(_MOST_STEPS_A_ROW * len(places), _STEPS_ALWAYS_KEPT))
+        given, length = given._where(places >= start), length - start
+        places = (places[places >= start] - start).astype(np.intp)
+        counts = np.bincount(places, minlength=length)  # two, in an hour that the clocks repeat
+        values = np.full(length, np.nan if zero_until is None else 0.0)
+        np.divide(np.bincount(places, given.values, length), counts, out=values, where=counts > 0)
+        rows = np.full(length, NO_ROW)
+        rows[places] = given.rows
+        offset = self.offsets[~np.isnan(self.values)][-1]
+        return Series(label, values, rows, last_time, float(offset), 0)
+
+    def _steps(self, calendar: Calendar) -> Array:
+        gaps = np.diff(calendar.places(self.times, self.times[0]))
         steps = gaps.round()
-        if len(uneven := np.flatnonzero((np.abs(gaps - steps) > _OFF_STEP) | (steps < 1))):
-            at = uneven[0]
+        is_uneven = (np.abs(gaps - steps) > _OFF_STEP) | ((steps < 1) & (np.diff(self.times) > 0))
+        if is_uneven.any():
+            at = int(is_uneven.argmax())
             cause = (
                 f"is not a whole number of steps ({calendar.step:g} {calendar.unit}) after row "
-                f"{rows[at] + 1}. Give one row for each step"
+                f"{self.rows[at] + 1}. Give one row for each step"
             ).replace(" number)", ")")
-            raise Problem("uneven_times", **self._fault(rows[at + 1], cause))
-        if steps.sum() > _MOST_STEPS_A_ROW * len(rows):
-            cause = "ends a gap, and most steps of its series have no row. Give one for each step"
-            raise Problem("uneven_times", **self._fault(rows[steps.argmax() + 1], cause))
-        places = np.concatenate([[0], steps.cumsum()]).astype(np.intp)
-        values = np.interp(np.arange(places[-1] + 1), places, self.values[rows])
-        return Series(label, values, np.bincount(places) > 0, float(times[-1]))
+            raise Problem("uneven_times", **self._fault(at + 1, cause))
+        return np.concatenate([[0], steps.cumsum()])
 
-    def _fault(self, row: int, cause: str) -> dict[str, Any]:
-        time = spell(float(self.time.numbers()[row]), self.time.type == "datetime")
-        detail = f"Row {row + 1}, column {quote(self.time.name)}: the time {time} {cause}."
-        return {"detail": detail, "row": int(row) + 1, "column": self.time.name}
+    def _with_empty_rows(self, series: Series, calendar: Calendar, ahead: int) -> Series:
+        """Place the rows without a value. Those of the future say what is known about it."""
+        length, values = len(series.values), series.values
+        rows = np.concatenate([series.rows, np.full(ahead, NO_ROW)])
+        empty = self._where(np.isnan(self.values))
+        if len(empty.rows) and not np.isnan(series.last_time):
+            exact = calendar.places(empty.times, series.last_time) + length - 1
+            places = exact.round()
+            fits = (np.abs(exact - places) <= _OFF_STEP) & (places >= 0) & (places < len(rows))
+            places, empty = places[fits].astype(np.intp), empty._where(fits)
+            is_free = rows[places] == NO_ROW
+            rows[places[is_free]] = empty.rows[is_free]
+            values[places[is_free & (places < length)]] = np.nan
+        return replace(series, values=values, rows=rows)
+
+    def _fault(self, at: int, cause: str) -> dict[str, Any]:
+        row, column = int(self.rows[at]), self.column
+        time = moment(self.times[at]) if column.type == "datetime" else label_at(column, row)
+        detail = f"Row {row + 1}, column {quote(column.name)}: the time {time} {cause}."
+        return {"detail": detail, "row": row + 1, "column": column.name}
 
 
-def _check_present(column: Scalars, lacking: Array) -> None:
-    if len(lacking):
-        row = int(lacking[0])
+def _owners(series: Scalars) -> tuple[list[Label | None], Array]:
+    """The labels, and each row's place among them. `NA` is a label like any other."""
+    levels = find_levels(series)
+    names = sorted(levels.labels)
+    places = {label_key(name, levels.match_case): at for at, name in enumerate(names)}
+    codes, cells = series.labels()
+    owners = np.array([places.get(label_key(cell, levels.match_case), -1) for cell in cells])
+    return [plain(float(name)) if series.type == "number" else name for name in names], owners[
+        codes
+    ]
+
+
+def _check_present(column: Scalars, is_lacking: Array) -> None:
+    if is_lacking.any():
+        row = int(is_lacking.argmax())
         detail = f"Row {row + 1}, column {quote(column.name)} is empty, and a forecast needs it."
         raise Problem("unreadable_value", detail, row=row + 1, column=column.name)
-
-
-def plain(number: float) -> int | float:
-    return int(number) if number.is_integer() and abs(number) < 2**53 else float(f"{number:.14g}")
-
-
-def spell(time: float, is_date: bool) -> str | int | float:
-    return moment(time) if is_date else plain(time)

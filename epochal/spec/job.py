@@ -100,6 +100,10 @@ class ForecastSpec(BaseModel, frozen=True, extra="forbid"):
     season: int | None = Field(
         None, ge=1, le=10_000, description="Steps in a season (1: none). Default: from the data."
     )
+    known: list[str] = Field([], max_length=64, description="Columns whose future is known.")
+    missing: Literal["interpolate", "zero", "closed"] | None = Field(
+        None, description="What a step without a row means. Default: from the data."
+    )
 
 
 class PromotionSpec(BaseModel, frozen=True, extra="forbid"):

@@ -10,7 +10,8 @@ from epochal.training.fitting import Fitted
 
 
 def needs_refit(plan: Plan) -> bool:
-    return plan.spec.training.refit and plan.split.validation is not None
+    holds_out = plan.split.validation is not None or plan.forecaster is not None
+    return plan.spec.training.refit and holds_out
 
 
 def refit_spec(plan: Plan, measured: Fitted) -> JobSpec:

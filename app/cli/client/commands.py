@@ -74,6 +74,14 @@ def train(
     series: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="It tells several series apart.")
     ] = None,
+    known: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A forecast knows its future. Can be repeated."),
+    ] = None,
+    missing_steps: Annotated[
+        Literal["interpolate", "zero", "closed"] | None,
+        typer.Option(help="What a step without a row means.  [default: from the data]"),
+    ] = None,
     folds: Annotated[int | None, typer.Option(metavar="K", help="Cross-validate as well.")] = None,
     from_model: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Go on training this model.")
@@ -115,7 +123,13 @@ def train(
         "task": task,
         "weight": weight,
         "positive": positive,
-        "forecast": {"time": time, "horizon": horizon, "series": series},
+        "forecast": {
+            "time": time,
+            "horizon": horizon,
+            "series": series,
+            "known": known or None,
+            "missing": missing_steps,
+        },
         "folds": folds,
         "from_model": from_model,
         "promote": {"force": True} if force else promote or None,
@@ -136,7 +150,9 @@ def train(
 def predict(
     context: typer.Context,
     model: Model,
-    file: Annotated[Path | None, file_argument("The rows to answer for")] = None,
+    file: Annotated[
+        Path | None, file_argument("The rows to answer for. A forecast needs none")
+    ] = None,
     dataset: Dataset = None,
     output: Output = None,
     keep: Annotated[

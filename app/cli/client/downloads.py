@@ -23,7 +23,7 @@ def predict(
     output: Path | None,
     as_json: bool,
 ) -> None:
-    if (file is None) == (options["dataset"] is None):
+    if file is not None and options["dataset"] is not None:
         raise Failure(Exit.USAGE, "Name the FILE to answer for, or else a --dataset.")
     if file and output and output.is_file() and file.is_file() and output.samefile(file):
         raise Failure(Exit.USAGE, "The answers would replace the rows. Choose another --output.")

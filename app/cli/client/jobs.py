@@ -86,6 +86,8 @@ def _show_result(service: Service, job: Json, file: Path | None, reading: Json) 
         reports.show_metrics(metrics[headline], is_forecast=False)
         terminal.show()
         title = f"On {metrics['validation_rows']:,} rows held out at random:"
+    elif job["spec"].get("forecast"):
+        title += " On the end of each series:"
     elif rows := metrics.get("validation_rows"):
         title += f" On {rows:,} held-out rows:"
     terminal.show(title, "bold")
@@ -104,8 +106,11 @@ def _show_result(service: Service, job: Json, file: Path | None, reading: Json) 
     reference = model["name"] if model["serving"] else reports.reference(model)
     reports.say_if_not_serving(service, model)
     rows_file = str(file) if file and file.is_file() else "FILE"
+    command = service.command("predict", reference, rows_file, **reading)
     terminal.show()
-    terminal.show(f"Next: {service.command('predict', reference, rows_file, **reading)}")
+    terminal.show(
+        f"Next: {service.command('predict', reference) if model['forecaster'] else command}"
+    )
 
 
 def _say_how_to_go_on(service: Service, job: Json) -> None:

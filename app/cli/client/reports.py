@@ -20,7 +20,7 @@ def headline(metrics: Json | None) -> str | None:
     """The one figure that stands for a model in a list."""
     if metrics and (split := metrics.get("headline")):
         return f"{headline(metrics[split])} on {split.replace('_', ' ')}"
-    for name in ("accuracy", "pinball_loss", "rmse", "error"):
+    for name in ("accuracy", "mase", "pinball_loss", "rmse", "error"):
         if metrics and metrics.get(name) is not None:
             return f"{name} {terminal.written(metrics[name])}"
     return None

@@ -1,4 +1,4 @@
-"""A forecast model's next steps, and its score on the last steps of known series."""
+"""A forecast model's answer, in the forms in which it is given."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -6,26 +6,28 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import polars as pl
 
-from epochal.features.metrics import json_safe
-from epochal.features.schema import Columns, bind
+from epochal.features.schema import bind
 from epochal.inference.answers import Answer, inert
 from epochal.model.document import ModelFile, TrainedModel
 from epochal.model.tensors import ANY, Datatype, Outputs, TensorSpec
 from epochal.problems import Notice, Problem
-from epochal.series.forecaster import Forecaster
-from epochal.series.timeline import Series, spell
-from epochal.tables.columns import Array, Arrays
+from epochal.series.layout import Layout
+from epochal.series.timeline import Series
+from epochal.tables.columns import Array, Arrays, Scalars
 from epochal.tables.hints import Hints
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+NO_ROWS = "it forecasts a series, and has no rows"
 
 
 @dataclass(frozen=True)
 class Forecast(Answer):
     predictions: list[dict[str, Any]]
     warnings: list[Notice]
-    forecaster: Forecaster
+    forecaster: Layout
+    plain_dates: bool
 
     def __len__(self) -> int:
         return len(self.predictions)
@@ -39,9 +41,9 @@ class Forecast(Answer):
         import pyarrow.compute as pc
 
         table, notation = super().to_arrow(), self.forecaster.time.notation
-        if notation.zone is None:
+        if notation.zone is None or not pa.types.is_timestamp(table["time"].type):
             return table
-        if notation.offsets is None:  # the times are in UTC
+        if notation.offsets is None or self.forecaster.calendar.zone:  # the times are in UTC
             times = table["time"].cast(pa.timestamp("us", notation.zone))
         else:
             times = pc.assume_timezone(
@@ -64,64 +66,58 @@ class Forecast(Answer):
         frame = pl.DataFrame(self.predictions, infer_schema_length=None)
         if for_csv:
             return [inert(column) if column.dtype == pl.String else column for column in frame]
-        if self.forecaster.time.type == "datetime":
-            times = pl.Series("time", np.array(frame["time"].to_list(), "datetime64[us]"))
-            frame = frame.with_columns(times)
-        return frame.get_columns()
+        return frame.with_columns(self._typed(frame["time"])).get_columns()
+
+    def _typed(self, times: pl.Series) -> pl.Series:
+        """Quarters, and offsets of a zone that has no name, have no type but text."""
+        column = self.forecaster.time
+        if column.type != "datetime" or self.forecaster.calendar.period:
+            return times
+        if times.str.contains(r"T.*[-+]").any():
+            if column.notation.zone is None:
+                return times
+            return times.str.to_datetime(time_unit="us", time_zone="UTC").dt.replace_time_zone(None)
+        moments = pl.Series("time", np.array(times.to_list(), "datetime64[us]"))
+        is_days = self.plain_dates and not times.str.contains("T").any()
+        return moments.cast(pl.Date) if is_days and not column.notation.zone else moments
 
 
-def forecast_tensors(forecaster: Forecaster) -> list[TensorSpec]:
+def are_plain_dates(column: Scalars) -> bool:
+    """Whether it came as dates, rather than as timestamps or strings."""
+    text = column.with_text().text
+    return text is not None and not column.quoted and not text.str.contains(":").any()
+
+
+def forecast_tensors(forecaster: Layout) -> list[TensorSpec]:
     types: dict[str, Datatype] = {
         "prediction": "FP64",
-        "time": "BYTES" if forecaster.time.type == "datetime" else "FP64",
+        "time": "FP64" if forecaster.time.type == "number" else "BYTES",
     }
     if forecaster.series:
         types["series"] = "BYTES"
     return [TensorSpec(name=name, datatype=types[name], shape=[ANY, 1]) for name in types]
 
 
-def forecast(
-    model: TrainedModel, forecaster: Forecaster, columns: Columns, warnings: list[Notice]
-) -> Forecast:
-    series = _long_enough(forecaster.read(columns, warnings), forecaster.window)
-    windows = np.array([each.values[-forecaster.window :] for each in series])
-    with np.errstate(all="ignore"):
-        values = forecaster.values(windows, _corrections(model, forecaster, windows))
-    if not np.isfinite(values).all():
+def entries(
+    layout: Layout, series: Series, numbers: dict[str, Array], is_kept: Array | None = None
+) -> list[dict[str, Any]]:
+    """A series' part of the answer. The arrays have `layout.reach` steps."""
+    if not all(np.isfinite(each).all() for each in numbers.values()):
         raise Problem("out_of_range", "The series grows so fast that its forecast overflows.")
-    is_dated = forecaster.time.type == "datetime"
-    predictions = []
-    for each, steps_ahead in zip(series, values.tolist(), strict=True):
-        times = forecaster.calendar.after(each.last_time, forecaster.horizon).tolist()
-        label = {} if each.label is None else {"series": each.label}
-        predictions += [
-            {**label, "time": spell(time, is_dated), "value": value}
-            for time, value in zip(times, steps_ahead, strict=True)
-        ]
-    return Forecast(predictions, warnings, forecaster)
+    future = layout.calendar.future(series.last_time, series.last_offset, layout.horizon)
+    label = {} if series.label is None else {"series": series.label}
+    return [
+        {
+            **label,
+            "time": layout.calendar.spell(time, offset),
+            **{name: float(values[step]) for name, values in numbers.items()},
+        }
+        for step, time, offset in zip(*(each.tolist() for each in future), strict=True)
+        if is_kept is None or is_kept[step]
+    ]
 
 
-def backtest(
-    model: TrainedModel, forecaster: Forecaster, columns: Columns, warnings: list[Notice]
-) -> tuple[int, dict[str, Any]]:
-    """Forecast each series' last steps from those before. Return their number, and the metrics."""
-    span = forecaster.window + forecaster.horizon
-    series = _long_enough(forecaster.read(columns, warnings), span)
-    spans = np.array([each.values[-span:] for each in series])
-    is_given = np.array([each.is_given[-forecaster.horizon :] for each in series])
-    corrections = _corrections(model, forecaster, spans[:, : forecaster.window])
-    return int(is_given.sum()), json_safe(forecaster.score(spans, is_given, corrections))
-
-
-def _corrections(model: TrainedModel, forecaster: Forecaster, windows: Array) -> Array:
-    inputs = {"input": Arrays("input", forecaster.frame(windows).inputs)}
+def network_outputs(model: TrainedModel, inputs: Array) -> Array:
     preprocessing = model.file.preprocessing
-    return model.predict(preprocessing.encode(bind(preprocessing.columns, inputs, Hints())))[0]
-
-
-def _long_enough(series: list[Series], steps: int) -> list[Series]:
-    for each in series:
-        if len(each.values) < steps:
-            detail = f"{each.title} has {len(each.values)} steps. Send at least its last {steps}."
-            raise Problem("series_too_short", detail)
-    return series
+    columns = bind(preprocessing.columns, {"input": Arrays("input", inputs)}, Hints())
+    return model.predict(preprocessing.encode(columns))[0]

@@ -1,58 +1,60 @@
 """A forecast job: its rows become series, and windows of those train the network."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
+
+import numpy as np
 
 from epochal.evaluation.held_out import no_held_out_rows
 from epochal.evaluation.report import Evaluation
-from epochal.features.schema import Columns, bind
-from epochal.inference.extras import NO_EXTRAS, Extras, no_interval
+from epochal.features.metrics import json_safe
+from epochal.features.schema import Columns, ColumnSchema, bind, scalars
+from epochal.inference.answers import Answer
+from epochal.inference.extras import NO_EXTRAS, Extras
 from epochal.kinds.base import Kind
-from epochal.kinds.forecast.answers import Forecast, backtest, forecast, forecast_tensors
-from epochal.kinds.forecast.request import held_share, series_columns
-from epochal.kinds.forecast.windows import Windows, as_columns, fit_forecaster
+from epochal.kinds.forecast import notices
+from epochal.kinds.forecast.answers import are_plain_dates, forecast_tensors, network_outputs
+from epochal.kinds.forecast.choosing import fit_forecaster, with_effects
+from epochal.kinds.forecast.network import plan_network
+from epochal.kinds.forecast.predicting import forecast, with_stored_traits
+from epochal.kinds.forecast.request import SeriesColumns, held_share
+from epochal.kinds.forecast.windows import (
+    Backtest,
+    before_held_out,
+    held_out_windows,
+    training_windows,
+    with_values,
+)
 from epochal.limits import Limits
 from epochal.model.document import ModelFile, TrainedModel
 from epochal.model.tensors import TensorSpec
 from epochal.planning.job_rows import JobRows
-from epochal.planning.objective import choose_objective
 from epochal.planning.plan import Inputs, Plan
-from epochal.planning.planner import complete_plan
-from epochal.planning.recipe import Recipe
 from epochal.planning.rows import Rows, bind_with_targets
-from epochal.planning.selection import ColumnUse, Selection, Use, hints_of
-from epochal.planning.stepwise import with_sequences
+from epochal.planning.selection import hints_of
 from epochal.problems import Notice, Problem
-from epochal.series.forecaster import Forecaster
-from epochal.spec.job import ForecastSpec, JobSpec, TrainingSpec
+from epochal.series.forecaster import Described, Forecaster
+from epochal.series.history import History, Tail
+from epochal.series.scoring import interval_widths
+from epochal.spec.job import ForecastSpec, JobSpec
 from epochal.tables import Table
-from epochal.tables.columns import Array, Column
+from epochal.tables.columns import Array
 from epochal.tables.hints import Hints
-from epochal.tables.summary import summarize_column
-from gpu_engine import Network
-
-_MEMBERS = 3
-# The last layer reads the window itself too, and starts by leaving the first guess as it is.
-_NETWORK = Network.model_validate(
-    {
-        "layers": [
-            {"type": "dense", "units": 64, "activation": "relu", "name": "hidden"},
-            {"type": "concat", "inputs": ["input", "hidden"]},
-            {"type": "dense", "initializer": "zeros"},
-        ]
-    }
-)
+from epochal.training.ensemble import Trainer
+from epochal.training.fitting import Fitted
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _WindowRows(JobRows):
     baseline_name: ClassVar[str] = "the seasonal-naive guess"
 
-    windows: Windows = field(kw_only=True)
+    held_out: Backtest | None
+    series: list[Described]
+    plain_dates: bool
 
     def score(self, file: ModelFile, rows: Rows, decoded: list[Array]) -> dict[str, Any]:
-        windows = self.windows
-        return _forecaster(file).score(windows.held_spans, windows.held_is_given, decoded[0])
+        assert self.held_out is not None
+        return self.held_out.truth.report(self.held_out.forecasts(decoded[0])[0])
 
 
 class ForecastKind(Kind):
@@ -63,31 +65,88 @@ class ForecastKind(Kind):
         if base or spec.forecast is None:
             detail = "A forecast cannot go on from a model. Train a new one on the longer series."
             raise Problem("conflicting_fields", detail, field="from_model")
-        share = held_share(spec)
-        time, value, owner = series_columns(spec, spec.forecast, table)
-        forecaster = fit_forecaster(spec.forecast, time, value, owner, share)
-        warnings: list[Notice] = []
-        windows = _windows(forecaster, table, share, warnings)
-        plan = _plan_network(spec, as_columns(forecaster, windows.training_spans), share)
+        share, named = held_share(spec), SeriesColumns.of(spec, spec.forecast, table)
+        warnings = named.warnings
+        columns = _bound(named.schema, table)
+        forecaster = fit_forecaster(spec.forecast, named, columns, share, warnings)
+        everything = forecaster.read(columns, {})
+        series = with_values(everything)
+        windows = training_windows(forecaster, before_held_out(forecaster, series, share))
+        plan = plan_network(spec, forecaster, int(_enough(windows).is_given.sum()), share)
+        forecaster = forecaster.model_copy(update={"learns_means": plan.objective.loss == "mse"})
+        warnings += notices.about_rows(forecaster, [each.series for each in everything])
+        warnings += notices.about_lengths(
+            forecaster, [(each.series, forecaster.recent_values(each)) for each in everything]
+        )
         return replace(
             plan,
             spec=_resolved(spec, forecaster, plan),
-            columns=_uses(forecaster, table),
+            columns=named.uses(table),
             warnings=warnings,
             forecaster=forecaster,
         )
 
     def rows(self, plan: Plan, inputs: Inputs) -> JobRows:
-        forecaster = _forecaster(plan)
-        windows = _windows(forecaster, inputs.table, held_share(plan.spec), [])
+        forecaster, share = _forecaster(plan), float(plan.spec.training.validation or 0)
+        columns = _bound(forecaster.columns, inputs.table)
+        series = with_values(forecaster.read(columns, {}))
 
-        def rows_of(spans: Array) -> Rows:
-            columns = as_columns(forecaster, spans)
-            bound = bind_with_targets(plan.preprocessing, plan.objective, columns, Hints())
+        def rows_of(windows: Backtest) -> Rows:
+            bound = bind_with_targets(
+                plan.preprocessing, plan.objective, windows.columns(), Hints()
+            )
             return Rows.with_targets(bound, plan.objective, [])
 
-        training, validation = rows_of(windows.training_spans), rows_of(windows.held_spans)
-        return _WindowRows(training, validation, windows=windows)
+        pasts = before_held_out(forecaster, series, share) if share else series
+        held_out = held_out_windows(forecaster, series, share) if share else None
+        return _WindowRows(
+            rows_of(_enough(training_windows(forecaster, pasts))),
+            rows_of(held_out) if held_out else None,
+            held_out=held_out,
+            series=series,
+            plain_dates=are_plain_dates(scalars(columns, forecaster.time.name)),
+        )
+
+    def diagnose(self, plan: Plan, rows: JobRows) -> list[Notice]:
+        assert isinstance(rows, _WindowRows)
+        horizon = _forecaster(plan).horizon
+        steps = (
+            0 if rows.held_out is None else np.flatnonzero(rows.held_out.is_given.any(0))[-1] + 1
+        )
+        if steps >= horizon:
+            return []
+        detail = (
+            f"The series are too short to hold out {horizon} steps. The metrics and the intervals "
+            f"are from forecasts of up to {steps}, and later steps will be further off."
+        )
+        return [Notice(code="short_backtest", detail=detail)]
+
+    def train(
+        self, plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer
+    ) -> Fitted:
+        assert isinstance(rows, _WindowRows)
+        fitted, forecaster = super().train(plan, rows, base, trainer), _forecaster(plan)
+        if (held_out := rows.held_out) and rows.validation:
+            outputs = fitted.model.predict(rows.validation.inputs(plan.preprocessing))[0]
+            values, spreads = held_out.forecasts(outputs)
+            widths = interval_widths(held_out.truth, values, spreads)
+            forecaster = forecaster.model_copy(update={"widths": widths})
+        tails = [Tail.of(forecaster, each) for each in rows.series]
+        history = History(tails=tails, plain_dates=rows.plain_dates)
+        return replace(
+            fitted, model=fitted.model.with_fields(forecaster=forecaster, history=history)
+        )
+
+    def plan_refit(self, plan: Plan, inputs: Inputs, measured: Fitted) -> Plan:
+        """All choices stay, and so do the widths of the intervals."""
+        forecaster = _forecaster(measured.model.file)
+        series = with_values(forecaster.read(_bound(forecaster.columns, inputs.table), {}))
+        training = plan.spec.training.model_copy(update={"validation": 0.0, "patience": None})
+        return replace(
+            plan,
+            spec=plan.spec.model_copy(update={"training": training}),
+            forecaster=with_effects(forecaster, series),
+        )
 
     def answer(
         self,
@@ -96,70 +155,68 @@ class ForecastKind(Kind):
         warnings: list[Notice],
         limits: Limits,
         extras: Extras = NO_EXTRAS,
-    ) -> Forecast:
-        extras.refuse_all_but_interval("it forecasts a series, and has no rows")
-        if extras.interval:
-            raise no_interval("it has no record of its errors on held-out steps")
-        return forecast(model, _forecaster(model.file), columns, warnings)
+    ) -> Answer:
+        return forecast(model, _forecaster(model.file), columns, warnings, limits, extras)
+
+    def answer_without_rows(self, model: TrainedModel, limits: Limits, extras: Extras) -> Answer:
+        if model.file.history is None:
+            detail = "This model does not hold the end of its series. Send their latest rows."
+            raise Problem("missing_data", detail, field="inputs")
+        return forecast(model, _forecaster(model.file), None, [], limits, extras)
 
     def evaluate(
         self, model: TrainedModel, columns: Columns, hints: Hints, limits: Limits, explain: bool
     ) -> Evaluation:
-        forecaster = _forecaster(model.file)
-        warnings: list[Notice] = []
-        bound = bind(forecaster.columns, columns, hints)
-        steps, scores = backtest(model, forecaster, bound, warnings)
-        return Evaluation(rows=steps, metrics=scores, warnings=warnings)
+        """Forecast each series' last steps from those before."""
+        forecaster, history = _forecaster(model.file), model.file.history
+        tails = history.by_series if history else {}
+        found = forecaster.read(bind(forecaster.columns_among(columns), columns, hints), {})
+        series = [with_stored_traits(each, tails.get(each.series.label)) for each in found]
+        horizon = forecaster.horizon
+        lengths = [len(each.series.values) for each in series]
+        ends = [np.array([length - horizon] * (length > horizon), np.intp) for length in lengths]
+        if (backtest := Backtest.of(forecaster, series, ends)) is None:
+            detail = f"To be scored, a series needs values before its last {horizon} steps."
+            raise Problem("series_too_short", detail)
+        inputs = forecaster.inputs(backtest.windows, backtest.frame)[backtest.is_given]
+        scores = backtest.truth.report(backtest.forecasts(network_outputs(model, inputs))[0])
+        warnings = notices.about_rows(forecaster, [each.series for each in series])
+        warnings += notices.about_scored(forecaster, series, backtest, tails)
+        return Evaluation(rows=len(inputs), metrics=json_safe(scores), warnings=warnings)
 
     def evaluate_held_out(self, model: TrainedModel, plan: Plan, inputs: Inputs) -> Evaluation:
         raise no_held_out_rows("a forecast is scored on the ends of whole series")
 
     def output_tensors(self, file: ModelFile) -> list[TensorSpec]:
-        return forecast_tensors(_forecaster(file))
+        assert file.forecaster is not None
+        return forecast_tensors(file.forecaster)
 
 
 def _forecaster(holder: Plan | ModelFile) -> Forecaster:
-    assert holder.forecaster is not None
+    assert isinstance(holder.forecaster, Forecaster)
     return holder.forecaster
 
 
-def _windows(forecaster: Forecaster, table: Table, share: float, warnings: list[Notice]) -> Windows:
-    columns = bind(forecaster.columns, table.columns, hints_of(table))
-    return Windows.of(forecaster, columns, share, warnings)
+def _bound(schema: list[ColumnSchema], table: Table) -> Columns:
+    return bind(schema, table.columns, hints_of(table))
 
 
-def _plan_network(spec: JobSpec, columns: dict[str, Column], share: float) -> Plan:
-    """Plan a regression from windows to corrections. Both are scaled already."""
-    given = {name: getattr(spec.training, name) for name in spec.training.model_fields_set}
-    defaults = {"members": 1 if spec.network else _MEMBERS}
-    training = TrainingSpec(**defaults | given | {"loss": spec.training.loss or "huber"})
-    network = spec.network or _NETWORK
-    spec = spec.model_copy(
-        update={
-            "task": "regression",
-            "preprocess": "none",
-            "network": network,
-            "training": training,
-        }
-    )
-    summaries = {name: summarize_column(column, []) for name, column in columns.items()}
-    selection = with_sequences(
-        Selection(columns, summaries, ["output"], ["input"], None, []), network
-    )
-    objective = choose_objective(spec, selection, [])
-    rows = Rows.with_targets(selection.columns, objective, [])
-    recipe = Recipe(spec, selection, objective, len(rows), is_tuned=False)
-    return complete_plan(recipe, None, rows, share)
+def _enough(windows: Backtest | None) -> Backtest:
+    if windows is None:
+        detail = "Too few steps have a value to learn from. Add rows, or set `forecast.missing`."
+        raise Problem("series_too_short", detail)
+    return windows
 
 
 def _resolved(spec: JobSpec, forecaster: Forecaster, plan: Plan) -> JobSpec:
-    series = forecaster.series.name if forecaster.series else None
     decided = {
         "forecast": ForecastSpec(
             time=forecaster.time.name,
             horizon=forecaster.horizon,
-            series=series,
+            series=forecaster.series.name if forecaster.series else None,
             season=forecaster.season,
+            known=[each.column.name for each in forecaster.known],
+            missing=forecaster.missing,
         ),
         "target": forecaster.value.name,
         "task": "regression",
@@ -167,15 +224,3 @@ def _resolved(spec: JobSpec, forecaster: Forecaster, plan: Plan) -> JobSpec:
         "training": plan.spec.training,
     }
     return spec.model_copy(update=dict(spec) | decided)
-
-
-def _uses(forecaster: Forecaster, table: Table) -> list[ColumnUse]:
-    roles: tuple[Use, ...] = ("time", "target", "series")
-    used = {
-        column.name: ColumnUse(name=column.name, type=column.type, use=use)
-        for column, use in zip(forecaster.columns, roles, strict=False)
-    }
-    return [
-        used.get(name) or ColumnUse(name=name, type=column.type, use="ignored")
-        for name, column in table.columns.items()
-    ]

@@ -1,147 +1,124 @@
-"""Windows of a series as rows to learn from, and the season and trend that suit them."""
+"""Windows of series with the steps that followed them: to learn from, and to be scored on."""
 
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from epochal.features.schema import Columns, ColumnSchema
-from epochal.problems import Notice, Problem
-from epochal.series.forecaster import Forecaster
-from epochal.series.timeline import Series, Timeline
-from epochal.spec.job import ForecastSpec
-from epochal.tables.columns import Array, Arrays, Column, Scalars
+from epochal.series.forecaster import OUTPUTS, Described, Forecaster, Windows, key_of
+from epochal.series.frames import Frame
+from epochal.series.scoring import Seasons, Truth
+from epochal.tables.columns import Array, Arrays, Column
 
-_FEWEST_WINDOWS = 4
-_USUAL_WINDOW, _LONGEST_SEASON = 24, 1_000
-_MOST_CELLS, _CELLS_TO_CHOOSE_ON = 2**22, 2**19
-
-
-def fit_forecaster(
-    forecast: ForecastSpec, time: Scalars, value: Scalars, owner: Scalars | None, share: float
-) -> Forecaster:
-    """Fit all that stands beside the network, on the steps before the held-out `share`."""
-    timeline = Timeline.of(time, value, owner)
-    calendar = timeline.calendar()
-    series = timeline.series(calendar, [])
-    lowest = min(float(each.values.min()) for each in series)
-    simplest = Forecaster(
-        time=ColumnSchema.of(time),
-        value=ColumnSchema.of(value),
-        series=None if owner is None else ColumnSchema.of(owner),
-        calendar=calendar,
-        horizon=forecast.horizon,
-        season=1,
-        window=2,
-        trend=False,
-        log_unit=None,
-        never_negative=lowest >= 0,
-    )
-    pasts = [each.values[: _training_steps(each, forecast.horizon, share)] for each in series]
-    # The season is settled first, so that a job which names the same season chooses the same.
-    season = forecast.season or _choose(simplest, pasts, None, lowest).season
-    return _choose(simplest, pasts, season, lowest)
+_FEWEST_STEPS_KEPT, _FEWEST_STEPS_SEEN = 3, 4
+_MOST_WINDOWS, _FEWEST_WINDOWS = 8_000, 16
+_MOST_ROWS, _MOST_CELLS = 150_000, 2**20
+_HELD_BUDGET = 1 / 3
 
 
 @dataclass(frozen=True)
-class Windows:
-    """Spans are a window and the horizon after it. Only held-out steps follow a held window."""
-
-    training_spans: Array
-    held_spans: Array
-    held_is_given: Array  # which steps of each held horizon had a row
+class Backtest:
+    forecaster: Forecaster
+    windows: Windows
+    truth: Truth
 
     @classmethod
-    def of(
-        cls, forecaster: Forecaster, columns: Columns, share: float, warnings: list[Notice]
-    ) -> Self:
-        series = forecaster.read(columns, warnings)
-        window, span = forecaster.window, forecaster.window + forecaster.horizon
-        ends = [(each, _training_steps(each, forecaster.horizon, share)) for each in series]
-        held = [(each, end - window) for each, end in ends if end >= window]
-        warnings += _left_out([each for each, end in ends if end < window], span)
-        is_given = _spans([each.is_given[start:] for each, start in held], span, _MOST_CELLS)
-        return cls(
-            _spans([each.values[:end] for each, end in ends], span, _MOST_CELLS),
-            _spans([each.values[start:] for each, start in held], span, _MOST_CELLS),
-            is_given[:, window:],
-        )
+    def of(cls, forecaster: Forecaster, series: list[Described], ends: list[Array]) -> Self | None:
+        """Windows that end after so many steps of each series. None if none has values."""
+        seasons = Seasons(forecaster.season, forecaster.calendar.usual_season)
+        windows, truths = [], []
+        for described, its_ends in zip(series, ends, strict=True):
+            values, key = described.series.values, key_of(described.series.label)
+            seen = np.append(0, np.cumsum(~np.isnan(values)))
+            before = seen[np.maximum(its_ends - forecaster.window, 0)]
+            after = seen[np.minimum(its_ends + forecaster.reach, len(values))]
+            if len(usable := its_ends[(before < seen[its_ends]) & (seen[its_ends] < after)]):
+                windows.append(forecaster.windows(described, usable))
+                truths.append(Truth.of(key, values, usable, forecaster.reach, seasons))
+        return cls(forecaster, Windows.joined(windows), Truth.joined(truths)) if windows else None
+
+    @cached_property
+    def frame(self) -> Frame:
+        return self.forecaster.frame(self.windows)
+
+    @property
+    def is_given(self) -> Array:
+        """[window, step]. Each of these is a row for the network."""
+        return np.asarray(~np.isnan(self.truth.futures))
+
+    def columns(self) -> dict[str, Column]:
+        inputs = self.forecaster.inputs(self.windows, self.frame)
+        targets = self.forecaster.targets(self.windows, self.frame, self.truth.futures)
+        return {
+            "input": Arrays("input", inputs[self.is_given]),
+            "output": Arrays("output", targets[self.is_given]),
+        }
+
+    def forecasts(self, outputs: Array) -> tuple[Array, Array]:
+        """The values and spreads, from the network's outputs for `columns`."""
+        by_window = np.zeros((*self.is_given.shape, OUTPUTS))
+        by_window[self.is_given] = outputs
+        return self.forecaster.values(self.windows, self.frame, by_window)
 
 
-def as_columns(forecaster: Forecaster, spans: Array) -> dict[str, Column]:
-    """What the network reads of each span's window, and the corrections that it should give."""
-    frame = forecaster.frame(spans[:, : forecaster.window])
-    corrections = forecaster.corrections(frame, spans[:, forecaster.window :])
-    return {"input": Arrays("input", frame.inputs), "output": Arrays("output", corrections)}
+def training_steps(described: Described, horizon: int, share: float) -> int:
+    """The rest is held out: a horizon or more, unless that would leave too little."""
+    steps = len(described.series.values)
+    kept = max(steps - max(horizon, round(share * steps)), steps // 3, _FEWEST_STEPS_KEPT)
+    return min(steps, kept)
 
 
-def _training_steps(series: Series, horizon: int, share: float) -> int:
-    steps = len(series.values)
-    return max(0, steps - max(horizon, round(share * steps)))
-
-
-def _choose(
-    simplest: Forecaster, pasts: list[Array], season: int | None, lowest: float
-) -> Forecaster:
-    """The season, trend and scale whose first guesses are best on the training steps."""
-    horizon = simplest.horizon
-    room = sorted(map(len, pasts))[len(pasts) // 2] - horizon - _FEWEST_WINDOWS + 1
-    seasons = [season] if season else [1, *simplest.calendar.seasons, _period(max(pasts, key=len))]
-    longest = min(room, 2 * max(_LONGEST_SEASON, season or 0))
-    windows = {
-        steps: steps * max(2, min(max(_USUAL_WINDOW, horizon), room // 2) // steps)
-        for steps in seasons
-        if 2 * steps <= longest
-    }
-    if not windows:
-        needed = 2 * (season or 1) + 2 * horizon + _FEWEST_WINDOWS - 1
-        detail = (
-            f"Too few steps to learn from: a horizon of {horizon} needs series of at least "
-            f"{needed}, the last of which are held out. Add rows, or shorten the horizon or season."
-        )
-        raise Problem("series_too_short", detail, field="forecast.horizon")
-    spans = _spans(pasts, max(windows.values()) + horizon, _CELLS_TO_CHOOSE_ON)
-
-    def error(candidate: Forecaster) -> float:
-        with np.errstate(over="ignore"):
-            guess = candidate.values(spans[:, -horizon - candidate.window : -horizon], 0)
-        return float(np.abs(guess - spans[:, -horizon:]).mean())
-
-    units = [None, lowest / 10] if lowest > 1e-30 else [None]
-    candidates = [
-        {"season": steps, "window": window, "trend": trend, "log_unit": unit}
-        for (steps, window), trend, unit in product(windows.items(), [False, True], units)
+def before_held_out(
+    forecaster: Forecaster, series: list[Described], share: float
+) -> list[Described]:
+    return [
+        until(forecaster, each, training_steps(each, forecaster.horizon, share)) for each in series
     ]
-    return min((simplest.model_copy(update=each) for each in candidates), key=error)
 
 
-def _period(values: Array) -> int:
-    """The highest peak in the autocorrelation of the detrended series, or 1."""
-    if len(values) < 12:
-        return 1
-    places = np.arange(len(values))
-    rest = values - np.polyval(np.polyfit(places, values, 2), places)
-    spectrum = np.abs(np.fft.rfft(rest, 2 * len(values))) ** 2
-    likeness = np.fft.irfft(spectrum)[: min(len(values) // 3, _LONGEST_SEASON) + 2]
-    middle = likeness[1:-1]
-    peaks = np.flatnonzero((middle > likeness[:-2]) & (middle >= likeness[2:])) + 1
-    return int(peaks[likeness[peaks].argmax()]) if len(peaks) else 1
+def training_windows(forecaster: Forecaster, series: list[Described]) -> Backtest | None:
+    """A window may have fewer than `horizon` steps after it, so the very last are learnt too."""
+    lengths = [len(each.series.values) for each in series]
+    first = min(max(_FEWEST_STEPS_SEEN, forecaster.season + 2), max(lengths) // 2)
+    ends = [np.arange(first, length) for length in lengths]
+    return Backtest.of(forecaster, series, sample_ends(ends, _affordable(forecaster)))
 
 
-def _spans(series: list[Array], length: int, most_cells: int) -> Array:
-    """Stretches of `length` steps: all of them, or a sample that is the same each time."""
-    views = [sliding_window_view(each, length) for each in series if len(each) >= length]
-    share, generator = most_cells / sum(view.size for view in views), np.random.default_rng(0)
-    return np.concatenate([view[generator.random(len(view)) < share] for view in views])
+def held_out_windows(
+    forecaster: Forecaster, series: list[Described], share: float
+) -> Backtest | None:
+    """Every series has one at least. Only held-out steps follow them."""
+    most, ends = max(1, int(_HELD_BUDGET * _affordable(forecaster) / len(series))), []
+    for each in series:
+        first = training_steps(each, forecaster.horizon, share)
+        last = max(first, len(each.series.values) - forecaster.horizon)
+        ends.append(np.unique(np.linspace(last, first, most).round().astype(np.intp)))
+    return Backtest.of(forecaster, series, ends)
 
 
-def _left_out(short: list[Series], span: int) -> list[Notice]:
-    if not short:
-        return []
-    detail = (
-        f"{short[0].title} has {len(short[0].values)} steps, too few for a window and a horizon "
-        f"of {span} in all. Such series ({len(short)}) are left out of training."
-    )
-    return [Notice(code="series_left_out", detail=detail)]
+def with_values(series: list[Described]) -> list[Described]:
+    return [each for each in series if each.series.count]
+
+
+def sample_ends(ends: list[Array], most: int) -> list[Array]:
+    """All of them, or a sample that is the same each time."""
+    sizes = np.cumsum([len(each) for each in ends])
+    is_chosen = np.random.default_rng(0).permutation(sizes[-1]) < most
+    return [
+        each[chosen] for each, chosen in zip(ends, np.split(is_chosen, sizes[:-1]), strict=True)
+    ]
+
+
+def _affordable(forecaster: Forecaster) -> int:
+    windows = min(_MOST_WINDOWS, _MOST_ROWS // forecaster.reach, _MOST_CELLS // forecaster.window)
+    return max(windows, _FEWEST_WINDOWS)
+
+
+def until(forecaster: Forecaster, described: Described, steps: int) -> Described:
+    """The series as it was after so many steps."""
+    series = described.series
+    time = forecaster.calendar.shifted(series.last_time, np.array([steps - len(series.values)]))
+    rows = series.rows[: steps + forecaster.reach]
+    series = replace(series, values=series.values[:steps], rows=rows, last_time=float(time[0]))
+    return replace(described, series=series, known=described.known[: len(rows)])

@@ -306,3 +306,16 @@ def test_several_files_train_as_one_and_can_be_deleted(epochal, api, write):
     epochal("delete", *made)
     for id in made:
         epochal("delete", id, exits=Exit.REFUSED)
+
+
+@on_sqlite
+def test_a_forecast_knows_the_future_in_its_file_and_needs_no_second_one(epochal, write):
+    lines = [f"{at},{at % 4 == 0},{10 + 5 * (at % 4 == 0) if at < 40 else ''}" for at in range(42)]
+    spec = write({"training": {"epochs": 1, "members": 1}, "forecast": {"season": 1}})
+    options = ["--target", "y", "--time", "t", "--horizon", 2, "--known", "promo", "--spec", spec]
+
+    trained = epochal("train", write("\n".join(["t,promo,y", *lines])), *options)
+    answer = epochal(*next_command(trained), "--interval", 0.8, "--json")
+
+    steps = json.loads(answer.stdout)["predictions"]
+    assert [step["upper"] for step in steps] == pytest.approx([15, 10], abs=0.1)

@@ -201,11 +201,11 @@ def test_a_forecast_is_trained_and_asked(visitor):
     page.get_by_label("Steps ahead").fill("3")
     visitor.press("Train")
     visitor.press("Open the model")
-    visitor.sees("Drop the series so far")
-    visitor.drop("sales.csv", text)
+    lines = visitor.card("Forecast").locator("tbody tr")
+    expect(lines).to_have_text([re.compile(f"^2021-0{month}-01.* to ") for month in (1, 2, 3)])
 
-    steps = [re.compile(f"^2021-0{month}-01") for month in (1, 2, 3)]
-    expect(visitor.card("Forecast").locator("tbody tr")).to_have_text(steps)
+    visitor.drop("sales.csv", text + "\n2021-01-01,100")
+    expect(lines).to_have_text([re.compile(f"^2021-0{month}-01") for month in (2, 3, 4)])
 
 
 def test_a_model_is_imported_and_another_file_is_refused(visitor, server):

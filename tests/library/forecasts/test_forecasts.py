@@ -1,23 +1,19 @@
+import json
+
 import numpy as np
 import pytest
 
 from epochal.model.document import TrainedModel
-from epochal.pipeline import predict_rows
-from tests.service import expect, on_sqlite, shared_data
-from tests.tabular import LIMITS, codes, evaluated, fitted, plan, refused, trained
+from epochal.pipeline import predict_rows, train_job, up_to_date
+from epochal.planning.plan import Inputs, Plan
+from epochal.training.ensemble import Trainer
+from gpu_engine import ArrayBackend
+from tests.forecasts import HOUR, QUICK, ahead, day, job, mae, quickly, rows_at
+from tests.service import ROOT, expect, on_sqlite, shared_data
+from tests.tabular import LIMITS, codes, evaluated, plan, read, refused, trained
 
-QUICK = {"epochs": 1, "members": 1}
-
-
-def job(horizon=3, **forecast):
-    return {"target": "y", "forecast": {"time": "t", "horizon": horizon, **forecast}}
-
-
-def rows_at(times):
-    return [{"t": time, "y": 5 + at} for at, time in enumerate(times)]
-
-
-HOUR, DAY, MONTH = (np.timedelta64(1, unit) for unit in "hDM")
+FROZEN = ROOT / "tests" / "frozen" / "forecast-1"
+SAMPLES = json.loads((FROZEN / "samples.json").read_text())
 
 
 def shops(days):
@@ -26,12 +22,17 @@ def shops(days):
     return [
         {
             "shop": shop,
-            "t": str(np.datetime64("2024-01-01") + day * DAY),
-            "y": size * (50 + day / 2 + [0, 1, 2, 3, 9, 14, -9][day % 7] + noise[at][day]),
+            "t": day(number),
+            "y": size * (50 + number / 2 + [0, 1, 2, 3, 9, 14, -9][number % 7] + noise[at][number]),
         }
-        for day in days
+        for number in days
         for at, (shop, size) in enumerate([("=big", 1000), ("small", 1)])
     ]
+
+
+@pytest.fixture(scope="module")
+def shop_model():
+    return quickly(shops(range(140))[::-1], 7, series="shop")
 
 
 @on_sqlite
@@ -39,53 +40,129 @@ def test_airpassengers_has_under_half_the_seasonal_naive_error(api):
     lines = shared_data("airpassengers.csv").read_text().split()[1:]
     rows = [{"t": line.split(",")[0], "y": int(line.split(",")[1])} for line in lines]
     done = api.train({"data": rows[:-12], **job(12)})
-    answer = api.predict(done["model_id"], rows[-36:-12])["predictions"]
+    answer = api.predict(done["model_id"], rows[:-12])["predictions"]
     assert [step["time"] for step in answer] == [row["t"] for row in rows[-12:]]
-    errors = [abs(step["value"] - row["y"]) for step, row in zip(answer, rows[-12:], strict=True)]
-    assert np.mean(errors) < 47.8 / 2
+    error = mae([step["value"] for step in answer], [row["y"] for row in rows[-12:]])
+    assert error < 47.8 / 2
     scores = api.evaluate(done["model_id"], data=rows)["metrics"]
-    assert (scores["mae"], scores["baseline"]["mae"]) == pytest.approx((np.mean(errors), 47.8333))
+    assert (scores["mae"], scores["baseline"]["mae"]) == pytest.approx((error, 47.8333))
     assert expect(api.get(f"/models/{done['model_id']}"))["target"] == "y"
     assert api.train(done["spec"])["metrics"] == done["metrics"]
 
 
-def test_several_series_in_any_order_are_each_continued_at_their_own_level():
-    result = fitted(shops(range(140))[::-1], **job(7, series="shop"))
-    assert result.metrics["mae"] < result.metrics["baseline"]["mae"] / 3
-    model = TrainedModel.from_json(result.model.to_json(), LIMITS)
-    answer = predict_rows(model, shops(range(150, 190)))
+@on_sqlite
+def test_the_service_forecasts_without_inputs_and_shows_no_values_in_the_summary(api):
+    rows = rows_at(range(1000, 1040))
+    model = api.train({"data": rows, "training": QUICK, **job()})["model_id"]
+    expected = api.predict(model, rows)["predictions"]
+    for request in ({"json": {"model": model}}, {"params": {"model": model}}):
+        assert expect(api.post("/predict", **request))["predictions"] == expected
+    body = {"model": model, "inputs": [], "interval": 0.8}
+    lines = api.post("/predict", json=body, headers={"Accept": "text/csv"}).text.split()
+    assert (lines[0], len(lines)) == ("time,value,lower,upper", 4)
+    assert "tails" not in api.get(f"/models/{model}").text
+
+
+def test_several_series_in_any_order_are_each_continued_at_their_own_level(shop_model):
+    answer = predict_rows(shop_model, shops(range(150, 190)))
     truth = {(row["shop"], row["t"]): row["y"] for row in shops(range(190, 197))}
     given = {(step["series"], step["time"]): step["value"] for step in answer.predictions}
     assert given == pytest.approx(truth, rel=0.02)
     assert answer.to_csv().startswith(b"series,time,value\n'=big,2024-07-09,")
-    assert evaluated(model, shops(range(60)))["rows"] == 14
-    with refused("series_too_short", "'=big' has 5 steps"):
-        predict_rows(model, shops(range(5)))
     with refused("conflicting_fields", field="from_model"):
-        plan(shops(range(140)), base=model)
+        plan(shops(range(140)), base=shop_model)
 
 
-MONTHS = np.datetime64("2020-08") + np.arange(43) * MONTH
+def test_metrics_weigh_each_series_alike_and_say_when_steps_were_learnt(shop_model):
+    metrics = shop_model.file.metrics
+    assert metrics["mase"] < metrics["baseline"]["mase"] / 3
+    rows = shops(range(150))
+    result = evaluated(shop_model, rows)
+    assert (result["rows"], result["warnings"]) == (14, [])
+    small = np.array([row["y"] for row in rows[1::2]])
+    error = mae(ahead(shop_model, rows[1:-14:2]), small[-7:])
+    each = result["metrics"]["series"]
+    assert each["small"]["mase"] == pytest.approx(error / mae(small[7:-7], small[:-14]))
+    assert result["metrics"]["mase"] == pytest.approx(np.mean([s["mase"] for s in each.values()]))
+    assert evaluated(shop_model, shops(range(143)))["warnings"][0]["code"] == "scored_on_training"
 
 
-@pytest.mark.parametrize(
-    "times",
-    [
-        [str(month.astype("datetime64[D]") - DAY) for month in MONTHS + MONTH],
-        [f"{month}-15" for month in np.datetime64("2001-01") + 3 * np.arange(43) * MONTH],
-        [f"{year}-01-01" for year in range(1980, 2023)],
-        [str(day) for day in np.busday_offset("2024-01-01", np.arange(43))],
-        [str(time) for time in np.datetime64("2024-01-01T00:30:00") + np.arange(43) * HOUR],
-        list(range(1980, 2023)),
-        [round(at / 10, 1) for at in range(43)],
-    ],
-    ids=["month ends", "quarters", "years", "weekdays", "hours", "numbers", "tenths"],
-)
-def test_times_go_on_as_the_calendar_does_and_a_line_stays_a_line(times):
-    rows = rows_at(times)
-    answer = predict_rows(trained(rows[:-3], training=QUICK, **job()), rows[:-3])
-    assert [step["time"] for step in answer.predictions] == times[-3:]
-    assert [step["value"] for step in answer.predictions] == pytest.approx([45, 46, 47], abs=0.01)
+def test_a_model_holds_one_window_of_each_series_and_new_rows_go_on_from_it(shop_model):
+    file = shop_model.file
+    assert [len(tail.values) for tail in file.history.tails] == [file.forecaster.window] * 2
+    assert ahead(shop_model) == ahead(shop_model, shops(range(140)))
+    assert ahead(shop_model, shops(range(140, 142))) == ahead(shop_model, shops(range(142)))
+    with refused("missing_data", field="inputs"):
+        predict_rows(shop_model.with_fields(history=None), None)
+
+
+def test_short_new_and_sparse_series_are_forecast_and_named():
+    odd = [("new", 99, 40), ("short", 97, 8), ("short", 98, 8), ("short", 99, 8)]
+    odd += [("sparse", number, 20) for number in (3, 41, 99)] + [("unopened", 100, None)]
+    rows = shops(range(100)) + [{"shop": s, "t": day(number), "y": y} for s, number, y in odd]
+    model = quickly(rows, series="shop")
+    answer = predict_rows(model, rows)
+    last = {step["series"]: step["value"] for step in answer.predictions}
+    assert last == pytest.approx(
+        {"=big": 110_000, "small": 110, "new": 40, "short": 8, "sparse": 20}, rel=0.02
+    )
+    for warnings in (model.file.warnings, answer.warnings):
+        named = {each.code: each.detail for each in warnings}
+        assert named["short_series"].endswith("'new', 'short', 'sparse'.")
+        assert named["series_left_out"].endswith("'unopened'.")
+
+
+def test_intervals_hold_their_share_of_the_values():
+    random = np.random.default_rng(0)
+    sizes = np.exp(random.normal(size=(150, 1)))
+    walks = sizes * (100 + random.normal(size=(150, 36)).cumsum(axis=1))
+    rows = [
+        {"s": 100 + at, "t": step, "y": y}
+        for at, walk in enumerate(walks[:, :30].tolist())
+        for step, y in enumerate(walk)
+    ]
+    model = quickly(rows, 6, series="s")
+    for coverage in (0.5, 0.8, 0.95):
+        lower, upper = (ahead(model, key=key, interval=coverage) for key in ("lower", "upper"))
+        truth = walks[:, 30:].ravel()
+        assert ((lower <= truth) & (truth <= upper)).mean() == pytest.approx(coverage, abs=0.05)
+
+
+def test_hours_follow_both_their_day_and_their_week():
+    hours = np.arange(24 * 7 * 5 + 48)
+    is_weekend = (hours // 24 + 5) % 7 >= 5
+    truth = 100 + np.where(is_weekend, 10, 40) * np.sin(hours * np.pi / 12) - 30 * is_weekend
+    values = truth + np.random.default_rng(0).normal(0, 3, len(hours))
+    times = np.datetime64("2024-01-06T00:00:00") + hours * HOUR
+    model = quickly(
+        [{"t": str(t), "y": y} for t, y in zip(times, values.tolist(), strict=True)][:-48], 48
+    )
+    assert model.file.forecaster.seasons == [24, 168]
+    assert mae(ahead(model), truth[-48:]) < 2
+
+
+def test_days_follow_both_their_week_and_their_year():
+    days = np.arange(3 * 365 + 60)
+    truth = 200 + 50 * np.sin(days * 4 * np.pi / 365.25) + 20 * (days % 7 == 5)
+    values = truth + np.random.default_rng(0).normal(0, 5, len(days))
+    model = quickly([{"t": day(at), "y": y} for at, y in enumerate(values[:-60].tolist())], 60)
+    assert mae(ahead(model), truth[-60:]) < 3
+
+
+def test_days_without_a_sale_count_as_zero_and_the_forecast_is_the_mean():
+    sales = np.random.default_rng(0).poisson(0.3, (8, 150))
+    rows = [
+        {"s": int(at), "t": day(number), "y": int(sales[at, number])}
+        for at, number in np.argwhere(sales)
+    ]
+    model = quickly(rows, series="s")
+    assert "gaps_as_zero" in codes(model.file.warnings)
+    assert np.mean(ahead(model)) == pytest.approx(0.3, abs=0.06)
+    assert set(ahead(model, key="time")) == {day(150), day(151), day(152)}
+    assert min(ahead(model, key="lower", interval=0.9)) == 0
+    closed = quickly(rows, series="s", missing="closed")
+    assert np.mean(ahead(closed)) > 1
+    assert "gaps_filled" not in codes(closed.file.warnings)
 
 
 def test_a_season_is_found_where_no_calendar_gives_it():
@@ -93,15 +170,24 @@ def test_a_season_is_found_where_no_calendar_gives_it():
     assert plan(rows, **job()).spec.forecast.season == 17
 
 
-def test_no_training_window_reaches_the_steps_that_validate():
-    rows = rows_at(range(100))
+def test_measuring_never_trains_on_held_out_steps_and_the_served_model_does():
+    rows = [{"t": at, "y": at + at % 5} for at in range(100)]
     spiked = [row | {"y": 1e6} if row["t"] >= 85 else row for row in rows]
     plain, other = (plan(each, **job()).rows.training.columns for each in (rows, spiked))
     assert all(np.array_equal(plain[name].values, other[name].values) for name in plain)
+    served = quickly(rows).file.metrics["training_rows"]
+    assert served == len(plain["input"]) + 15 * 3
 
 
-def test_gaps_are_filled_and_reported():
+def test_a_network_of_ones_own_is_sized_for_the_method():
+    network = {"layers": [{"type": "gru", "units": 2}, {"type": "dense", "units": 3}]}
+    model = trained(rows_at(range(20)), network=network, training=QUICK, **job())
+    assert ahead(model, key="time") == [20, 21, 22]
+
+
+def test_gaps_and_a_short_backtest_are_reported():
     assert codes(plan(rows_at([*range(30), *range(32, 60)]), **job()).warnings) == ["gaps_filled"]
+    assert codes(plan(rows_at(range(40)), **job(30)).warnings) == ["short_backtest"]
 
 
 @pytest.mark.parametrize(
@@ -111,12 +197,34 @@ def test_gaps_are_filled_and_reported():
         ([*range(40), 40.5], job(), "uneven_times", {"row": 41}),
         ([*range(40), 10**9], job(), "uneven_times", {"row": 41}),
         ([*range(40), None], job(), "unreadable_value", {"row": 41}),
-        (range(40), job(30), "series_too_short", {"field": "forecast.horizon"}),
+        (range(40), job(40), "series_too_short", {"field": "forecast.horizon"}),
         ([1], job(), "series_too_short", {}),
         ("abcdef", job(), "wrong_column_type", {"field": "forecast.time"}),
         (range(40), job() | {"features": ["t"]}, "conflicting_fields", {"field": "features"}),
+        (range(40), job(known=["y"]), "conflicting_fields", {"field": "forecast.known"}),
+        (range(40), job(known=["x"]), "unknown_column", {"field": "forecast.known"}),
     ],
 )
 def test_what_is_no_series_is_refused(times, fields, code, places):
     with refused(code, **places):
         plan(rows_at(times), **fields)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_model_of_the_first_method_answers_as_it_did(name):
+    sample = SAMPLES[name]
+    model = TrainedModel.from_document(sample["model"], LIMITS)
+    answer = predict_rows(TrainedModel.from_json(model.to_json(), LIMITS), sample["inputs"])
+    assert answer.predictions == [pytest.approx(step) for step in sample["predictions"]]
+    metrics = evaluated(model, sample["inputs"])["metrics"]
+    assert metrics["mae"] == pytest.approx(sample["metrics"]["mae"])
+    assert metrics["baseline"]["mae"] == pytest.approx(sample["metrics"]["baseline"]["mae"])
+    with refused("no_interval"):
+        ahead(model, sample["inputs"], interval=0.8)
+
+
+def test_a_job_that_was_planned_for_the_first_method_trains():
+    stored = Plan.from_bytes((FROZEN / "weekdays.plan.npz").read_bytes())
+    inputs = Inputs(stored.spec, read(SAMPLES["weekdays"]["inputs"]))
+    model = train_job(up_to_date(stored, inputs), inputs, Trainer(ArrayBackend())).model
+    assert ahead(model, key="time") == [s["time"] for s in SAMPLES["weekdays"]["predictions"]]

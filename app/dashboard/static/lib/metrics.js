@@ -32,6 +32,13 @@ const METRICS = [
     lowerIsBetter: true,
   },
   {
+    key: "mase",
+    name: "MASE",
+    format: number,
+    meaning: "The error over each series' usual change",
+    lowerIsBetter: true,
+  },
+  {
     key: "mae",
     name: "Mean error",
     format: number,

@@ -5,6 +5,7 @@ import { count, number } from "../lib/format.js";
 import { metricsIn } from "../lib/metrics.js";
 import { card, stat, table } from "./layout.js";
 
+const SHOWN_SERIES = 50;
 const EXTRA_SPLITS = { later_rows: "the latest rows by", new_groups: "rows with a new" };
 
 /** With a `headline`, that split's figures come first, since the random one's flatter. */
@@ -40,7 +41,14 @@ function tiles(figures, isForecast) {
 
   const perTarget =
     figures.targets && card("By target", breakdown("Target", Object.entries(figures.targets)));
-  return [h("dl.stats", metricsIn(figures).map(tile)), perTarget];
+  const worstFirst = Object.entries(figures.series ?? {}).sort(([, a], [, b]) => b.mase - a.mase);
+  const perSeries =
+    worstFirst.length > 0 &&
+    card(
+      "Hardest series",
+      h("div.capped", breakdown("Series", worstFirst.slice(0, SHOWN_SERIES))),
+    );
+  return [h("dl.stats", metricsIn(figures).map(tile)), perTarget, perSeries];
 }
 
 /** `rows` are pairs of a name and its figures. */
@@ -71,7 +79,7 @@ export function provenance(figures, isForecast, job) {
     return h("p.muted", `Measured on ${rows}. The served model then trained on those too.`);
   }
   const rows = isForecast
-    ? "the end of each series, which was held out of training"
+    ? "the end of each series, before the model had trained on it"
     : `${count(figures.validation_rows, "held-out row")}, each answered only by networks that did not train on it`;
   return [
     h("p.muted", `Measured on ${rows}.`),

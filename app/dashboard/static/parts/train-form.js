@@ -10,6 +10,13 @@ const TASKS = [
   ["forecast", "Its next values in time"],
 ];
 
+const MISSING_STEPS = [
+  ["", "Work it out"],
+  ["interpolate", "Is unknown"],
+  ["zero", "Counts as 0"],
+  ["closed", "Was closed"],
+];
+
 // What a search varies. The service chooses everything else, as it does for a single job.
 const SEARCH_SPACE = {
   "training.optimizer.learning_rate": { low: 0.0003, high: 0.03, log: true },
@@ -38,6 +45,8 @@ export function trainForm(dataset, { choices, onTarget }) {
   );
   const horizon = h("input", { type: "number", min: 1, value: 12, required: true });
   const series = columnSelect("There is one series");
+  const known = select(names, { multiple: true });
+  const missing = select(MISSING_STEPS);
   const splitBy = columnSelect("At random");
   const [epochs, folds, trials] = [
     integer(1, "Chosen from the data"),
@@ -50,6 +59,8 @@ export function trainForm(dataset, { choices, onTarget }) {
     field("Time column", time),
     field("Steps ahead", horizon),
     field("Series column", series),
+    field("Known ahead", known, "Columns such as prices, promotions and holidays."),
+    field("A step without a row", missing),
   );
   const splitFields = h(
     "fieldset.stack",
@@ -94,7 +105,13 @@ export function trainForm(dataset, { choices, onTarget }) {
         ...common,
         columns,
         training,
-        forecast: { time: time.value, horizon: amount(horizon), series: text(series) },
+        forecast: {
+          time: time.value,
+          horizon: amount(horizon),
+          series: text(series),
+          known: [...known.selectedOptions].map(({ value }) => value),
+          missing: text(missing),
+        },
       };
     }
     return {
