@@ -38,7 +38,7 @@ REGRESSIONS = (
     *("ames", "hotel_rates", "diamonds", "car_prices", "check_times", "chicago", "flights"),
     *("movies", "saratoga", "visibility"),
 )
-EXPLAINED = ("churn", "ames", "diamonds")
+EXPLAINED = ("churn", "ames")
 PAIRS = ("churn", "credit", "lending_club", "email", "taxi")
 LEVEL, CALIBRATION_SHARE = 0.9, 0.2
 ROWS, ROWS_FOR_SHAP = 1_000, 10
