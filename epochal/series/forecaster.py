@@ -25,7 +25,7 @@ from epochal.series.covariates import (
 from epochal.series.effects import Effects
 from epochal.series.frames import STEP_FEATURES, WINDOW_FEATURES, Frame, Method
 from epochal.series.layout import Layout
-from epochal.series.smoothing import mean, ratio
+from epochal.series.smoothing import in_cycles, mean, ratio
 from epochal.series.timeline import NO_ROW, Missing, Series
 from epochal.tables.columns import Array
 from epochal.tables.matching import match_columns
@@ -180,7 +180,11 @@ class Forecaster(Method, Layout):
         self, windows: Windows, values: Array, spreads: Array, coverage: float
     ) -> tuple[Array, Array]:
         reach = np.interp(coverage, COVERAGES, self.widths) * spreads
-        return self._floored(windows, values - reach), values + reach
+        lower = self._floored(windows, values - reach)
+        # Where 0 is common at this point of the season, it belongs in the interval.
+        is_zero = np.where(np.isnan(windows.past), np.nan, windows.past == 0)
+        zeros = mean(in_cycles(is_zero, self.season), 1)[:, np.arange(self.reach) % self.season]
+        return np.where(zeros > (1 - coverage) / 2, np.minimum(lower, 0), lower), values + reach
 
     def _floored(self, windows: Windows, values: Array) -> Array:
         """The values that a request sends may be negative, though those of training never were."""

@@ -165,6 +165,12 @@ def test_days_without_a_sale_count_as_zero_and_the_forecast_is_the_mean():
     assert "gaps_filled" not in codes(closed.file.warnings)
 
 
+def test_the_interval_of_rare_sales_holds_zero_even_right_after_one():
+    sales = {2: 3, 3: 5, 39: 2, 60: 9, 79: 4, 80: 4, 122: 2}
+    model = quickly([{"t": day(at), "y": y} for at, y in sales.items()], missing="zero")
+    assert ahead(model, key="lower", interval=0.8) == [0, 0, 0]
+
+
 def test_a_season_is_found_where_no_calendar_gives_it():
     rows = [{"t": at, "y": np.sin(at * 2 * np.pi / 17).item()} for at in range(200)]
     assert plan(rows, **job()).spec.forecast.season == 17
