@@ -95,7 +95,7 @@ class Model(ABC):
         )
         scores = [
             f", {name} {metrics[name]:.4g}{rows}"
-            for name in ("accuracy", "rmse")
+            for name in ("accuracy", "mase", "rmse")
             if metrics.get(name) is not None
         ]
         summary = self.summary

@@ -2,6 +2,7 @@
 
 The network answers for one step of one window at a time. All that it reads is relative to the
 guess and in units of the window's usual change, so one network serves series of any size.
+Stored models depend on every number here.
 """
 
 from itertools import pairwise
@@ -22,6 +23,8 @@ _SEASONS_BACK = 3
 # Of the methods on the values, and then on their logarithms.
 _WITH_TREND = np.array([0, 1, 1, 1, 0, 1, 0, 1]) + 1e-3
 _WITHOUT_TREND = np.array([1, 0, 0, 0, 1, 0, 0, 0]) + 1e-3
+_SHOWN_ERRORS = [0, 2, 3, 6]
+_FIRST_ERROR = 0.3  # expected after a single value, as a share of it
 _ERROR_POWER = 4  # it matters only where one method fits far better than the others
 _LARGEST_LOG_GROWTH = 3
 INTERMITTENT_ZEROS = 0.25
@@ -37,6 +40,13 @@ class Frame(NamedTuple):
     is_intermittent: Array  # [window, 1]
     window_features: Array
     step_features: Array  # [window, step, feature]
+
+
+class _Blend(NamedTuple):
+    guess: Array
+    spread: Array
+    surprises: Array  # [window, step]: each value less its forecast from the step before
+    errors: Array  # [window, method]
 
 
 class Method(Definition):
@@ -67,66 +77,67 @@ class Method(Definition):
     def _frame(self, windows: Array, horizon: int) -> Frame:
         is_positive = ~(windows <= 0).any(axis=1, keepdims=True)
         smoothed, adjusted = self._smooth(windows, is_positive, horizon)
+        blend = self._blend(windows, smoothed)
+        changes = windows[:, self.season :] - windows[:, : -self.season]
+        scale = _scale(windows, changes)
+        zeros = mean(np.where(np.isnan(windows), np.nan, windows == 0))[:, None]
+        lately = slice(-max(self.season, 4), None)
+        lags = adjusted[:, ::-1] - last_given(adjusted)[:, None]
+        in_units = [
+            *(mean(lags[:, near:far]) for near, far in pairwise(_LAG_EDGES)),
+            *np.nan_to_num(blend.surprises[:, -3:]).T,
+            mean(blend.surprises[:, lately]),
+            smoothed.season.std(axis=1),
+        ]
+        sizes = [*blend.errors[:, _SHOWN_ERRORS].T, mean(np.abs(changes[:, lately]))]
+        window_features = [
+            ratio(np.stack(in_units, 1), scale),
+            np.log(ratio(np.stack(sizes, 1), scale) + 0.01),
+            np.log(_counts(windows)) - 3,
+            5 * ratio(scale, np.abs(mean(windows[:, lately]))[:, None] + scale),
+            is_positive - zeros,
+            mean(np.sign(changes))[:, None],
+        ]
+        features = np.hstack(window_features), self._step_features(windows, smoothed, blend, scale)
+        squashed = (np.arcsinh(each).astype(np.float32) for each in features)
+        return Frame(blend.guess, blend.spread, scale, zeros > INTERMITTENT_ZEROS, *squashed)
+
+    def _blend(self, windows: Array, smoothed: Smoothed) -> _Blend:
+        """The methods' mean, weighted by their recent errors one step ahead."""
         recency = 0.9 ** (np.arange(self.window)[::-1] / max(self.season / 2, self.window / 48))
         errors = mean(np.abs(smoothed.fitted - windows[:, None]), weights=recency)
         tiny = 1e-9 * errors.max(axis=1, keepdims=True)
         merit = ratio(errors.min(axis=1, keepdims=True) + tiny, errors + tiny) ** _ERROR_POWER
         weights = (_WITH_TREND if self.trend else _WITHOUT_TREND) * np.maximum(merit, 1e-30)
         weights = (weights / weights.sum(axis=1, keepdims=True))[..., None]
-        guess, fitted = ((weights * each).sum(axis=1) for each in smoothed[:2])
-        changes, surprises = (
-            windows[:, self.season :] - windows[:, : -self.season],
-            windows - fitted,
-        )
-        scale = _scale(windows, changes)
-        ahead = np.arange(horizon)
+        guess = (weights * smoothed.forecasts).sum(axis=1)
+        surprises = windows - (weights * smoothed.fitted).sum(axis=1)
         noise = mean(np.abs(surprises), weights=recency)[:, None]
         # With few values, a small error is luck.
-        count = np.count_nonzero(~np.isnan(windows), axis=1, keepdims=True)
-        noise += np.abs(last_given(windows))[:, None] * 0.3 / np.maximum(count, 1) ** 2
-        discord = (weights * (smoothed.forecasts - guess[:, None]) ** 2).sum(axis=1)
-        spread = np.sqrt(noise**2 * (1 + ahead * smoothed.alpha[:, None] ** 2) + discord)
-        zeros = mean(np.where(np.isnan(windows), np.nan, windows == 0))[:, None]
+        noise += np.abs(last_given(windows))[:, None] * _FIRST_ERROR / _counts(windows) ** 2
+        # Errors add up as in simple exponential smoothing, and the methods' differences join them.
+        growth = 1 + np.arange(guess.shape[1]) * smoothed.alpha[:, None] ** 2
+        variance = (weights * (smoothed.forecasts - guess[:, None]) ** 2).sum(axis=1)
+        return _Blend(guess, np.sqrt(noise**2 * growth + variance), surprises, errors)
 
-        lately = slice(-max(self.season, 4), None)
-        lags = adjusted[:, ::-1] - last_given(adjusted)[:, None]
-        in_units = [
-            *(mean(lags[:, near:far]) for near, far in pairwise(_LAG_EDGES)),
-            *np.nan_to_num(surprises[:, -3:]).T,
-            mean(surprises[:, lately]),
-            smoothed.season.std(axis=1),
-        ]
-        sizes = [*errors[:, [0, 2, 3, 6]].T, mean(np.abs(changes[:, lately]))]
-        window_features = [
-            ratio(np.stack(in_units, 1), scale),
-            np.log(ratio(np.stack(sizes, 1), scale) + 0.01),
-            np.log(np.maximum(count, 1)) - 3,
-            5 * ratio(scale, np.abs(mean(windows[:, lately]))[:, None] + scale),
-            is_positive - zeros,
-            mean(np.sign(changes))[:, None],
-        ]
-        steps_in_units = [*np.moveaxis(smoothed.forecasts - guess[:, None], 1, 0)]
+    def _step_features(
+        self, windows: Array, smoothed: Smoothed, blend: _Blend, scale: Array
+    ) -> Array:
+        """Each method's forecast, the same step in earlier seasons, and how far ahead it is."""
+        guess, horizon = blend.guess, blend.guess.shape[1]
+        ahead = np.arange(horizon)
+        in_units = [*np.moveaxis(smoothed.forecasts - guess[:, None], 1, 0)]
         for back in range(1, _SEASONS_BACK + 1):
             alike = ahead % self.season - back * self.season
-            steps_in_units += [windows[:, alike] - guess, surprises[:, alike]]
-        steps_in_units.append(smoothed.season[:, self.window :])
-        distances = [
-            np.log(ahead + 1) - 1,
-            1 / (ahead + 1),
-            ahead // self.season / (horizon / self.season + 1),
-        ]
-        step_features = [
-            *(np.nan_to_num(ratio(each, scale)) for each in steps_in_units),
+            in_units += [windows[:, alike] - guess, blend.surprises[:, alike]]
+        in_units.append(smoothed.season[:, self.window :])
+        seasons_ahead = ahead // self.season / (horizon / self.season + 1)
+        distances = [np.log(ahead + 1) - 1, 1 / (ahead + 1), seasons_ahead]
+        features = [
+            *(np.nan_to_num(ratio(each, scale)) for each in in_units),
             *(np.broadcast_to(each, guess.shape) for each in distances),
         ]
-        return Frame(
-            guess,
-            spread,
-            scale,
-            zeros > INTERMITTENT_ZEROS,
-            np.arcsinh(np.hstack(window_features)).astype(np.float32),
-            np.arcsinh(np.stack(step_features, 2)).astype(np.float32),
-        )
+        return np.stack(features, 2)
 
     def _smooth(self, windows: Array, is_positive: Array, horizon: int) -> tuple[Smoothed, Array]:
         """The methods on the values and on their logarithms, and the windows without seasons.
@@ -154,6 +165,10 @@ class Method(Definition):
             joined(plain.fitted, logged.fitted),
         )
         return plain._replace(forecasts=forecasts, fitted=fitted), adjusted
+
+
+def _counts(windows: Array) -> Array:
+    return np.asarray(np.maximum((~np.isnan(windows)).sum(axis=1, keepdims=True), 1))
 
 
 def _scale(windows: Array, changes: Array) -> Array:

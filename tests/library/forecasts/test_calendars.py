@@ -73,7 +73,7 @@ def test_an_hour_that_the_clocks_repeat_may_come_twice_and_no_other():
 
 @pytest.mark.filterwarnings("ignore::epochal.EpochalWarning")
 def test_a_forecast_across_a_change_of_the_clocks_keeps_to_local_hours():
-    times = hours_until(datetime(2024, 10, 27, 9, tzinfo=UTC), 120)
+    times = hours_until(datetime(2024, 10, 27, 9, tzinfo=UTC), 90)
     frame = pl.DataFrame({"t": times, "y": [time.hour for time in times]})
     answer = epochal.fit(frame[:-12], training=QUICK, **job(12)).predict()
     assert answer["time"].equals(frame["t"][-12:], check_dtypes=True)

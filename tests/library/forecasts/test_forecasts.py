@@ -129,7 +129,7 @@ def test_intervals_hold_their_share_of_the_values():
 
 
 def test_hours_follow_both_their_day_and_their_week():
-    hours = np.arange(24 * 7 * 5 + 48)
+    hours = np.arange(24 * 7 * 4 + 48)
     is_weekend = (hours // 24 + 5) % 7 >= 5
     truth = 100 + np.where(is_weekend, 10, 40) * np.sin(hours * np.pi / 12) - 30 * is_weekend
     values = truth + np.random.default_rng(0).normal(0, 3, len(hours))
@@ -160,7 +160,7 @@ def test_days_without_a_sale_count_as_zero_and_the_forecast_is_the_mean():
     assert np.mean(ahead(model)) == pytest.approx(0.3, abs=0.06)
     assert set(ahead(model, key="time")) == {day(150), day(151), day(152)}
     assert min(ahead(model, key="lower", interval=0.9)) == 0
-    closed = quickly(rows, series="s", missing="closed")
+    closed = quickly(rows[:60], series="s", missing="closed")
     assert np.mean(ahead(closed)) > 1
     assert "gaps_filled" not in codes(closed.file.warnings)
 
@@ -227,6 +227,17 @@ def test_a_model_of_the_first_method_answers_as_it_did(name):
     assert metrics["baseline"]["mae"] == pytest.approx(sample["metrics"]["baseline"]["mae"])
     with refused("no_interval"):
         ahead(model, sample["inputs"], interval=0.8)
+
+
+def test_a_stored_model_of_todays_method_answers_as_it_did():
+    sample = json.loads((FROZEN.with_name("forecast-2") / "sample.json").read_text())
+    model = TrainedModel.from_document(sample["model"], LIMITS)
+    for key in ("value", "lower", "upper"):
+        expected = [step[key] for step in sample["predictions"]]
+        assert ahead(model, key=key, interval=0.8) == pytest.approx(expected, rel=1e-5)
+    sample["model"]["history"]["tails"][0]["traits"] = []
+    with refused("damaged_model", field="history"):
+        TrainedModel.from_document(sample["model"], LIMITS)
 
 
 def test_a_job_that_was_planned_for_the_first_method_trains():
