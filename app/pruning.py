@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Connection, Table, Text, cast, select
 
 from epochal.app.database.connection import Database, Now
+from epochal.app.database.disk import deleting
 from epochal.app.database.schema import datasets, jobs, model_names, model_use, models, sweeps
-from epochal.app.database.space import deleting
 from epochal.app.datasets import store as dataset_store
 from epochal.app.ids import ids_in
 from epochal.app.jobs import store as job_store

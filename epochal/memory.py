@@ -10,6 +10,8 @@ from typing import Protocol
 class Account(Protocol):
     def reserve(self, size: int, what: str) -> None: ...
 
+    def unreserve(self, what: str) -> None: ...
+
     def stop_if_abandoned(self) -> None: ...
 
 
@@ -23,6 +25,12 @@ def reserve(size: int, what: str) -> None:
     """
     if account := current_account.get():
         account.reserve(size, what)
+
+
+def unreserve(what: str) -> None:
+    """`what` has given its memory back, and the rest of the work may use it."""
+    if account := current_account.get():
+        account.unreserve(what)
 
 
 def stop_if_abandoned() -> None:

@@ -1,13 +1,14 @@
 """Large values as rows of a few megabytes: both databases cap a single value near 1 GB."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from io import BytesIO
 
 from sqlalchemy import Connection, and_, delete, exists, func, insert, select
 
 from epochal.app.database.connection import OUTAGES, Database, Now
+from epochal.app.database.disk import deleting
 from epochal.app.database.schema import blob_chunks, blobs, metadata
 from epochal.app.ids import new_id
 from epochal.limits import MEBIBYTE
@@ -15,6 +16,7 @@ from epochal.limits import MEBIBYTE
 CHUNK_BYTES = 4 * MEBIBYTE
 ABANDONED_AFTER_SECONDS = 3600
 
+_left_behind: set[str] = set()
 _UNOWNED = [
     ~exists().where(key.parent == blobs.c.id)
     for table in metadata.sorted_tables
@@ -48,9 +50,11 @@ def staged(
                 )
         yield blob_id
     finally:
-        # An outage here must not turn what the block has committed into an error.
-        with suppress(*OUTAGES), database.write(durable=False) as connection:
-            discard(connection, blob_id)
+        try:
+            with database.write(durable=False) as connection:
+                discard(connection, blob_id)
+        except OUTAGES:  # which must not turn what the block has committed into an error
+            _left_behind.add(blob_id)
 
 
 def read(connection: Connection, blob_id: str) -> bytes:
@@ -81,10 +85,13 @@ def discard_of_job(connection: Connection, job_id: str) -> None:
 
 
 def discard_abandoned(database: Database) -> None:
-    """Delete what processes were staging when they died."""
-    is_abandoned = and_(blobs.c.created_at < Now() - ABANDONED_AFTER_SECONDS, *_UNOWNED)
+    """Delete what this process failed to clear, and what others were staging when they died."""
+    own = set(_left_behind)
+    is_old = blobs.c.created_at < Now() - ABANDONED_AFTER_SECONDS
+    is_abandoned = and_(is_old | blobs.c.id.in_(own), *_UNOWNED)
     with database.read() as connection:
-        if not connection.scalar(select(exists().where(is_abandoned))):
-            return
-    with database.write(durable=False) as connection:
-        connection.execute(delete(blobs).where(is_abandoned))
+        are_any = connection.scalar(select(exists().where(is_abandoned)))
+    if are_any:
+        with deleting(database, durable=False) as connection:
+            connection.execute(delete(blobs).where(is_abandoned))
+    _left_behind.difference_update(own)

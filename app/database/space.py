@@ -1,24 +1,20 @@
 """Gives the room of deleted data back to the disk. Postgres's autovacuum does that by itself."""
 
 import logging
-import os
 import shutil
 import sqlite3
 import time
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
-from sqlalchemy import Connection
-
 from epochal.app.background import repeating
 from epochal.app.database import blobs
 from epochal.app.database.connection import Database
-from epochal.limits import MEBIBYTE
+from epochal.app.database.disk import keep_spare_room
 
 log = logging.getLogger(__name__)
 
 PERIOD_SECONDS = 2
-_MOST_SPARE_BYTES = 32 * MEBIBYTE
 _INCREMENTAL = 2  # as `PRAGMA auto_vacuum` reports it
 _PAGES_AT_ONCE = 128  # each moves through the log, which should not grow
 _WORKING_SECONDS = 1
@@ -30,43 +26,9 @@ def tidying(database: Database) -> AbstractContextManager[None]:
         blobs.discard_abandoned(database)
         if database.is_sqlite:
             shrink(database)
-            _keep_spare_room(database)
+            keep_spare_room(database)
 
     return repeating("free the room of deleted data", chore, PERIOD_SECONDS)
-
-
-def deleting(database: Database, *, durable: bool = True) -> AbstractContextManager[Connection]:
-    """A transaction that works on a full disk too, by taking the spare room."""
-    if database.is_sqlite and _free_bytes(database) < _MOST_SPARE_BYTES:
-        _spare_file(database).unlink(missing_ok=True)
-    return database.write(durable=durable)
-
-
-def why_unwritable(database: Database) -> str | None:
-    if database.is_sqlite:
-        return "The database's disk is full." if _free_bytes(database) < MEBIBYTE else None
-    with database.read() as connection:
-        if connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "on":
-            return "The database is read-only, as a standby is, or a hosted one whose disk is full."
-    return None
-
-
-def _keep_spare_room(database: Database) -> None:
-    """A deletion is written to the log before it frees anything. This file holds room for that."""
-    spare = _spare_file(database)
-    wanted = min(Path(str(database)).stat().st_size, _MOST_SPARE_BYTES)
-    missing = wanted - (spare.stat().st_size if spare.exists() else 0)
-    if missing > 0 and _free_bytes(database) > 2 * wanted:
-        with spare.open("ab") as file:
-            file.write(os.urandom(missing))  # a file system that compresses would not store zeros
-
-
-def _spare_file(database: Database) -> Path:
-    return Path(f"{database}.spare")
-
-
-def _free_bytes(database: Database) -> int:
-    return shutil.disk_usage(Path(str(database)).parent).free
 
 
 def shrink(database: Database) -> None:

@@ -1,8 +1,9 @@
 """Open the database and see to it that its schema is the one this release knows."""
 
 import sqlite3
+import stat
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from alembic import command
@@ -72,6 +73,14 @@ def _migrate(connection: Connection, *, upgrade: bool) -> None:
     command.upgrade(alembic_config(connection), "head")
 
 
+def _make_private(file: Path) -> None:
+    """SQLite's default lets every user read. Any other mode is the operator's choice, and stays."""
+    for each in (file, Path(f"{file}-wal"), Path(f"{file}-shm")):
+        with suppress(FileNotFoundError, PermissionError):
+            if stat.S_IMODE(each.stat().st_mode) == 0o644:
+                each.chmod(0o600)
+
+
 @contextmanager
 def _migration_lock(database: Database, *, upgrade: bool) -> Iterator[Connection]:
     """A transaction that one starting process has at a time."""
@@ -86,6 +95,7 @@ def _migration_lock(database: Database, *, upgrade: bool) -> Iterator[Connection
     with FileLock(f"{file}.lock"):
         if not file.exists():
             file.touch(mode=0o600)  # SQLite gives its log the same mode
+        _make_private(file)
         with closing(database.engine.raw_connection()) as pooled:
             sqlite = pooled.driver_connection
             assert sqlite

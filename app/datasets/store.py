@@ -53,7 +53,7 @@ def stored_bytes(connection: Connection, dataset_id: str) -> int:
 
 def load(connection: Connection, dataset_id: str) -> Table:
     row = _row(connection, dataset_id)
-    # Its text is unpacked, and every use reads each column again, as its model wants it.
+    # Every use reads each column again, as its model wants it.
     size, summary = blobs.size(connection, row["blob_id"]), row["summary"]
     reserve(
         _COPIES * size + _CELL_BYTES * summary["rows"] * len(summary["columns"]),

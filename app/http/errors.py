@@ -89,7 +89,7 @@ def install_handlers(app: FastAPI) -> None:
     async def system_failed(request: Request, error: OSError) -> Response:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise error
-        detail = "The server's disk has no room for this request or its answer. Delete some data."
+        detail = "The server's disk has no room for this request or its answer."
         return problem_response(Problem("disk_full", detail), request.scope)
 
     async def database_down(request: Request, error: Exception) -> Response:

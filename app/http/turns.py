@@ -15,6 +15,7 @@ from epochal.limits import MEBIBYTE
 from epochal.problems import Problem
 
 THREADS = 4  # more would only share the GIL
+THREADS_FOR_SMALL_WORK = 16
 MOST_REQUESTS = 256
 PATIENCE_WITH_JOBS_SECONDS = 5
 
@@ -25,6 +26,7 @@ class Lane:
     def __init__(self, share: Share) -> None:
         self._share = share
         self._threads = CapacityLimiter(THREADS)
+        self._threads_for_small = CapacityLimiter(THREADS_FOR_SMALL_WORK)
         self._front = asyncio.Lock()  # held by the request that has waited longest for memory
         self._requests = 0
 
@@ -39,7 +41,7 @@ class Lane:
         claim = Claim(self._share)
         if seems_small:
             with suppress(MustWait):
-                return await to_thread.run_sync(claim.run, work)
+                return await to_thread.run_sync(claim.run, work, limiter=self._threads_for_small)
         if self._requests >= MOST_REQUESTS:
             raise Problem("busy", f"{self._requests} large requests are ahead. Try again soon.")
         self._requests += 1

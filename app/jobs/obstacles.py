@@ -8,8 +8,8 @@ from sqlalchemy import Connection, select
 
 from epochal.app.background import repeating
 from epochal.app.database.connection import Database
+from epochal.app.database.disk import why_unwritable
 from epochal.app.database.schema import jobs
-from epochal.app.database.space import why_unwritable
 from epochal.app.fleet import store as fleet
 from epochal.app.jobs.queue import JobQueue
 from epochal.app.jobs.store import JobView, no_worker

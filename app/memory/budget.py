@@ -4,6 +4,7 @@ Idle processes and the model cache come off first. Of the rest, a part is kept f
 Uploads, planning, evaluation and jobs share what is left, and predictions may borrow from it.
 """
 
+import logging
 import threading
 import time
 from dataclasses import dataclass
@@ -13,10 +14,12 @@ from epochal.app.memory.ledger import Ledger
 from epochal.app.settings import Settings
 from epochal.limits import MEBIBYTE
 
+log = logging.getLogger(__name__)
+
 # With its libraries and the compiler loaded, and its small caches full.
 _PROCESS_BYTES = 256 * MEBIBYTE
 _IDLE_READER_BYTES = 96 * MEBIBYTE
-_LEAST_FOR_WORK = 128 * MEBIBYTE  # however small the budget, small work gets done
+_LEAST_FOR_WORK = 256 * MEBIBYTE  # however small the budget, small work gets done
 _MOST_KEPT_FOR_PREDICTIONS = 1024 * MEBIBYTE
 POLL_SECONDS = 0.02
 _PATIENCE_SECONDS = 1  # then a worker looks whether its job is still wanted
@@ -28,6 +31,14 @@ class ApiBudget:
     def __init__(self, settings: Settings, workers: int) -> None:
         idle = _PROCESS_BYTES * (1 + workers) + _IDLE_READER_BYTES + settings.model_cache_bytes
         for_work = max(settings.memory_bytes - idle, _LEAST_FOR_WORK)
+        if idle + for_work > settings.memory_bytes:
+            log.warning(
+                "EPOCHAL_MEMORY_BYTES is %d MiB, too little for %d worker(s): the service may take "
+                "%d MiB, and refuses large data. Give it more, or start fewer workers",
+                settings.memory_bytes // MEBIBYTE,
+                workers,
+                (idle + for_work) // MEBIBYTE,
+            )
         kept = min(for_work // 4, _MOST_KEPT_FOR_PREDICTIONS)
         self.ledger = Ledger.create(for_work - kept, workers)
         self.predictions, self.others = Share(self, kept), Share(self, 0)

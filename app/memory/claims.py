@@ -76,6 +76,11 @@ class Claim:
             self.needed = sum(self._needs.values())
             self._grow_to(self.needed)
 
+    def unreserve(self, what: str) -> None:
+        with self._lock:
+            self._expected = max(self._expected, self.needed)  # which a new start would need again
+            self.needed -= self._needs.pop(what, 0)
+
     def expect(self, size: int) -> None:
         """Hold so much in all, or as much as can be had: it is a guess, which refuses nothing."""
         with self._lock:

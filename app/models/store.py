@@ -105,9 +105,14 @@ def versions(connection: Connection, name: str) -> list[int]:
     return list(connection.scalars(query))
 
 
+def loading(model_id: str) -> str:
+    """What `read_json` reserves memory for."""
+    return f"Loading {model_id}"
+
+
 def read_json(connection: Connection, reference: str) -> bytes:
     row = _row(connection, reference)
-    reserve(_COPIES_TO_LOAD * blobs.size(connection, row["blob_id"]), f"The model {row['id']}")
+    reserve(_COPIES_TO_LOAD * blobs.size(connection, row["blob_id"]), loading(row["id"]))
     data = blobs.read(connection, row["blob_id"])
     if not data:
         raise _not_found(reference)

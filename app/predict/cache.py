@@ -14,6 +14,7 @@ from epochal.app.models import store
 from epochal.app.predict.served import Served
 from epochal.app.settings import Settings
 from epochal.app.traffic.counter import TrafficCounter
+from epochal.memory import unreserve
 from epochal.model.document import TrainedModel
 from epochal.problems import Problem
 
@@ -99,6 +100,7 @@ class ModelCache:
         with self._database.read() as connection:
             data = store.read_json(connection, model_id)
         model = TrainedModel.from_json(data, self._settings)
+        unreserve(store.loading(model_id))  # from here on, the cache accounts for it
         count = partial(self.traffic.count, model_id, model.file.profile)
         return Served(model_id, model, len(data), self._settings, self._weigh_again, count)
 

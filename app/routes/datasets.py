@@ -4,8 +4,8 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from epochal.app.database import blobs
+from epochal.app.database.disk import check_room, deleting
 from epochal.app.database.pages import Page, PageRequest
-from epochal.app.database.space import deleting
 from epochal.app.datasets import store
 from epochal.app.datasets.store import DatasetView
 from epochal.app.http.context import Context, Services
@@ -109,6 +109,8 @@ def _store_upload(services: Services, upload: Upload, parameters: UploadParamete
     dataset_id = new_id("dataset")
     name = parameters.name or upload.filename or "unnamed"
     database = services.database
+    upload.file.close()  # its room on the disk may be needed
+    check_room(database, len(stored))
     with blobs.staged(database, stored) as blob_id, database.write() as connection:
         store.add(connection, dataset_id, name, summary, blob_id)
         return store.get(connection, dataset_id)

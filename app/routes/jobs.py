@@ -9,8 +9,8 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from sqlalchemy import Connection
 
 from epochal.app.database import schema
+from epochal.app.database.disk import deleting
 from epochal.app.database.pages import Page
-from epochal.app.database.space import deleting
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import json_content, request_body
 from epochal.app.http.requests import Body, json_body

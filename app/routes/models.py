@@ -5,8 +5,8 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from epochal.app.database import blobs
+from epochal.app.database.disk import check_room, deleting
 from epochal.app.database.pages import Page, PageRequest
-from epochal.app.database.space import deleting
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import FILE_CONTENT, json_content, request_body
 from epochal.app.http.requests import Body, uploaded_file
@@ -92,7 +92,8 @@ def _import(
     services.settings.check_layers(len(summary.layers))
     services.settings.check_unpacked(prediction_memory(model.members), "A prediction by this model")
     database = services.database
-    with blobs.staged(database, model.to_json()) as blob_id, database.write() as connection:
+    check_room(database, len(stored := model.to_json()))
+    with blobs.staged(database, stored) as blob_id, database.write() as connection:
         return store.add(connection, summary, blob_id, name=name, promote=promote, force=force)
 
 

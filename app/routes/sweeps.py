@@ -4,9 +4,9 @@ from fastapi import APIRouter, Query, Request, Response
 from sqlalchemy import Connection, insert
 
 from epochal.app.database.connection import Now
+from epochal.app.database.disk import deleting
 from epochal.app.database.pages import Page
 from epochal.app.database.schema import sweeps
-from epochal.app.database.space import deleting
 from epochal.app.http.context import Context, Services
 from epochal.app.http.openapi import json_content, request_body
 from epochal.app.http.requests import Body, json_body

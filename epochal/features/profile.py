@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
+import polars as pl
 from pydantic import Field, NonNegativeInt, model_validator
 
 from epochal.features.schema import Columns, ColumnSchema
@@ -123,8 +124,10 @@ def _measure(column: Column) -> Array:
     if column.type == "tags":  # counted, with a gap as none
         return np.bincount(each_tag(column)[1], minlength=len(column)).astype(np.float64)
     if column.type == "text":
-        codes, labels = column.labels()
-        return np.asarray(np.array([len(label) or np.nan for label in labels])[codes])
+        text = column.with_text().text
+        assert text is not None
+        lengths = text.cast(pl.String).str.len_chars().fill_null(0).to_numpy()
+        return np.where(lengths, lengths, np.nan)
     return column.numbers()
 
 

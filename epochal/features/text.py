@@ -1,6 +1,7 @@
 """Free text as the set of its hashed n-grams."""
 
 import zlib
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -12,6 +13,7 @@ from epochal.features import steps
 from epochal.features.broken_input import GapShare, check_gaps
 from epochal.features.scaling import thin_out
 from epochal.features.schema import Columns, scalars
+from epochal.memory import reserve, stop_if_abandoned
 from epochal.problems import Notice
 from epochal.tables.columns import Array, Scalars, starts
 from gpu_engine import Definition
@@ -22,6 +24,9 @@ _TOKEN = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--\p{Han}\p{Hiragana}\p{Katakana
 _STEM = 4
 _PAIR_FACTOR = 0x9E3779B1
 _FEWEST_ROWS_TO_PRUNE = 200
+_BLOCK_BYTES = 2**19
+_GROWTH = 80  # from a byte of text to the working arrays of its n-grams
+_COUNTED_HASH_BYTES = 32
 
 
 class Text(Definition):
@@ -43,7 +48,11 @@ class Text(Definition):
     def fit(cls, column: Scalars, rows: Array, vocabulary: int | None = None) -> Self:
         """Keep the commonest n-grams. With `vocabulary`, as many as that embedding has room for."""
         sample = column.take(thin_out(rows, 100))
-        hashes, counts = np.unique(_ngrams(sample)[1], return_counts=True)
+        found, count = [], 0
+        for block in _blocks(sample):
+            found.append(_ngrams(block)[1].astype(np.uint32))
+            reserve(_COUNTED_HASH_BYTES * (count := count + len(found[-1])), "Counting the words")
+        hashes, counts = np.unique(np.concatenate(found), return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[: (vocabulary or 8 * SLOTS) - 1]
         if len(rows) >= _FEWEST_ROWS_TO_PRUNE:  # a hash seen in one row only memorises that row
             commonest = commonest[counts[commonest] > 1]
@@ -72,23 +81,28 @@ class Text(Definition):
         return check_gaps(self.column, _gaps(scalars(columns, self.column)), self.gap_share)
 
     def encode(self, columns: Columns) -> list[Array]:
-        rows, places, counts = self._find(columns)
-        bag = np.zeros((len(counts), self.width), np.float32)
-        np.add.at(bag, (rows, places % self.width), counts[rows] ** -0.5)
+        column, start = scalars(columns, self.column), 0
+        bag = np.zeros((len(column), self.width), np.float32)
+        for rows, places, counts in map(self._find, _blocks(column)):
+            np.add.at(bag, (start + rows, places % self.width), counts[rows] ** -0.5)
+            start += len(counts)
         return [bag]
 
     def encode_indices(self, columns: Columns) -> tuple[Array, Array]:
         """Return padded places and their number in each row. A row with none has one 0."""
-        rows, places, counts = self._find(columns)
+        parts = map(self._indices, _blocks(scalars(columns, self.column)))
+        indices, lengths = map(np.concatenate, zip(*parts, strict=True))
+        return steps.pad(indices, lengths), lengths
+
+    def _indices(self, column: Scalars) -> tuple[Array, Array]:
+        rows, places, counts = self._find(column)
         # They are in the order of their hashes, so the first are a sample of the whole text.
         places = places[np.arange(len(rows)) - starts(counts)[rows] < MOST_IN_A_ROW]
         counts = np.minimum(counts, MOST_IN_A_ROW)
         indices = np.insert(places + 1, starts(counts)[counts == 0], 0).astype(np.float32)
-        lengths = np.maximum(counts, 1)
-        return steps.pad(indices, lengths), lengths
+        return indices, np.maximum(counts, 1)
 
-    def _find(self, columns: Columns) -> tuple[Array, Array, Array]:
-        column = scalars(columns, self.column)
+    def _find(self, column: Scalars) -> tuple[Array, Array, Array]:
         rows, hashes = _ngrams(column)
         places = np.searchsorted(self._known, hashes) % len(self.known)
         is_known = self._known[places] == hashes
@@ -100,6 +114,18 @@ def _gaps(column: Scalars) -> Array:
     if column.text is None:
         return np.asarray(np.isnan(column.numbers()))
     return (column.text.fill_null("") == "").to_numpy()
+
+
+def _blocks(column: Scalars) -> Iterator[Scalars]:
+    """Runs of rows with about as much text each, since its n-grams take many times its room."""
+    text = (column := column.with_text()).text
+    assert text is not None
+    sizes = text.cast(pl.String).str.len_bytes().fill_null(0).to_numpy().astype(np.int64)
+    cuts = 1 + np.flatnonzero(np.diff(starts(sizes) // _BLOCK_BYTES))
+    for rows in np.split(np.arange(len(column)), cuts):
+        stop_if_abandoned()
+        reserve(_GROWTH * int(sizes[rows].sum()), "Reading the words")
+        yield column.take(rows) if len(cuts) else column
 
 
 def _ngrams(column: Scalars) -> tuple[Array, Array]:

@@ -16,15 +16,18 @@ import numpy as np
 import orjson
 import polars as pl
 
+from epochal.memory import reserve
 from epochal.problems import Problem
 from epochal.tables.columns import Array, Arrays, Column, Keyed, Scalars
 from epochal.tables.gaps import markers_in
 from epochal.tables.options import Notation
+from epochal.tables.spelling import quote
 from epochal.tables.summary import TableSummary
 
 MAGIC = b"epochal-table\n"
 VERSION = 2
 _ALIGNMENT = 64
+_USUAL_PACKING = 4  # for text whose entry does not have its size
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ class _Writer:
             return None
         file = io.BytesIO()
         text.to_frame("text").write_ipc(file, compression="lz4")
-        return self._add(file.getbuffer())
+        return self._add(file.getbuffer()) | {"unpacked": text.estimated_size()}
 
     def _add(self, buffer: memoryview) -> dict[str, Any]:
         place = {"offset": self._size, "size": len(buffer)}
@@ -140,6 +143,8 @@ def _read_column(entry: dict[str, Any], buffers: memoryview) -> Column:
     array = partial(_read_array, buffers=buffers)
 
     def text(place: dict[str, Any]) -> pl.Series:
+        unpacked = place.get("unpacked", _USUAL_PACKING * place["size"])
+        reserve(2 * unpacked, f"Column {quote(entry['name'])}")
         return pl.read_ipc(io.BytesIO(buffers[place["offset"] :][: place["size"]])).to_series()
 
     name, values = entry["name"], entry["values"] and array(entry["values"])

@@ -7,8 +7,9 @@ from epochal.planning.planner import arena_bytes
 
 _FLOAT_BYTES = 4
 SCORED_NUMBER_BYTES = 28  # the output, and then as a probability before and after calibration
-# With the optimizer's state: in checkpoints, in the model's file, and once more as that is checked.
-_STORED_WEIGHT_BYTES = 48
+# In checkpoints, in the model's file, and once more as that is checked.
+_STORED_WEIGHT_BYTES = 28
+_TENSORS_WITH_OPTIMIZER = 3
 
 
 def memory_of_job(plan: Plan, rows: JobRows, *, on_cpu: bool) -> dict[str, int]:
@@ -23,10 +24,12 @@ def memory_of_job(plan: Plan, rows: JobRows, *, on_cpu: bool) -> dict[str, int]:
     copies = 1 if rows.member_masks is None else 2  # each member's rows are copied out
     scored = min(entries * outputs, max(MOST_SCORED_NUMBERS, target_bytes // _FLOAT_BYTES))
     has_intervals = rows.holds_rows_out and plan.objective.task == "regression"
+    # An ensemble's file drops the optimizer's state, which each member has only until then.
+    tensors = max(_TENSORS_WITH_OPTIMIZER, 2 * training.members)
     return {
         "Once encoded, the data": copies * (count * row_bytes + target_bytes),
         "Training this network": arena_bytes(plan, rows.training) if on_cpu else 0,
         "Scoring the held-out rows": SCORED_NUMBER_BYTES * scored * rows.holds_rows_out,
         "Fitting the intervals": fitting_bytes(count, plan.preprocessing.width) * has_intervals,
-        "The model": _STORED_WEIGHT_BYTES * plan.summary.parameters * training.members,
+        "The model": _STORED_WEIGHT_BYTES * plan.summary.parameters * tensors,
     }

@@ -6,11 +6,16 @@ import stat
 import subprocess
 import sys
 from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
 
+from epochal.app.database import blobs
 from epochal.app.database.connection import SQLITE_KEPT_LOG_BYTES
+from epochal.app.database.schema import blob_chunks
 from epochal.app.database.startup import open_database
 from epochal.app.settings import Settings
 from epochal.limits import MEBIBYTE
@@ -70,8 +75,12 @@ def test_an_earlier_file_opens_whole_when_there_is_no_room_to_rewrite_it(
     assert "will not shrink" in caplog.text
 
 
-def test_a_new_database_is_private_even_in_a_shared_folder(tmp_path):
+@pytest.mark.parametrize("is_new", [True, False], ids=["new file", "earlier file"])
+def test_a_database_is_private_even_in_a_shared_folder(tmp_path, is_new):
     file = tmp_path / "epochal.db"
+    if not is_new:
+        make_as_an_earlier_release_did(file)
+        file.chmod(0o644)
     with closing(open_database(Settings(database_url=f"sqlite:///{file}"), upgrade=True)):
         modes = {stat.S_IMODE(each.stat().st_mode) for each in (file, tmp_path / "epochal.db-wal")}
     assert modes == {0o600}
@@ -108,3 +117,15 @@ def test_on_a_disk_without_a_free_byte_deleting_works_and_makes_room(tmp_path, s
         eventually(lambda: (small_disk / "epochal.db").stat().st_size < 2 * MEBIBYTE)
         assert expect(api.get("/health/ready"))["status"] == "ok"
         api.submit(line_job())
+
+
+def test_chunks_that_an_outage_kept_from_being_cleared_go_once_it_is_over(database, monkeypatch):
+    outage = Mock(side_effect=OperationalError("", None, OSError("disk full")))
+    with blobs.staged(database, b"owned by no row"):
+        monkeypatch.setattr(database, "write", outage)
+    monkeypatch.undo()
+
+    blobs.discard_abandoned(database)
+
+    with database.read() as connection:
+        assert connection.execute(select(blob_chunks)).all() == []

@@ -10,7 +10,7 @@ from sqlalchemy.exc import OperationalError
 
 from epochal.app.database import postgres as watched
 from epochal.app.database.connection import Database
-from epochal.app.database.space import why_unwritable
+from epochal.app.database.disk import why_unwritable
 from epochal.app.database.startup import open_database
 from epochal.app.jobs.queue import JobQueue
 from epochal.app.settings import CannotStart, Settings
