@@ -286,7 +286,7 @@ ANSWERS: dict[str, dict[str, Any]] = {
     "list_workers": {JSON: _page(_WORKER)},
     "get_metrics": {"text/plain": "# TYPE epochal_database_up gauge\nepochal_database_up 1.0\n"},
     "check_health": {JSON: {"status": "ok"}},
-    "check_readiness": {JSON: {"status": "ok", "redis": None}},
+    "check_readiness": {JSON: {"status": "ok", "redis": None, "warnings": []}},
 }
 
 _TABLE = "species,bill_length_mm\nAdelie,39.1\nGentoo,49.0\n"
