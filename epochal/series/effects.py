@@ -4,14 +4,17 @@ Level, trend and season are filtered out of both sides, so that they need no ter
 has its own coefficients, which lie as near to the common ones as its data allows (empirical Bayes).
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from epochal.memory import stop_if_abandoned
 from epochal.series.smoothing import in_cycles, mean, moving_average, ratio
 from epochal.tables.columns import Array
 from gpu_engine import Definition
 
+_CELLS_AT_ONCE = 2**16
 _NEWTON_STEPS = 6
 _FEWEST_VALUES = 8
 _LARGEST_LOG_FACTOR = 5
@@ -54,27 +57,59 @@ class Effects(Definition):
         """What changes more slowly than over `width` steps counts as the level."""
         size = samples[0].terms.shape[1]
         samples = [each for each in samples if _is_informative(each.values)]
-        if not (size and samples):
+        if not samples:
             return cls(multiply=False, common=[0.0] * size, by_series={})
-        filtered = [
-            _fast_part(np.where(np.isnan(each.values), np.nan, each.terms.T), season, width)
-            for each in samples
-        ]
+        samples.sort(key=lambda each: -len(each.values))
+        blocks = [_Block.of(each, season, width) for each in _in_blocks(samples)]
+        bounds = np.cumsum([len(block.values) for block in blocks])[:-1]
         unit = 1.0 if multiply else float(np.median([np.nanstd(each.values) for each in samples]))
         own = np.zeros((len(samples), size))
         for _ in range(_NEWTON_STEPS if multiply else 1):
             parts = []
-            for sample, terms, start in zip(samples, filtered, own, strict=True):
+            for block, start in zip(blocks, np.split(own, bounds), strict=True):
+                stop_if_abandoned()
                 if multiply:
-                    adjusted = sample.values * np.exp(-sample.terms @ start)
-                    rest = _relative_rest(adjusted, season, width)
+                    rest = _relative_rest(block.without_factors(start), season, width)
                 else:
-                    rest = _fast_part(sample.values[None] / unit, season, width)[0]
-                parts.append(_evidence(terms, rest, start))
-            common, wanted = _pooled(*map(np.array, zip(*parts, strict=True)))
+                    rest = _fast_part(block.values / unit, season, width)
+                parts.append(_evidence(block.filtered, rest, start))
+            common, wanted = _pooled(*map(np.concatenate, zip(*parts, strict=True)))
             own = own + (wanted - own).clip(-1, 1) if multiply else wanted
         by_series = {each.key: row.tolist() for each, row in zip(samples, own * unit, strict=True)}
         return cls(multiply=multiply, common=(common * unit).tolist(), by_series=by_series)
+
+
+class _Block(NamedTuple):
+    """Series that are worked on at once. The shorter ones begin with gaps."""
+
+    samples: list[Sample]
+    values: Array  # [series, step]
+    filtered: Array  # [series, term, step]
+
+    @classmethod
+    def of(cls, samples: list[Sample], season: int, width: int) -> Self:
+        stop_if_abandoned()
+        steps, size = samples[0].terms.shape
+        values = np.full((len(samples), steps), np.nan)
+        terms = np.zeros((len(samples), size, steps))
+        for at, each in enumerate(samples):
+            values[at, -len(each.values) :] = each.values
+            terms[at, :, -len(each.values) :] = each.terms.T
+        rows = np.where(np.isnan(values)[:, None], np.nan, terms).reshape(-1, steps)
+        return cls(samples, values, _fast_part(rows, season, width).reshape(terms.shape))
+
+    def without_factors(self, coefficients: Array) -> Array:
+        values = self.values.copy()
+        for row, sample, own in zip(values, self.samples, coefficients, strict=True):
+            row[-len(sample.values) :] *= np.exp(-(sample.terms @ own))
+        return values
+
+
+def _in_blocks(longest_first: list[Sample]) -> Iterator[list[Sample]]:
+    start = 0
+    while start < len(longest_first):
+        count = max(1, _CELLS_AT_ONCE // longest_first[start].terms.size)
+        yield longest_first[start : (start := start + count)]
 
 
 def _is_informative(values: Array) -> bool:
@@ -93,10 +128,10 @@ def _fast_part(rows: Array, season: int, width: int) -> Array:
 
 def _relative_rest(values: Array, season: int, width: int) -> Array:
     """Each value over its level and season, less 1. Unlike a logarithm, this takes zeros."""
-    level = values - _fast_part(values[None], 1, width)
+    level = values - _fast_part(values, 1, width)
     shares = values / np.where(level > 0, level, np.nan)
     pattern = _seasonal_means(shares, season)
-    return np.ravel(shares / np.where(pattern > 0, pattern, np.nan) - 1)
+    return np.asarray(shares / np.where(pattern > 0, pattern, np.nan) - 1)
 
 
 def _seasonal_means(rows: Array, season: int) -> Array:
@@ -104,30 +139,31 @@ def _seasonal_means(rows: Array, season: int) -> Array:
 
 
 def _evidence(terms: Array, rest: Array, start: Array) -> tuple[Array, Array]:
-    """One series' likelihood of the coefficients: its precision, and that times its mean."""
+    """Each series' likelihood of the coefficients: its precision, and that times its mean."""
     is_given = ~np.isnan(rest)
-    terms, rest = terms[:, is_given], rest[is_given]
-    gram, moments = terms @ terms.T, terms @ rest
-    change = np.linalg.solve(gram + 1e-6 * np.eye(len(gram)), moments)
-    spare = len(rest) - len(gram)
-    if spare >= _FEWEST_VALUES:
-        noise = np.square(rest - change @ terms).sum() / spare
-    else:  # so few values could be fitted by chance
-        noise = float(mean(rest**2))
-    noise = max(noise, _LEAST_NOISE)
-    return gram / noise, (gram @ start + moments) / noise
+    terms, rest = np.where(is_given[:, None], terms, 0), np.where(is_given, rest, 0)
+    grams, moments, size = terms @ terms.mT, np.matvec(terms, rest), terms.shape[1]
+    change = _solve(grams + 1e-6 * np.eye(size), moments)
+    counts = is_given.sum(axis=1)
+    noise = np.where(
+        counts - size >= _FEWEST_VALUES,  # fewer values could be fitted by chance
+        ratio(np.square(rest - np.vecmat(change, terms)).sum(axis=1), counts - size),
+        ratio(np.square(rest).sum(axis=1), counts),
+    )
+    noise = np.maximum(noise, _LEAST_NOISE)[:, None]
+    return grams / noise[..., None], (np.matvec(grams, start) + moments) / noise
+
+
+def _solve(matrices: Array, vectors: Array) -> Array:
+    return np.asarray(np.linalg.solve(matrices, vectors[..., None])[..., 0])
 
 
 def _pooled(precisions: Array, moments: Array) -> tuple[Array, Array]:
     """The common coefficients, and each series' own."""
     identity = np.eye(moments.shape[1])
-
-    def solve(matrices: Array, vectors: Array) -> Array:
-        return np.asarray(np.linalg.solve(matrices, vectors[..., None])[..., 0])
-
-    common = solve(precisions.sum(axis=0) + _PRIOR_PRECISION * identity, moments.sum(axis=0))
+    common = _solve(precisions.sum(axis=0) + _PRIOR_PRECISION * identity, moments.sum(axis=0))
     pulls, weights = moments - precisions @ common, np.einsum("sii->si", precisions)
     # How much the series differ beyond their noise, after DerSimonian and Laird (1986).
     excess = (ratio(pulls**2, weights) - (weights > 0)).sum(axis=0)
     variation = np.maximum(ratio(excess, weights.sum(axis=0)), _LEAST_VARIATION**2)
-    return common, common + solve(precisions + identity / variation, pulls)
+    return common, common + _solve(precisions + identity / variation, pulls)

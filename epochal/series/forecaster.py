@@ -6,6 +6,7 @@ continues what is left, the network corrects that guess, and the effects are put
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from epochal.features.schema import Columns, ColumnSchema
 from epochal.features.targets import Label
+from epochal.memory import reserve
 from epochal.series.calendar import DAY, WEEK
 from epochal.series.covariates import (
     CYCLE_TERMS,
@@ -49,7 +51,7 @@ class Described:
     usual: Array  # the means of `known`, which stand in for its gaps
     traits: Array
 
-    @property
+    @cached_property
     def filled(self) -> Array:
         return np.where(np.isnan(self.known), np.nan_to_num(self.usual), self.known)
 
@@ -81,10 +83,8 @@ class Forecaster(Method, Layout):
 
     @model_validator(mode="after")
     def _has_all_coefficients(self) -> Self:
-        size = term_count(self.known) + sum(CYCLE_TERMS[cycle] for cycle in self.cycles)
-        if any(
-            len(each) != size for each in (self.effects.common, *self.effects.by_series.values())
-        ):
+        coefficients = self.effects.common, *self.effects.by_series.values()
+        if any(len(each) != self.term_count for each in coefficients):
             raise ValueError("its effects need one coefficient for each term")
         return self
 
@@ -99,22 +99,33 @@ class Forecaster(Method, Layout):
         return [column for column in self.columns if column.name not in absent]
 
     @property
+    def term_count(self) -> int:
+        return term_count(self.known) + sum(CYCLE_TERMS[cycle] for cycle in self.cycles)
+
+    @property
+    def window_bytes(self) -> int:
+        """The memory that one window takes on its way to the network."""
+        return 16 * (self.window + self.reach * (self.network_sizes[0] + 8))
+
+    @property
     def network_sizes(self) -> tuple[int, int]:
         context = term_count(self.known + self.traits) + _CLOCK_FEATURES
         return WINDOW_FEATURES + STEP_FEATURES + context, OUTPUTS
 
     def read(self, columns: Columns, ends: Mapping[Label | None, float]) -> list[Described]:
         rows = len(columns[self.time.name])
+        series = self.split(columns, self.missing, ends)
+        steps = sum(len(each.rows) for each in series)
+        cells = rows * term_count(self.known + self.traits) + 2 * steps * term_count(self.known)
+        reserve(8 * cells, "The series' other columns")
         known, traits = (encode_rows(each, columns, rows) for each in (self.known, self.traits))
-        return [
-            Described(
-                each,
-                known[each.rows],
-                np.where(np.isnan(known[each.rows]).all(axis=0), np.nan, mean(known[each.rows], 0)),
-                np.fmax.reduce(traits[np.append(each.rows[each.rows != NO_ROW], NO_ROW)]),
-            )
-            for each in self.split(columns, self.missing, ends)
-        ]
+
+        def described(one: Series) -> Described:
+            terms = known[one.rows]
+            usual = np.where(np.isnan(terms).all(axis=0), np.nan, mean(terms, 0))
+            return Described(one, terms, usual, np.fmax.reduce(traits[np.append(one.rows, NO_ROW)]))
+
+        return list(map(described, series))
 
     def recent_values(self, described: Described) -> int:
         return int(np.count_nonzero(~np.isnan(described.series.values[-self.window :])))
@@ -133,10 +144,12 @@ class Forecaster(Method, Layout):
     def adjust(self, described: Described) -> tuple[Array, Array]:
         """Its values without the effects, and the effects on its steps and on those ahead."""
         values = described.series.values
+        if not self.effects.common:
+            return values, np.zeros(len(described.known))
         effects = self.effects.of(key_of(described.series.label), self.terms(described))
-        return self.effects.removed(values, effects[: len(values)]) if len(
-            values
-        ) else values, effects
+        if len(values):
+            values = self.effects.removed(values, effects[: len(values)])
+        return values, effects
 
     def windows(self, described: Described, ends: Array, before: Array | None = None) -> Windows:
         """One after each of `ends` steps. `before` are earlier values, without effects."""

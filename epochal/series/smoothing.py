@@ -65,14 +65,15 @@ def ratio(values: Array, scale: Array) -> Array:
 
 def moving_average(values: Array, width: int) -> Array:
     """Centred, and over fewer steps at the edges. An even width halves its outermost two."""
-    places, length = np.arange(values.shape[1]), values.shape[1]
+    length, margin = values.shape[1], width // 2
 
     def sums(terms: Array) -> Array:
-        running = np.pad(terms.cumsum(axis=1), [(0, 0), (1, 0)])
+        running = np.zeros((len(terms), length + 2 * margin + 1))
+        running[:, margin + 1 :][:, :length] = terms.cumsum(axis=1)
+        running[:, margin + 1 + length :] = running[:, margin + length, None]
         halves = [
-            running[:, np.minimum(places + reach + 1, length)]
-            - running[:, np.maximum(places - reach, 0)]
-            for reach in (width // 2, (width - 1) // 2)
+            running[:, margin + reach + 1 :][:, :length] - running[:, margin - reach :][:, :length]
+            for reach in (margin, (width - 1) // 2)
         ]
         return np.asarray(halves[0] + halves[1])
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from epochal.features.targets import Label
+from epochal.memory import reserve, stop_if_abandoned
 from epochal.problems import Problem
 from epochal.series.calendar import HOUR, Calendar, plain
 from epochal.series.clocks import occur_twice
@@ -19,6 +20,7 @@ from epochal.tables.summary import moment
 Missing = Literal["interpolate", "zero", "closed"]
 
 NO_ROW = -1
+_STEP_BYTES = 32  # its value and its row, and a copy of each
 _OFF_STEP = 0.1  # a day across a change of the clocks is an hour short
 _MOST_STEPS_A_ROW, _STEPS_ALWAYS_KEPT = 50, 1_000
 
@@ -89,16 +91,17 @@ class Timeline:
         timeline._where(~np.isnan(timeline.values))._check_distinct(calendar)
         is_open = calendar.is_open(timeline.times)
         end = timeline.times[is_open & ~np.isnan(timeline.values)].max(initial=-np.inf)
-        found = []
+        found, steps = [], 0
         bounds = np.flatnonzero(np.diff(timeline.owners)) + 1
         for places in np.split(np.arange(len(self.rows)), bounds) if len(self.rows) else ():
+            stop_if_abandoned()
             label = self.labels[timeline.owners[places[0]]]
             part = timeline._where(places[is_open[places]])
             one = part._past(label, calendar, end if missing == "zero" else None, ends.get(label))
             one = part._with_empty_rows(one, calendar, ahead)
-            whole = timeline._where(places)
-            is_empty = np.isnan(whole.values)
-            later = np.count_nonzero(is_empty & ~(whole.times <= one.last_time))
+            reserve(_STEP_BYTES * (steps := steps + len(one.rows)), "The series")
+            is_empty = np.isnan(timeline.values[places])
+            later = np.count_nonzero(is_empty & ~(timeline.times[places] <= one.last_time))
             closed = np.count_nonzero(~is_empty & ~is_open[places])
             found.append(replace(one, later_rows=int(later), closed_rows=int(closed)))
         return found
@@ -116,8 +119,8 @@ class Timeline:
         raise Problem("uneven_times", **given._fault(int(widest), cause))
 
     def _where(self, chosen: Array) -> Self:
-        names = ("rows", "owners", "times", "offsets", "values")
-        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
+        arrays = self.rows, self.owners, self.times, self.offsets, self.values
+        return type(self)(self.column, self.period, self.labels, *(each[chosen] for each in arrays))
 
     def _check_distinct(self, calendar: Calendar) -> None:
         repeats = np.flatnonzero((np.diff(self.times) == 0) & (np.diff(self.owners) == 0))

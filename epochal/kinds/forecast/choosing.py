@@ -13,6 +13,7 @@ from epochal.kinds.forecast.windows import (
     until,
     with_values,
 )
+from epochal.memory import reserve
 from epochal.problems import Notice, Problem
 from epochal.series.calendar import DAY, WEEK, YEAR
 from epochal.series.covariates import Covariate, Cycle, term_count
@@ -74,6 +75,11 @@ def fit_forecaster(
 
 def with_effects(forecaster: Forecaster, series: list[Described]) -> Forecaster:
     """With its coefficients fitted to these series."""
+    if not forecaster.term_count:
+        return forecaster
+    # The terms and their filtered copy; then each series' precision, which is copied to be solved.
+    cells = 2 * sum(map(_steps, series)) + 4 * len(series) * forecaster.term_count
+    reserve(8 * cells * forecaster.term_count, "Fitting the effects")
     samples = [
         Sample(key_of(each.series.label), values, forecaster.terms(each)[: len(values)])
         for each in series

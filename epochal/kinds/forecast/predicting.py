@@ -17,7 +17,7 @@ from epochal.kinds.forecast.answers import (
     network_outputs,
 )
 from epochal.limits import Limits
-from epochal.memory import reserve
+from epochal.memory import reserve, stop_if_abandoned
 from epochal.model.document import TrainedModel
 from epochal.problems import Notice
 from epochal.series.forecaster import Described, Forecaster, Windows
@@ -70,7 +70,9 @@ def forecast(
         raise notices.no_values(forecaster.value.name)
     warnings += _about_unknowns(forecaster, asked)
     predictions = []
-    for block in batched(asked, max(1, _STEPS_AT_ONCE // forecaster.reach), strict=False):
+    at_once = max(1, _STEPS_AT_ONCE // forecaster.reach)
+    reserve(min(at_once, len(asked)) * forecaster.window_bytes, "The series' windows")
+    for block in batched(asked, at_once, strict=False):
         predictions += _answer(model, forecaster, block, extras.interval)
     return Forecast(predictions, warnings, forecaster, plain_dates)
 
@@ -86,6 +88,7 @@ def with_stored_traits(described: Described, tail: Tail | None) -> Described:
 
 def _question(forecaster: Forecaster, described: Described, tail: Tail | None) -> _Question:
     """The stored end of a series comes before rows that all lie after it."""
+    stop_if_abandoned()
     described, before = with_stored_traits(described, tail), None
     series, steps = described.series, len(described.series.values)
     if tail is None and not steps:

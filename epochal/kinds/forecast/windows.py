@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from epochal.memory import reserve, stop_if_abandoned
 from epochal.series.forecaster import OUTPUTS, Described, Forecaster, Windows, key_of
 from epochal.series.frames import Frame
 from epochal.series.scoring import Seasons, Truth
@@ -28,7 +29,11 @@ class Backtest:
         """Windows that end after so many steps of each series. None if none has values."""
         seasons = Seasons(forecaster.season, forecaster.calendar.usual_season)
         windows, truths = [], []
+        reserve(sum(map(len, ends)) * forecaster.window_bytes, "The series' windows")
         for described, its_ends in zip(series, ends, strict=True):
+            stop_if_abandoned()
+            if not len(its_ends):
+                continue
             values, key = described.series.values, key_of(described.series.label)
             seen = np.append(0, np.cumsum(~np.isnan(values)))
             before = seen[np.maximum(its_ends - forecaster.window, 0)]
