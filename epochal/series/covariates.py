@@ -1,5 +1,6 @@
 """Other columns, and the calendar, as numbers. 0 is the average."""
 
+from collections.abc import Iterator
 from typing import Literal, Self
 
 import numpy as np
@@ -54,19 +55,28 @@ class Covariate(Definition):
         flags = places == np.arange(len(self.levels))
         return np.where(places == MISSING, np.nan, flags - np.array(self.center))
 
+    def has_new_label(self, terms: Array) -> bool:
+        """Whether a row of `encode`'s had a label that training never had."""
+        is_complete = 0 < len(self.levels or ()) < _MOST_LEVELS
+        return is_complete and bool(((terms + self.center).sum(axis=1) < 0.5).any())
+
 
 def term_count(covariates: list[Covariate]) -> int:
     return sum(len(each.center) for each in covariates)
 
 
+def term_places(covariates: list[Covariate]) -> Iterator[tuple[Covariate, slice]]:
+    start = 0
+    for each in covariates:
+        yield each, slice(start, start := start + len(each.center))
+
+
 def encode_rows(covariates: list[Covariate], columns: Columns, rows: int) -> Array:
     """[row, term], and one row more for `NO_ROW`. That row is NaN, as is an absent column."""
-    terms, start = np.full((rows + 1, term_count(covariates)), np.nan), 0
-    for each in covariates:
+    terms = np.full((rows + 1, term_count(covariates)), np.nan)
+    for each, places in term_places(covariates):
         if each.column.name in columns:
-            encoded = each.encode(scalars(columns, each.column.name))
-            terms[:rows, start : start + len(each.center)] = encoded
-        start += len(each.center)
+            terms[:rows, places] = each.encode(scalars(columns, each.column.name))
     return terms
 
 

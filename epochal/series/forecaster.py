@@ -141,22 +141,24 @@ class Forecaster(Method, Layout):
         cycles = [cycle_terms(cycle, self.times(described)) for cycle in self.cycles]
         return np.hstack([described.filled, *cycles])
 
+    def effects_on(self, described: Described) -> Array:
+        """Its steps and those ahead."""
+        if not self.term_count:
+            return np.zeros(len(described.known))
+        return self.effects.of(key_of(described.series.label), self.terms(described))
+
     def adjust(self, described: Described) -> tuple[Array, Array]:
-        """Its values without the effects, and the effects on its steps and on those ahead."""
-        values = described.series.values
-        if not self.effects.common:
-            return values, np.zeros(len(described.known))
-        effects = self.effects.of(key_of(described.series.label), self.terms(described))
-        if len(values):
+        """Its values without the effects, and `effects_on` it."""
+        values, effects = described.series.values, self.effects_on(described)
+        if len(values) and self.term_count:
             values = self.effects.removed(values, effects[: len(values)])
         return values, effects
 
-    def windows(self, described: Described, ends: Array, before: Array | None = None) -> Windows:
-        """One after each of `ends` steps. `before` are earlier values, without effects."""
+    def windows(self, described: Described, ends: Array) -> Windows:
+        """One after each of `ends` steps."""
         adjusted, effects = self.adjust(described)
-        earlier = [] if before is None else [before]
-        padded = np.concatenate([np.full(self.window, np.nan), *earlier, adjusted])
-        past = padded[len(padded) - len(adjusted) + ends[:, None] + np.arange(-self.window, 0)]
+        padded = np.append(np.full(self.window, np.nan), adjusted)
+        past = padded[ends[:, None] + np.arange(self.window)]
         ahead = ends[:, None] + np.arange(self.reach)
         traits = np.broadcast_to(described.traits, (*ahead.shape, len(described.traits)))
         parts = [described.filled[ahead], traits, self._clock(self.times(described)[ahead])]

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from epochal.features import metrics
-from epochal.series.forecaster import COVERAGES
+from epochal.series.forecaster import COVERAGES, key_of
 from epochal.series.smoothing import mean, ratio
+from epochal.series.timeline import Series
 from epochal.tables.columns import Array
 
 PRIOR_WIDTHS = [-math.log(1 - coverage) for coverage in COVERAGES]  # a Laplace distribution's
@@ -20,14 +21,18 @@ class Truth(NamedTuple):
     keys: Array  # [window]: its series
     futures: Array  # [window, step], NaN where there is no value
     naive: Array  # the last season repeated
-    scales: Array  # [window]: its series' mean change over a season, before any of its futures
+    scales: Array  # [window]: its series' mean change over a season
 
     @classmethod
-    def of(cls, key: str, values: Array, ends: Array, horizon: int, seasons: Seasons) -> Truth:
+    def of(cls, series: Series, ends: Array, horizon: int, seasons: Seasons) -> Truth:
+        key, values, season = key_of(series.label), series.values, seasons.of_calendar
         padded = np.append(values, np.full(horizon, np.nan))
         futures = padded[ends[:, None] + np.arange(horizon)]
         naive = _last_season(values, ends, seasons.of_model, horizon)
-        scale = mean_change(values[: ends[0]], seasons.of_calendar)
+        # Models store different steps, and rivals need the same scale: that of the rows, if any.
+        start = series.stored_steps
+        has_enough = not start or ends[0] - start >= 2 * season
+        scale = mean_change(values[start : ends[0]] if has_enough else values[start:], season)
         return cls(np.full(len(ends), key), futures, naive, np.full(len(ends), scale))
 
     @classmethod

@@ -34,6 +34,7 @@ class Series:
     last_offset: float  # from UTC, or NaN
     later_rows: int  # how many rows without a value follow the last step
     closed_rows: int = 0  # how many were left out, as the calendar is closed at their time
+    stored_steps: int = 0  # how many of the first steps come from the model, not from the rows
 
     @property
     def count(self) -> int:

@@ -21,7 +21,6 @@ from epochal.limits import Limits
 from epochal.model.document import TrainedModel
 from epochal.problems import Notice, Problem
 from epochal.series.first_method import WindowForecaster
-from epochal.series.forecaster import key_of
 from epochal.series.scoring import Seasons, Truth
 from epochal.series.timeline import Series
 from epochal.tables.columns import Array
@@ -65,8 +64,7 @@ class FirstMethodKind(ForecastKind):
         seasons = Seasons(forecaster.season, forecaster.calendar.usual_season)
         truths = [
             Truth.of(
-                key_of(each.label),
-                np.append(past, each.values[-horizon:]),
+                replace(each, values=np.append(past, each.values[-horizon:])),
                 np.array([len(past)]),
                 horizon,
                 seasons,

@@ -16,12 +16,13 @@ from epochal.kinds.forecast import notices
 from epochal.kinds.forecast.answers import are_plain_dates, forecast_tensors, network_outputs
 from epochal.kinds.forecast.choosing import fit_forecaster, with_effects
 from epochal.kinds.forecast.network import plan_network
-from epochal.kinds.forecast.predicting import forecast, with_stored_traits
+from epochal.kinds.forecast.predicting import forecast
 from epochal.kinds.forecast.request import SeriesColumns, held_share
 from epochal.kinds.forecast.windows import (
     Backtest,
     before_held_out,
     held_out_windows,
+    last_origin,
     training_windows,
     with_values,
 )
@@ -78,6 +79,7 @@ class ForecastKind(Kind):
         warnings += notices.about_lengths(
             forecaster, [(each.series, forecaster.recent_values(each)) for each in everything]
         )
+        warnings += notices.about_unlearnt(forecaster, series)
         return replace(
             plan,
             spec=_resolved(spec, forecaster, plan),
@@ -171,17 +173,20 @@ class ForecastKind(Kind):
         forecaster, history = _forecaster(model.file), model.file.history
         tails = history.by_series if history else {}
         found = forecaster.read(bind(forecaster.columns_among(columns), columns, hints), {})
-        series = [with_stored_traits(each, tails.get(each.series.label)) for each in found]
+        series = [
+            tail.completed(forecaster, each) if (tail := tails.get(each.series.label)) else each
+            for each in with_values(found)
+        ]
         horizon = forecaster.horizon
-        lengths = [len(each.series.values) for each in series]
-        ends = [np.array([length - horizon] * (length > horizon), np.intp) for length in lengths]
+        ends = [last_origin(each.series, horizon) for each in series]
         if (backtest := Backtest.of(forecaster, series, ends)) is None:
             detail = f"To be scored, a series needs values before its last {horizon} steps."
             raise Problem("series_too_short", detail)
         inputs = forecaster.inputs(backtest.windows, backtest.frame)[backtest.is_given]
         scores = backtest.truth.report(backtest.forecasts(network_outputs(model, inputs))[0])
-        warnings = notices.about_rows(forecaster, [each.series for each in series])
-        warnings += notices.about_scored(forecaster, series, backtest, tails)
+        sent = [each.series for each in found]
+        warnings = notices.about_rows(forecaster, sent)
+        warnings += notices.about_scored(forecaster, sent, backtest, tails)
         return Evaluation(rows=len(inputs), metrics=json_safe(scores), warnings=warnings)
 
     def evaluate_held_out(self, model: TrainedModel, plan: Plan, inputs: Inputs) -> Evaluation:

@@ -1,15 +1,18 @@
 """Warnings and errors about series, which training and prediction share."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
 from epochal.features.targets import Label
-from epochal.kinds.forecast.windows import Backtest, with_values
+from epochal.kinds.forecast.windows import Backtest
 from epochal.problems import Notice, Problem
+from epochal.series.covariates import term_count, term_places
 from epochal.series.forecaster import Described, Forecaster, key_of
 from epochal.series.history import Tail
 from epochal.series.timeline import NO_ROW, Series
+from epochal.tables.columns import Array
 from epochal.tables.spelling import quote
 
 _MOST_NAMED = 20
@@ -77,21 +80,69 @@ def about_lengths(forecaster: Forecaster, counted: list[tuple[Series, int]]) -> 
     )
 
 
+def about_ends(forecaster: Forecaster, series: list[Series]) -> list[Notice]:
+    """For series whose whole forecast is for times that the others have behind them."""
+    ends = np.array([each.last_time for each in series])
+    is_over = forecaster.calendar.places(ends, ends.max()).round() <= -forecaster.horizon
+    what = (
+        "A forecast goes on from its series' last value, and these ended long before the latest. "
+        "If they have been 0 since, train with `forecast.missing` set to `zero`."
+    )
+    # Numbers may count each series' own steps.
+    ended = [] if forecaster.calendar.unit == "number" else list(compress(series, is_over))
+    return naming("series_ended", ended, what)
+
+
+def about_unlearnt(forecaster: Forecaster, series: list[Described]) -> list[Notice]:
+    """For known columns, and labels in them, that change only in rows to come, if at all."""
+    changes = np.zeros(term_count(forecaster.known), bool)
+    for each in series:
+        terms = each.known[: len(each.series.values)][~np.isnan(each.series.values)]
+        changes |= np.fmax.reduce(terms) > np.fmin.reduce(terms)
+    found = []
+    for covariate, terms_at in term_places(forecaster.known):
+        name, is_learnt = covariate.column.name, changes[terms_at]
+        what = quote(name)
+        if covariate.levels and is_learnt.any():
+            what += f" being {' or '.join(map(quote, compress(covariate.levels, ~is_learnt)))}"
+        if not is_learnt.all():
+            detail = f"The effect of {what} is not learnt: that never changes in a series' past."
+            found.append(Notice(code="column_unused", detail=detail, column=name))
+    return found
+
+
+def about_futures(forecaster: Forecaster, futures: list[tuple[Series, Array]]) -> list[Notice]:
+    """`futures` has each series with the known terms of the steps that it is asked for."""
+    found = []
+    for covariate, terms_at in term_places(forecaster.known):
+        name = covariate.column.name
+        lacking = [series for series, terms in futures if np.isnan(terms[:, terms_at]).any()]
+        what = (
+            f"{quote(name)} is not given for all of the next {forecaster.horizon} steps, so its "
+            "average stands in. Send a row for each of those steps, with a null target."
+        )
+        found += naming("future_unknown", lacking, what, name)
+        new = [series for series, terms in futures if covariate.has_new_label(terms[:, terms_at])]
+        what = f"{quote(name)} has a label ahead that training never had, so its effect is a guess."
+        found += naming("future_unknown", new, what, name)
+    return found
+
+
 def about_scored(
     forecaster: Forecaster,
-    series: list[Described],
+    series: list[Series],
     backtest: Backtest,
     tails: Mapping[Label | None, Tail],
 ) -> list[Notice]:
     """For an evaluation's series that are not scored, or on steps that the model has learnt."""
     keys, horizon = set(backtest.truth.keys.tolist()), forecaster.horizon
-    unscored = [each.series for each in series if key_of(each.series.label) not in keys]
+    unscored = [each for each in series if key_of(each.label) not in keys]
     learnt = [
-        each.series
-        for each in with_values(series)
-        if (tail := tails.get(each.series.label))
-        and forecaster.calendar.places(np.array([each.series.last_time]), tail.last_time)
-        < horizon - 0.5
+        each
+        for each in series
+        if key_of(each.label) in keys
+        and (tail := tails.get(each.label))
+        and tail.steps_until(forecaster, each) < min(horizon, len(each.values))
     ]
     what = (
         f"The last {horizon} steps do not all lie after the end of training, so the metrics may "

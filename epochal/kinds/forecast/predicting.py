@@ -1,6 +1,6 @@
 """Forecasts from the rows of a request, or from the ends of the series in training."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import batched
 from typing import Any
 
@@ -20,13 +20,13 @@ from epochal.limits import Limits
 from epochal.memory import reserve, stop_if_abandoned
 from epochal.model.document import TrainedModel
 from epochal.problems import Notice
+from epochal.series.covariates import term_count
 from epochal.series.forecaster import Described, Forecaster, Windows
 from epochal.series.history import Tail
 from epochal.series.timeline import NO_ROW
 from epochal.tables.columns import Array
-from epochal.tables.spelling import quote
 
-_ENTRY_BYTES = 500
+_ENTRY_BYTES, _STEP_BYTES = 500, 24
 _STEPS_AT_ONCE = 2**15
 
 
@@ -57,17 +57,16 @@ def forecast(
         plain_dates = are_plain_dates(scalars(columns, forecaster.time.name))
     else:
         assert history is not None
-        series, plain_dates = (
-            [tail.future(forecaster) for tail in history.tails],
-            history.plain_dates,
-        )
-    size = len(series) * (_ENTRY_BYTES * forecaster.reach + 8 * forecaster.window)
-    limits.check_unpacked(size, "The answer")
-    reserve(size, "The answer")
+        series = [tail.future(forecaster) for tail in history.tails]
+        plain_dates = history.plain_dates
+    limits.check_unpacked(len(series) * _ENTRY_BYTES * forecaster.reach, "The answer")
+    cells = len(series) * forecaster.window * (1 + term_count(forecaster.known))
+    reserve(_STEP_BYTES * cells, "The series' latest steps")
     asked = [_question(forecaster, each, tails.get(each.series.label)) for each in series]
     warnings += notices.about_lengths(forecaster, [(q.described.series, q.count) for q in asked])
     if not (asked := [each for each in asked if each.count]):
         raise notices.no_values(forecaster.value.name)
+    warnings += notices.about_ends(forecaster, [each.described.series for each in asked])
     warnings += _about_unknowns(forecaster, asked)
     predictions = []
     at_once = max(1, _STEPS_AT_ONCE // forecaster.reach)
@@ -77,38 +76,14 @@ def forecast(
     return Forecast(predictions, warnings, forecaster, plain_dates)
 
 
-def with_stored_traits(described: Described, tail: Tail | None) -> Described:
-    if tail is None:
-        return described
-    usual = _filled(np.array(tail.usual, float), described.usual)
-    return replace(
-        described, usual=usual, traits=_filled(described.traits, np.array(tail.traits, float))
-    )
-
-
 def _question(forecaster: Forecaster, described: Described, tail: Tail | None) -> _Question:
-    """The stored end of a series comes before rows that all lie after it."""
     stop_if_abandoned()
-    described, before = with_stored_traits(described, tail), None
-    series, steps = described.series, len(described.series.values)
-    if tail is None and not steps:
+    if tail is not None:
+        described = tail.completed(forecaster, described)
+    if not (steps := len(described.series.values)):
         nothing = np.empty((1, 0))
         return _Question(described, Windows(nothing, nothing, nothing, nothing))
-    if tail is not None:
-        stored = tail.future(forecaster)
-        later = forecaster.calendar.places(np.array([series.last_time]), tail.last_time)[0]
-        if 0 <= (between := round(later) - steps) < forecaster.window:
-            before = np.append(np.array(tail.values, float), np.full(between, np.nan))
-        if series.last_time == tail.last_time:
-            known = described.known.copy()
-            known[steps:] = _filled(known[steps:], stored.known)
-            offset = series.last_offset if steps else stored.series.last_offset
-            described = replace(described, known=known, series=replace(series, last_offset=offset))
-    return _Question(described, forecaster.windows(described, np.array([steps]), before))
-
-
-def _filled(values: Array, others: Array) -> Array:
-    return np.where(np.isnan(values), others, values)
+    return _Question(described, forecaster.windows(described, np.array([steps])))
 
 
 @np.errstate(all="ignore")  # an overflow is reported as a Problem instead
@@ -151,19 +126,10 @@ def _open_steps(forecaster: Forecaster, question: _Question) -> Array:
 
 
 def _about_unknowns(forecaster: Forecaster, asked: list[_Question]) -> list[Notice]:
-    def gaps(question: _Question) -> Array:
+    def terms_ahead(question: _Question) -> Array:
         ahead = question.described.known[len(question.described.series.values) :]
         is_asked = _open_steps(forecaster, question)[: forecaster.horizon]
-        return np.asarray(np.isnan(ahead[: forecaster.horizon][is_asked]).any(axis=0))
+        return np.asarray(ahead[: forecaster.horizon][is_asked])
 
-    found, start = [], 0
-    lacking = [(each.described.series, gaps(each)) for each in asked if forecaster.known]
-    for covariate in forecaster.known:
-        name, series = covariate.column.name, [each for each, is_gap in lacking if is_gap[start]]
-        what = (
-            f"{quote(name)} is not given for all of the next {forecaster.horizon} steps, so its "
-            "average stands in. Send a row for each of those steps, with a null target."
-        )
-        found += notices.naming("future_unknown", series, what, name)
-        start += len(covariate.center)
-    return found
+    futures = [(each.described.series, terms_ahead(each)) for each in asked if forecaster.known]
+    return notices.about_futures(forecaster, futures)

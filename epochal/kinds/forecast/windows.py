@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from epochal.memory import reserve, stop_if_abandoned
-from epochal.series.forecaster import OUTPUTS, Described, Forecaster, Windows, key_of
+from epochal.series.forecaster import OUTPUTS, Described, Forecaster, Windows
 from epochal.series.frames import Frame
 from epochal.series.scoring import Seasons, Truth
+from epochal.series.timeline import Series
 from epochal.tables.columns import Array, Arrays, Column
 
 _FEWEST_STEPS_KEPT, _FEWEST_STEPS_SEEN = 3, 4
@@ -34,13 +35,13 @@ class Backtest:
             stop_if_abandoned()
             if not len(its_ends):
                 continue
-            values, key = described.series.values, key_of(described.series.label)
+            values = described.series.values
             seen = np.append(0, np.cumsum(~np.isnan(values)))
             before = seen[np.maximum(its_ends - forecaster.window, 0)]
             after = seen[np.minimum(its_ends + forecaster.reach, len(values))]
             if len(usable := its_ends[(before < seen[its_ends]) & (seen[its_ends] < after)]):
                 windows.append(forecaster.windows(described, usable))
-                truths.append(Truth.of(key, values, usable, forecaster.reach, seasons))
+                truths.append(Truth.of(described.series, usable, forecaster.reach, seasons))
         return cls(forecaster, Windows.joined(windows), Truth.joined(truths)) if windows else None
 
     @cached_property
@@ -100,6 +101,12 @@ def held_out_windows(
         last = max(first, len(each.series.values) - forecaster.horizon)
         ends.append(np.unique(np.linspace(last, first, most).round().astype(np.intp)))
     return Backtest.of(forecaster, series, ends)
+
+
+def last_origin(series: Series, horizon: int) -> Array:
+    """Where an evaluation forecasts from, if any step comes before. Only rows are scored."""
+    end = max(len(series.values) - horizon, series.stored_steps)
+    return np.array([end] * (end > 0), np.intp)
 
 
 def with_values(series: list[Described]) -> list[Described]:

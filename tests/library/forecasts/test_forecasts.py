@@ -96,6 +96,34 @@ def test_a_model_holds_one_window_of_each_series_and_new_rows_go_on_from_it(shop
         predict_rows(shop_model.with_fields(history=None), None)
 
 
+def test_rows_that_overlap_the_end_of_training_go_on_from_it_if_they_agree(shop_model):
+    assert ahead(shop_model, shops(range(138, 142))) == ahead(shop_model, shops(range(142)))
+    others = [row | {"y": 3} for row in shops(range(138, 142))]
+    assert ahead(shop_model, others) == pytest.approx([3] * 14)
+
+
+@pytest.mark.parametrize("days", [3, 7, 9])
+def test_an_evaluation_needs_only_the_new_rows(shop_model, days):
+    rows, origin = shops(range(140, 140 + days)), 140 + max(days - 7, 0)
+    forecasts = np.reshape(ahead(shop_model, shops(range(origin))), (2, 7)).T.ravel()
+    truth = [row["y"] for row in rows[-14:]]
+    result = evaluated(shop_model, rows)
+    assert result["metrics"]["mae"] == pytest.approx(mae(forecasts[: len(truth)], truth))
+    assert not result["warnings"]
+
+
+def test_a_series_that_ended_long_before_the_others_is_named(shop_model):
+    rows = [row for row in shops(range(140)) if row["shop"] != "small" or row["t"] < day(100)]
+    (warning,) = predict_rows(shop_model, rows).warnings
+    assert (warning.code, warning.detail[-8:]) == ("series_ended", "'small'.")
+
+
+def test_days_between_training_and_the_next_sale_count_as_zero():
+    sales = [{"t": day(at), "y": 1} for at in (0, 1, 2, 6, 7, 12, 13, 20, 24, 25, 29)]
+    model, later = quickly(sales, missing="zero"), [{"t": day(50), "y": 1}]
+    assert ahead(model, later) == ahead(model, sales + later)
+
+
 def test_short_new_and_sparse_series_are_forecast_and_named():
     odd = [("new", 99, 40), ("short", 97, 8), ("short", 98, 8), ("short", 99, 8)]
     odd += [("sparse", number, 20) for number in (3, 41, 99)] + [("unopened", 100, None)]

@@ -86,3 +86,17 @@ def test_constant_columns_describe_their_series_and_need_not_be_sent_again():
     assert ahead(model, bare) == ahead(model, rows)
     assert ahead(model, [row | {"kind": "b"} for row in rows]) != ahead(model, rows)
     assert evaluated(model, bare)["metrics"] == evaluated(model, rows)["metrics"]
+
+
+def test_one_new_day_of_holiday_does_not_lower_the_level(model):
+    holiday = [row | {"event": "holiday", "y": 0} for row in FUTURE if row["t"] == day(140)]
+    rows = holiday + [row for row in FUTURE if row["t"] > day(140)]
+    assert ahead(model, rows) == pytest.approx(ahead(model, PAST + rows), rel=0.01, abs=0.1)
+
+
+def test_what_the_past_never_had_is_reported(model):
+    strikes = [row | {"event": "strike"} for row in FUTURE]
+    assert codes(predict_rows(model, strikes).warnings) == ["future_unknown"]
+    rows = [row | {"promo": 0} for row in PAST] + strikes
+    warnings = plan(rows, **job(10, **FIELDS)).warnings
+    assert [each.column for each in warnings if each.code == "column_unused"] == ["promo", "event"]
