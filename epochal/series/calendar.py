@@ -33,6 +33,9 @@ class Calendar(Definition):
     unit: Literal["number", "seconds", "months"]
     step: float = Field(gt=0)
     month_end: bool = False
+    day: Annotated[Literal[29, 30] | None, OMIT_IF_NONE] = Field(
+        None, description="The day of the month, if it is one that February may lack."
+    )
     open: Annotated[list[NonNegativeInt] | None, OMIT_IF_NONE] = Field(
         None, min_length=1, description="The steps of a week that count, from Monday. Default: all."
     )
@@ -70,12 +73,14 @@ class Calendar(Definition):
             return cls(unit="number", step=_dividing(gaps, step))
         zone, days = find_zone(times, offsets), _days(times)
         months = days.astype("datetime64[M]")
-        month_end = bool(((days + _ONE_DAY).astype("datetime64[M]") > months).all())
+        month_end = bool((days == _on_day(months, 31)).all())
         is_anchored = month_end or len(np.unique(days - months)) == 1
         if step >= 28 * DAY and (is_anchored or (gaps % step).any()):
             gaps = np.diff(months.astype(np.int64))[follows]
             step = max(_dividing(gaps, _commonest(gaps)), 1)
-            return cls(unit="months", step=step, month_end=month_end, zone=zone)
+            late: list[Literal[29, 30]] = [] if month_end else [29, 30]
+            day = next((each for each in late if (days == _on_day(months, each)).all()), None)
+            return cls(unit="months", step=step, month_end=month_end, day=day, zone=zone)
         calendar = cls(unit="seconds", step=_dividing(gaps, step), zone=zone)
         in_utc = np.diff(times - offsets)[follows]
         if (gaps % step).any() and not (in_utc % step).any():
@@ -168,9 +173,8 @@ class Calendar(Definition):
         day = _days(np.array([time]))
         month = day.astype("datetime64[M]")
         months = month + (steps * self.step).astype(np.int64) * _ONE_MONTH
-        days = (months + _ONE_MONTH).astype("datetime64[D]") - _ONE_DAY
-        if not self.month_end:
-            days = np.minimum(days, months + (day - month))
+        own = int((day - month)[0] / _ONE_DAY) + 1
+        days = _on_day(months, 31 if self.month_end else self.day or own)
         return np.asarray(days.astype(np.int64) * DAY + time % DAY)
 
     def future(self, time: float, offset: float, count: int) -> Future:
@@ -212,6 +216,12 @@ def plain(number: float) -> int | float:
 
 def _days(seconds: Array) -> Array:
     return (seconds // DAY).astype(np.int64).astype("datetime64[D]")
+
+
+def _on_day(months: Array, day: int) -> Array:
+    """Or on the last day of a month that is too short."""
+    last = (months + _ONE_MONTH).astype("datetime64[D]") - _ONE_DAY
+    return np.asarray(np.minimum(last, months + (day - 1) * _ONE_DAY))
 
 
 def _commonest(gaps: Array) -> float:

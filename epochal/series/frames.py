@@ -14,6 +14,7 @@ from pydantic import Field, PositiveInt, model_validator
 from epochal.memory import stop_if_abandoned
 from epochal.series.layout import MOST_STEPS
 from epochal.series.smoothing import METHODS, Smoothed, last_given, mean, ratio, smooth
+from epochal.series.spikes import find_spikes
 from epochal.tables.columns import Array
 from gpu_engine import Definition
 
@@ -56,6 +57,7 @@ class Method(Definition):
     window: int = Field(ge=_SEASONS_BACK, le=MOST_STEPS)
     decay: float = Field(gt=0, le=1, description="A season's weight, relative to the next.")
     trend: bool
+    skips_spikes: bool = False
 
     @model_validator(mode="after")
     def _holds_its_seasons(self) -> Self:
@@ -75,12 +77,16 @@ class Method(Definition):
         return Frame(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _frame(self, windows: Array, horizon: int) -> Frame:
+        zeros = mean(np.where(np.isnan(windows), np.nan, windows == 0))[:, None]
+        is_intermittent = zeros > INTERMITTENT_ZEROS
+        if self.skips_spikes:  # rare sales consist of them
+            is_skipped = find_spikes(windows, self.season) & ~is_intermittent
+            windows = np.where(is_skipped, np.nan, windows)
         is_positive = ~(windows <= 0).any(axis=1, keepdims=True)
         smoothed, adjusted = self._smooth(windows, is_positive, horizon)
         blend = self._blend(windows, smoothed)
         changes = windows[:, self.season :] - windows[:, : -self.season]
         scale = _scale(windows, changes)
-        zeros = mean(np.where(np.isnan(windows), np.nan, windows == 0))[:, None]
         lately = slice(-max(self.season, 4), None)
         lags = adjusted[:, ::-1] - last_given(adjusted)[:, None]
         in_units = [
@@ -100,7 +106,7 @@ class Method(Definition):
         ]
         features = np.hstack(window_features), self._step_features(windows, smoothed, blend, scale)
         squashed = (np.arcsinh(each).astype(np.float32) for each in features)
-        return Frame(blend.guess, blend.spread, scale, zeros > INTERMITTENT_ZEROS, *squashed)
+        return Frame(blend.guess, blend.spread, scale, is_intermittent, *squashed)
 
     def _blend(self, windows: Array, smoothed: Smoothed) -> _Blend:
         """The methods' mean, weighted by their recent errors one step ahead."""

@@ -13,6 +13,7 @@ from epochal.tables.columns import Array
 
 PRIOR_WIDTHS = [-math.log(1 - coverage) for coverage in COVERAGES]  # a Laplace distribution's
 _PRIOR_VALUES = 10
+_WIDEST = 4  # times the prior, for each series that was held out
 
 
 class Truth(NamedTuple):
@@ -84,6 +85,8 @@ def interval_widths(truth: Truth, forecasts: Array, spreads: Array) -> list[floa
     if not is_given.any():
         return PRIOR_WIDTHS
     found = np.quantile(ratio(np.abs(misses), spreads)[is_given], COVERAGES)
+    # One event, such as a new level, can spoil most of a single series' windows.
+    found = np.minimum(found, _WIDEST * len(np.unique(truth.keys)) * prior)
     return list(map(float, (values * found + _PRIOR_VALUES * prior) / (values + _PRIOR_VALUES)))
 
 

@@ -117,6 +117,7 @@ def _plainest(forecast: ForecastSpec, named: SeriesColumns, warnings: list[Notic
         window=_SHORTEST_WINDOW,
         decay=1,
         trend=True,
+        skips_spikes=True,
         never_negative=bool(np.nanmin(timeline.values) >= 0),
         learns_means=False,
         widths=PRIOR_WIDTHS,

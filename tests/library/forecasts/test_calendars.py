@@ -22,6 +22,9 @@ def hours_until(end, count):
 
 CALENDARS = {
     "month ends": [str(month.astype("datetime64[D]") - DAY) for month in MONTHS + MONTH],
+    "the 30th, after February": [
+        f"{month}-{28 if str(month).endswith('02') else 30}" for month in MONTHS[5:34]
+    ],
     "mid-quarters": [
         f"{month}-15" for month in np.datetime64("2001-01") + 3 * np.arange(43) * MONTH
     ],

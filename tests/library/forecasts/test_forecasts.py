@@ -156,6 +156,27 @@ def test_intervals_hold_their_share_of_the_values():
         assert ((lower <= truth) & (truth <= upper)).mean() == pytest.approx(coverage, abs=0.05)
 
 
+def noisy(values):
+    noise = np.random.default_rng(0).normal(size=len(values))
+    return [{"t": day(at), "y": y} for at, y in enumerate((values + noise).tolist())]
+
+
+def test_one_wild_value_moves_neither_the_forecast_nor_its_interval():
+    model = quickly(noisy(np.where(np.arange(100) == 92, 5000, 100)))
+    for key in ("lower", "value", "upper"):
+        assert ahead(model, key=key, interval=0.5) == pytest.approx([100] * 3, abs=5)
+
+
+def test_a_peak_that_comes_each_season_is_no_wild_value():
+    model = quickly(noisy(np.where(np.arange(150) % 30 == 1, 500, 100)), season=30)
+    assert ahead(model) == pytest.approx([100, 500, 100], rel=0.05)
+
+
+def test_a_new_level_among_the_held_out_steps_does_not_blow_up_the_interval():
+    model = quickly(noisy(np.where(np.arange(100) < 88, 100, 200)), 4)
+    assert min(ahead(model, key="lower", interval=0.8)) > 130
+
+
 def test_hours_follow_both_their_day_and_their_week():
     hours = np.arange(24 * 7 * 4 + 48)
     is_weekend = (hours // 24 + 5) % 7 >= 5
