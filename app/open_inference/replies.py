@@ -1,6 +1,5 @@
 """From the body of an inference request to that of its reply."""
 
-from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +8,8 @@ from epochal.app.http.requests import JSON_LENGTH_HEADER
 from epochal.app.ids import new_id
 from epochal.app.open_inference import wire
 from epochal.app.open_inference.columns import predict_tensors
-from epochal.app.open_inference.messages import InferenceRequest
 from epochal.app.predict.served import Pace, Served
 from epochal.inference.answers import Answer
-from epochal.tables.columns import Array
 
 INFER_PATH = "/v2/models/{name}/infer"
 INFER_VERSION_PATH = "/v2/models/{name}/versions/{version}/infer"
@@ -22,22 +19,16 @@ _JSON = (b"content-type", b"application/json")
 _BYTES = (b"content-type", b"application/octet-stream")
 
 
-class Question(NamedTuple):
-    request: InferenceRequest
-    tensors: dict[str, Array]
-    name: str
-    version: str | None
-
-    @property
-    def rows(self) -> int:
-        """0 if its tensors do not agree."""
-        rows, *others = {len(tensor) for tensor in self.tensors.values()} or {0}
-        return 0 if others else rows
-
-    @property
-    def form(self) -> Hashable:
-        """The tensors of questions of one form can be joined."""
-        return tuple([(name, each.dtype, each.shape[1:]) for name, each in self.tensors.items()])
+class Question:
+    def __init__(self, body: bytes, json_length: int, name: str, version: str | None) -> None:
+        self.name, self.version = name, version
+        self.request, self.tensors = wire.read(body, json_length)
+        counts, form = set(), []
+        for column, tensor in self.tensors.items():
+            counts.add(len(tensor))
+            form.append((column, tensor.dtype, tensor.shape[1:]))
+        self.rows = counts.pop() if len(counts) == 1 else 0  # 0 if the tensors do not agree
+        self.form = tuple(form)  # the tensors of questions of one form can be joined
 
 
 class Reply(NamedTuple):

@@ -143,20 +143,23 @@ def write(
         else:
             entry["data"] = array.ravel().tolist()
         entries.append(entry)
-    return orjson.dumps(fields | {"outputs": entries}), tails
+    fields["outputs"] = entries
+    return orjson.dumps(fields), tails
 
 
 def _wanted(request: InferenceRequest, names: list[str]) -> dict[str, bool]:
     """The outputs to send, and whether as bytes."""
     default = bool(request.parameters and request.parameters.binary_data_output)
+    if not request.outputs:
+        return dict.fromkeys(names, default)
     wanted = {}
-    for output in request.outputs or []:
+    for output in request.outputs:
         if output.name not in names:
             detail = f"The model has no output {quote(output.name)}. {nearest(output.name, names)}"
             raise Problem("invalid_request", detail.strip(), field="outputs")
         as_binary = output.parameters.binary_data if output.parameters else None
         wanted[output.name] = default if as_binary is None else as_binary
-    return wanted or dict.fromkeys(names, default)
+    return wanted
 
 
 def _as_bytes(flat: Array) -> bytes:

@@ -2,12 +2,13 @@
 
 import logging
 import re
+from functools import lru_cache
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from epochal.app.http.requests import json_length, parse_json
 from epochal.app.metrics.requests import FAST_PATH_FAULTS
-from epochal.app.open_inference import replies, wire
+from epochal.app.open_inference import replies
 from epochal.app.predict.bodies import PredictRequest, answer_rows, to_json_for_each
 from epochal.app.predict.cache import ModelCache
 from epochal.app.predict.micro_batching import MicroBatcher
@@ -84,7 +85,7 @@ class FastPath:
         length = json_length(scope, body)
         check_json(body[:length], self._limits)
         served = self._loaded(replies.reference(name, version))
-        question = replies.Question(*wire.read(body, length), name, version)
+        question = replies.Question(body, length, name, version)
         # The steps of an answer would be padded to those of the longest in its batch.
         rows = 0 if served.model.file.per_step else question.rows
         reply = await self._tensors.reply(served, question, rows, question.form)
@@ -106,6 +107,11 @@ def _is_small_json(scope: Scope) -> bool:
     for name, value in scope["headers"]:
         if name == b"content-length":
             is_small = int(value) <= _MOST_BODY_BYTES
-        elif name in (b"accept", b"content-type") and _OTHER_MEDIA.search(value):
+        elif name in (b"accept", b"content-type") and _names_other_media(value):
             return False
     return is_small
+
+
+@lru_cache(maxsize=16)
+def _names_other_media(header: bytes) -> bool:
+    return _OTHER_MEDIA.search(header) is not None

@@ -8,7 +8,7 @@ from epochal.app.http.openapi import json_content, request_body
 from epochal.app.http.requests import Body, json_body, json_length
 from epochal.app.http.spooling import spooled_response
 from epochal.app.models import store
-from epochal.app.open_inference import replies, wire
+from epochal.app.open_inference import replies
 from epochal.app.open_inference.messages import (
     InferenceRequest,
     InferenceResponse,
@@ -123,7 +123,7 @@ async def _infer(services: Services, request: Request, name: str, version: str |
         length = json_length(request.scope, data)
         check_json(data[:length], services.settings)
         served = services.models.find(replies.reference(name, version))
-        questions = [replies.Question(*wire.read(data, length), name, version)]
+        questions = [replies.Question(data, length, name, version)]
         answer = replies.answer(served.patient, questions)
         [reply] = replies.write(served, questions, answer)
         headers = {key.decode(): value.decode() for key, value in reply.headers}

@@ -81,6 +81,9 @@ def _ends_of_rows(column: Arrays) -> tuple[Array, Array]:
     """Each row's least and greatest number, or NaN if it has too few to show a scale."""
     size = math.prod(column.values.shape[1:])
     flat = column.values.reshape(len(column.values), size)
+    if column.lengths is None and size >= FEWEST_NUMBERS_FOR_SPREAD:
+        least, greatest = (pick.reduce(flat, axis=1) for pick in (np.fmin, np.fmax))
+        return least.astype(np.float64), greatest.astype(np.float64)
     lengths = np.ones(len(column), np.intp) if column.lengths is None else column.lengths
     ends, has_steps = np.full((2, len(column)), np.nan), lengths > 0
     if size * lengths.max(initial=0) >= FEWEST_NUMBERS_FOR_SPREAD:

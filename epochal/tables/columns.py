@@ -155,7 +155,8 @@ def _all_nan(values: Array) -> Array:
     """Which rows hold nothing but NaN. Only rows that begin with one are looked at in full."""
     flat = values.reshape(len(values), values[:1].size)
     gaps: Array = np.isnan(flat[:, 0])
-    gaps[gaps] = np.isnan(flat[gaps]).all(axis=1)
+    if np.count_nonzero(gaps):
+        gaps[gaps] = np.isnan(flat[gaps]).all(axis=1)
     return gaps
 
 

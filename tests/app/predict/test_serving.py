@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from sqlalchemy import create_engine, text
 
-from epochal.app.open_inference import replies, wire
+from epochal.app.open_inference import replies
 from epochal.app.predict.bodies import answer_rows, to_json_for_each
 from epochal.app.predict.micro_batching import MicroBatcher
 from epochal.app.predict.served import Served
@@ -101,7 +101,7 @@ def tensor_question(id, weights, coat, datatype="FP64", **fields):
         },
     ]
     body = json.dumps({"id": id, "inputs": inputs, **fields}).encode()
-    return replies.Question(*wire.read(body, len(body)), "pets", None)
+    return replies.Question(body, len(body), "pets", None)
 
 
 @pytest.mark.parametrize(
