@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Literal
 
 from epochal.app.background import StopFlag, repeating
+from epochal.app.collector import spare_the_collector
 from epochal.app.database.connection import OUTAGES
 from epochal.app.database.startup import open_database
 from epochal.app.datasets import store as datasets
@@ -71,6 +72,7 @@ def _take_jobs(runner: Runner) -> None:
             fleet.announce(connection, worker, settings.lease_seconds)
 
     select_backend("cpu")  # loads the compiler now, so that the first job need not wait for it
+    spare_the_collector()
     announce()
     log.info("%s is ready on %s, with %s", worker.id, worker.gpu or "the CPU", database)
     url = settings.redis_url

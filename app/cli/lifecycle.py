@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from epochal.app.background import StopFlag
 from epochal.app.cli.logs import start_logging
+from epochal.app.collector import collect_less_often
 from epochal.app.memory.system import tune_allocators
 from epochal.app.settings import CannotStart, Settings
 from epochal.limits import ENV_PREFIX
@@ -25,6 +26,7 @@ STOP_GRACE_SECONDS = 5
 def service_process(data_dir: Path | None) -> Iterator[tuple[Settings, StopFlag]]:
     """Set up logging, and yield the settings and a flag that SIGTERM or Ctrl-C sets."""
     tune_allocators()
+    collect_less_often()
     stopping = StopFlag()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stopping.set)
