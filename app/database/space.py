@@ -14,9 +14,9 @@ from epochal.app.database.disk import keep_spare_room
 
 log = logging.getLogger(__name__)
 
-PERIOD_SECONDS = 2
+PERIOD_SECONDS = 1
 _INCREMENTAL = 2  # as `PRAGMA auto_vacuum` reports it
-_PAGES_AT_ONCE = 128  # each moves through the log, which should not grow
+_PAGES_AT_ONCE = 384  # each moves through the log, which should not grow
 _WORKING_SECONDS = 1
 _PAUSE_SECONDS = 0.02  # SQLite's writers poll for the lock, and need a gap to find it free
 

@@ -17,7 +17,7 @@ from pydantic_core import from_json
 from starlette.datastructures import UploadFile
 from starlette.types import Scope
 
-from epochal.app.http.spooling import new_spool, spool_body
+from epochal.app.http.spooling import spooled_body
 from epochal.json_limits import check_json
 from epochal.limits import Limits
 from epochal.memory import reserve
@@ -98,8 +98,7 @@ def parse_json[Schema: BaseModel](schema: type[Schema], body: bytes) -> Schema:
 async def json_body(request: Request) -> AsyncIterator[Body]:
     if request.headers.get("content-encoding", "").lower() in ("gzip", "deflate", "br", "zstd"):
         raise Problem("bad_request", "Send the body without compression.")
-    with new_spool() as spool:
-        await spool_body(request, spool)
+    async with spooled_body(request) as spool:
         yield Body(spool, spool.tell())
 
 
@@ -107,8 +106,7 @@ async def json_body(request: Request) -> AsyncIterator[Body]:
 async def uploaded_file(request: Request, filename: str | None = None) -> AsyncIterator[Upload]:
     """The multipart field `file`, or else the body itself."""
     if media_type(request) != "multipart/form-data":
-        with new_spool() as spool:
-            await spool_body(request, spool)
+        async with spooled_body(request) as spool:
             is_form = media_type(request) == "application/x-www-form-urlencoded"
             yield Upload(spool, spool.tell(), filename, is_form)
         return

@@ -1,30 +1,38 @@
 """Large bodies wait on disk, so that neither a queue nor a slow client holds memory."""
 
+import os
 from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
+from anyio import CancelScope, CapacityLimiter, to_thread
 from fastapi import Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from epochal.limits import MEBIBYTE
 
 _MOST_BYTES_IN_MEMORY = MEBIBYTE
+_disk_threads = CapacityLimiter(8)  # apart from those that a slow database can fill
 
 
 def new_spool() -> IO[bytes]:
     return SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)
 
 
-async def spool_body(request: Request, spool: IO[bytes]) -> None:
-    pending = bytearray()
-    async for chunk in request.stream():
-        pending += chunk
-        if len(pending) > _MOST_BYTES_IN_MEMORY:
-            await run_in_threadpool(spool.write, pending)
-            pending.clear()
-    spool.write(pending)
+@asynccontextmanager
+async def spooled_body(request: Request) -> AsyncIterator[IO[bytes]]:
+    """The file is at its end."""
+    async with _closed_afterwards(new_spool()) as spool:
+        pending = bytearray()
+        async for chunk in request.stream():
+            pending += chunk
+            if len(pending) > _MOST_BYTES_IN_MEMORY:
+                await to_thread.run_sync(spool.write, pending, limiter=_disk_threads)
+                pending.clear()
+        spool.write(pending)
+        yield spool
 
 
 def spooled_response(
@@ -49,6 +57,20 @@ def spooled_response(
 
 
 async def _drain(spool: IO[bytes]) -> AsyncIterator[bytes]:
-    with spool:
-        while chunk := await run_in_threadpool(spool.read, _MOST_BYTES_IN_MEMORY):
+    async with _closed_afterwards(spool):
+        read = partial(spool.read, _MOST_BYTES_IN_MEMORY)
+        while chunk := await to_thread.run_sync(read, limiter=_disk_threads):
             yield chunk
+
+
+@asynccontextmanager
+async def _closed_afterwards(spool: IO[bytes]) -> AsyncIterator[IO[bytes]]:
+    """Closing deletes the file, which for a large one would stall the event loop for a second."""
+    try:
+        yield spool
+    finally:
+        if spool.closed or spool.seek(0, os.SEEK_END) <= _MOST_BYTES_IN_MEMORY:
+            spool.close()
+        else:
+            with CancelScope(shield=True):
+                await to_thread.run_sync(spool.close, limiter=_disk_threads)

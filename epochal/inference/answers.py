@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _FORMULA = r"^[=+\-@\t\r]"
-_NUMBERS_A_PART, _LISTED_NUMBER_BYTES = 2**15, 200
+_NUMBERS_A_PART, _LISTED_NUMBER_BYTES = 2**13, 200
 _CELLS_A_WRITE = 2**18
 
 

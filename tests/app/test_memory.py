@@ -60,7 +60,7 @@ def test_an_answer_that_is_written_in_parts_is_that_of_each_row(small):
 
     whole = small.predict("classes", inputs)
 
-    for at in (0, 31, 32, 33, 99):
+    for at in (0, 7, 8, 9, 99):
         alone = small.predict("classes", [inputs[at]])
         assert whole["predictions"][at] == alone["predictions"][0]
         assert whole["probabilities"][at] == alone["probabilities"][0]
