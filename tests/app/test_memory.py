@@ -129,7 +129,7 @@ def test_a_job_waits_for_an_upload_and_the_next_upload_is_told_of_the_job(small,
         try:
             upload = threads.submit(small.post, "/datasets", content=file)
             eventually(lambda: reserved(small))
-            job_id = small.submit(job_of_parameters(2400, endless_job()))
+            job_id = small.submit(job_of_parameters(1900, endless_job()))
             eventually(lambda: "waiting_for_memory" in warning_codes(small.job(job_id)))
         finally:
             frozen_reader.resume()
