@@ -2,7 +2,8 @@
 
 Stored format, version 2: MAGIC, the length of a JSON index (8 bytes, little-endian), the index,
 and then buffers that each begin on a multiple of 64 bytes. Numbers are raw arrays in C order, and
-are used in place when read back. Text is one compressed Arrow IPC file a column.
+are used in place when read back. Text is one compressed Arrow IPC file a column, whose entry
+may have its `unpacked` size.
 Version 1 has no `places`, `offsets` or `widths`, and its notations list no gaps.
 """
 
