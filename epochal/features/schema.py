@@ -112,7 +112,7 @@ def _conform(column: Column, wanted: ColumnSchema, hints: Hints, warnings: list[
 def _is_all_null(column: Column) -> bool:
     if not isinstance(column, Scalars):
         return False
-    if column.text is None:
+    if column.text is None or column.type == "number":
         return bool(np.isnan(column.numbers()).all())
     return not column.text.count()
 

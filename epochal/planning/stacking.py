@@ -17,18 +17,19 @@ from epochal.planning.selection import hints_of
 from epochal.problems import Notice, Problem
 from epochal.spec.job import JobSpec
 from epochal.tables import ColumnSummary, Table
-from epochal.tables.columns import Array, Arrays, Column, Keyed, Scalars
+from epochal.tables.columns import Array, Arrays, Column, ColumnType, Keyed, Scalars
 from epochal.tables.gaps import blank_out
 from epochal.tables.hints import Hints
 from epochal.tables.ids import is_index_name
 from epochal.tables.inference import guess_types
 from epochal.tables.matching import find_name, match_columns
 from epochal.tables.options import Reading
+from epochal.tables.retyping import declare
 from epochal.tables.spelling import quote
 from epochal.tables.summary import summarize, summarize_column
+from epochal.tables.values import MOST_CODES
 
 _LABELS = {"category", "text"}
-_MOST_CODES = 20  # a column with more distinct numbers holds amounts
 
 Parts = dict[str, Column]  # one column of each table, by what the user calls that table
 
@@ -51,8 +52,8 @@ def stack(tables: dict[str, Table], spec: JobSpec, limits: Limits) -> Table:
             # Numbers that start again in each table would pass for a feature.
             columns.append(Scalars(name, "number", np.arange(rows, dtype=np.float64)))
         elif len(parts) == len(tables):
-            is_declared = find_name(name, spec.columns) is not None
-            columns.append(_joined(name, parts, tables, is_declared, warnings, limits))
+            declared = spec.columns.get(find_name(name, spec.columns) or "")
+            columns.append(_joined(name, parts, tables, declared, warnings, limits))
         elif _may_use(spec, name):
             lacking = next(label for label in tables if label not in parts)
             raise _mismatch(name, f"is in {next(iter(parts))}, and not in {lacking}")
@@ -79,7 +80,8 @@ def _may_use(spec: JobSpec, name: str) -> bool:
 
 def _is_named(spec: JobSpec, name: str) -> bool:
     targets = [spec.target] if isinstance(spec.target, str) else spec.target or []
-    return find_name(name, [*targets, *(spec.features or ()), *spec.columns]) is not None
+    others = filter(None, [spec.weight, spec.training.split_by])
+    return find_name(name, [*targets, *(spec.features or ()), *spec.columns, *others]) is not None
 
 
 def _is_unused_index(name: str, parts: Parts, spec: JobSpec) -> bool:
@@ -101,23 +103,25 @@ def _joined(
     name: str,
     parts: Parts,
     tables: dict[str, Table],
-    is_declared: bool,
+    declared: ColumnType | None,
     warnings: list[Notice],
     limits: Limits,
 ) -> Column:
+    if declared in ("tags", "array"):  # each table's lists may have been taken for the other
+        parts = {label: _as_lists(part, declared) for label, part in parts.items()}
     summaries = {label: summarize_column(part, []) for label, part in parts.items()}
     # A column without values says nothing about its type.
     typed = {label: part for label, part in parts.items() if summaries[label].missing < len(part)}
     typed = typed or parts
+    if not declared and any(part.type == "tags" for part in typed.values()):
+        typed = {label: part for label, part in typed.items() if not _are_empty_lists(part)}
+        if any(part.type != "tags" for part in typed.values()):
+            raise _other_types(name, typed, "give it one type in the job's `columns`")
     if len({type(part) for part in typed.values()}) > 1:
         raise _other_types(name, typed)
     if len(types := {part.type for part in typed.values()}) > 1 and types != _LABELS:
         column = _typed_anew(cast(list[Scalars], list(parts.values())), warnings)
-        if (
-            column.type in _LABELS
-            and any(map(_are_amounts, summaries.values()))
-            and not is_declared
-        ):
+        if column.type in _LABELS and any(map(_are_amounts, summaries.values())) and not declared:
             raise _other_types(name, typed, "give it one type in the job's `columns`")
         return column
     schema = _common_schema(name, typed)
@@ -127,6 +131,16 @@ def _joined(
     if schema.type == "keyed":
         return _joined_keyed(cast(list[Keyed], alike), limits)
     return _joined_scalars(cast(list[Scalars], alike))
+
+
+def _as_lists(part: Column, wanted: ColumnType) -> Column:
+    if wanted == "array" and part.type != "tags":
+        return part
+    return declare(part, wanted, Hints(), [])
+
+
+def _are_empty_lists(part: Column) -> bool:
+    return isinstance(part, Scalars) and part.text is not None and bool((part.text == "[]").all())
 
 
 def _common_schema(name: str, parts: Parts) -> ColumnSchema:
@@ -148,7 +162,7 @@ def _common_schema(name: str, parts: Parts) -> ColumnSchema:
 
 
 def _are_amounts(summary: ColumnSummary) -> bool:
-    return summary.type in ("number", "datetime") and (summary.distinct or 0) > _MOST_CODES
+    return summary.type in ("number", "datetime") and (summary.distinct or 0) > MOST_CODES
 
 
 def _typed_anew(parts: list[Scalars], warnings: list[Notice]) -> Column:

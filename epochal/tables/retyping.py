@@ -28,13 +28,15 @@ from epochal.tables.notation import (
 from epochal.tables.numbers import read_numbers, read_seconds
 from epochal.tables.options import Notation
 from epochal.tables.spelling import TRUTH, quote
-from epochal.tables.tags import from_numbers
+from epochal.tables.tags import from_numbers, to_numbers
 from epochal.tables.values import UnreadableCells
 from epochal.tables.zones import offsets_in, on_clocks_of
 
 
 def declare(column: Column, wanted: ColumnType, hints: Hints, warnings: list[Notice]) -> Column:
     """The user's type is final. Its notation is still guessed from the whole column."""
+    if wanted == "array":
+        column = to_numbers(column)
     if column.type == wanted != "category":
         return column
     column = _as_scalars(column, wanted).with_text()
@@ -68,6 +70,8 @@ def conform(
     column: Column, wanted: ColumnType, known: Notation, hints: Hints, warnings: list[Notice]
 ) -> Column:
     """Read each cell by itself, as training wrote this column. One that does not fit is refused."""
+    if wanted == "array":
+        column = to_numbers(column)
     if isinstance(column, Scalars):
         column = _without_known_gaps(column, wanted, known, hints, warnings)
     if wanted == "datetime" == column.type and isinstance(column, Scalars):

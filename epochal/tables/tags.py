@@ -8,10 +8,11 @@ import numpy as np
 import orjson
 import polars as pl
 
+from epochal.limits import Limits
 from epochal.memory import reserve
-from epochal.tables.columns import Array, Arrays, Scalars, starts
+from epochal.tables.columns import Array, Arrays, Column, Scalars, starts
 from epochal.tables.spelling import MISSING_VALUES, PADDING
-from epochal.tables.values import as_text
+from epochal.tables.values import as_text, from_nested
 
 _QUOTED = r"""("([^"\\]|\\.)*"|'([^'\\]|\\.)*')"""
 _LIST = rf"^\[\s*({_QUOTED}\s*(,\s*{_QUOTED}\s*)*)?\]$"
@@ -72,3 +73,12 @@ def from_numbers(column: Arrays) -> Scalars:
     cells = [as_text(list(map(as_text, row.ravel().tolist()))) for row in rows]
     text = pl.Series(cells, dtype=pl.String).set(pl.Series(column.gaps()), None)
     return Scalars(column.name, "tags", text=text, quoted=True)
+
+
+def to_numbers(column: Column) -> Column:
+    """Lists of numbers in quotes as arrays. Any other column stays as it is."""
+    text = column.text if isinstance(column, Scalars) else None
+    if text is None or not are_lists_of_text(text.drop_nulls()):
+        return column
+    reserve(_TAG_BYTES * int(text.str.len_bytes().cast(pl.Int64).sum()), "Reading lists")
+    return from_nested(column.name, [cell and _as_list(cell) for cell in text], Limits())

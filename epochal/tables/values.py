@@ -21,6 +21,7 @@ from epochal.tables.spelling import PADDING, quote
 
 _PLAIN_TYPES = {int, float, NoneType}
 _MAX_AXES = 8
+MOST_CODES = 20  # a column with more distinct numbers holds amounts
 _INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
 _FIRST_INEXACT = np.array(2.0**53)
 # Networks compute in float32, in which anything larger is infinite.
@@ -35,7 +36,9 @@ def from_values(name: str, values: Sequence[Any], limits: Limits) -> Column:
     if (list in kinds or dict in kinds) and _are_mostly_nested(values):
         values = [None if value != value else value for value in values]  # NaN for a whole cell
         try:
-            return _nested(name, values, limits)
+            column = from_nested(name, values, limits)
+            if not _are_tags(column, values):
+                return column
         except Problem as problem:
             if problem.code != "unreadable_value" or not _holds_text(values):
                 raise
@@ -98,7 +101,20 @@ def _holds_text(values: Sequence[Any]) -> bool:
     return isinstance(first, str | dict)
 
 
-def _nested(name: str, values: Sequence[Any], limits: Limits) -> Column:
+def _are_tags(column: Column, values: Sequence[Any]) -> bool:
+    """Strings of digits are labels in a list too. Mostly different fractions are numbers."""
+    if not isinstance(column, Arrays) or column.coerced_row is None:
+        return False
+    members = list(chain.from_iterable(filter(None, values)))
+    if set(map(type, members)) != {str}:
+        return False
+    distinct = set(members)
+    are_varied = len(distinct) > max(MOST_CODES, len(members) / 2)
+    return not (are_varied and any("." in member for member in distinct))
+
+
+def from_nested(name: str, values: Sequence[Any], limits: Limits) -> Column:
+    """Lists or objects of numbers, which may be in quotes."""
     first = next(value for value in values if isinstance(value, list | dict))
     for row, value in enumerate(values):
         if value is not None and type(value) is not type(first):
@@ -153,8 +169,9 @@ def _out_of_range(array: Array) -> bool:
 
 def _arrays(name: str, values: Sequence[Any], limits: Limits) -> Column:
     lengths = np.array([len(value or ()) for value in values])
-    if not lengths.any():
-        return Scalars(name, "number", np.full(len(values), np.nan))
+    if not lengths.any():  # as an array each is a gap, but as tags only a null is
+        text = pl.Series([None if value is None else "[]" for value in values], dtype=pl.String)
+        return Scalars(name, "number", np.full(len(values), np.nan), text)
     steps = _numbers(list(chain.from_iterable(value or () for value in values)))
     if steps is not None and steps.size:
         return from_steps(name, steps, lengths, limits)

@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
+from epochal.frames import Source
 from epochal.inference.extras import Extras
 from epochal.pipeline import predict_rows
 from epochal.planning.stacking import stack
@@ -85,6 +86,7 @@ def test_a_target_of_tags_is_answered_with_lists(node):
     assert clear.to_csv().startswith(b'prediction,probability_hot,probability_wet\n"[""hot"",')
     check_javascript(node, model, test[:9])
     check_onnx(model, test[:9])
+    assert evaluated(model, [row | {"day": []} for row in test[:3]])["rows"] == 3
     with refused("unknown_class", "'snow'", row=2):
         evaluated(model, [test[0], test[1] | {"day": ["hot", "snow"]}])
 
@@ -96,6 +98,48 @@ def test_tables_with_tags_are_read_as_one():
 
     listed = [row["values"]["has"] for row in list_rows(table, 0, 10)[0]]
     assert listed == [row["has"] for row in houses(5) + houses(5, 1)]
+
+
+def tags_in(table):
+    return [row["values"]["t"] for row in list_rows(table, 0, 99)[0]]
+
+
+@pytest.mark.parametrize(
+    ("second", "columns", "expected"),
+    [
+        ([{"t": []}, {"t": None}], {}, [[], None]),
+        ("t,n\n[],1\n,2\n", {}, [[], None]),
+        ([{"t": ["007"]}, {"t": ["7", "8"]}], {}, [["007"], ["7", "8"]]),
+        ([{"t": [7]}, {"t": [7, 8]}], {"t": "tags"}, [["7"], ["7", "8"]]),
+        ("t,n\na;b,1\nc,2\n", {"t": "tags"}, [["a", "b"], ["c"]]),
+    ],
+)
+def test_tags_are_stacked_however_each_table_has_them(second, columns, expected):
+    parts = {"first": read([{"t": ["a"]}]), "second": read(second)}
+    spec = JobSpec(dataset="d", target="t", features=["x"], columns=columns)
+
+    assert tags_in(stack(parts, spec, LIMITS)) == [["a"], *expected]
+    if columns:
+        with refused("mismatched_datasets", "`columns`", column="t"):
+            stack(parts, spec.model_copy(update={"columns": {}}), LIMITS)
+
+
+def test_tags_that_look_like_numbers_keep_their_spelling():
+    lists = [["007"], ["7", "1.10"], [], ["1.1", "12345678901234567890"]]
+    frame = Source.of(pd.DataFrame({"t": lists}), None).to_file()
+
+    assert tags_in(read([{"t": each} for each in lists])) == tags_in(read(frame)) == lists
+
+
+def test_numbers_in_quotes_are_still_an_array_where_one_is_wanted():
+    rows = [{"v": [str(x), str(x % 3)], "y": x / 2} for x in range(30)]
+    fractions = [{"v": [f"{x}.5"]} for x in range(30)]
+
+    model = trained(rows, target="y", columns={"v": "array"}, network=dense(), training=QUICK)
+
+    first, second, gap = (predict_rows(model, [{"v": v}]) for v in (["4", "1"], [4, 1], []))
+    assert first.predictions == second.predictions != gap.predictions
+    assert read(fractions).columns["v"].type == "array"
 
 
 @pytest.mark.parametrize("training", [{"loss": "cross_entropy"}, {"loss": "poisson"}])
