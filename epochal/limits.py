@@ -22,6 +22,7 @@ class Limits(BaseModel):
     max_parameters: PositiveInt = 100_000_000
     max_arena_bytes: PositiveInt = 8192 * MEBIBYTE
     max_queued_jobs: PositiveInt = 10_000
+    max_explain_steps: PositiveInt = 10_000_000
 
     def check_json_depth(self, depth: int) -> None:
         self._check("max_json_depth", depth, f"The JSON is nested at least {depth:,} levels deep")
@@ -57,6 +58,13 @@ class Limits(BaseModel):
     def check_arena(self, size: int) -> None:
         finding = f"Training this network at this batch size needs {size:,} bytes"
         self._check("max_arena_bytes", size, finding, field="network")
+
+    def check_explaining(self, rows: int, steps_each: int) -> None:
+        if rows * steps_each > self.max_explain_steps:
+            finding = f"Explaining {rows:,} rows takes {rows * steps_each:,} steps"
+            advice = f" That allows {self.max_explain_steps // steps_each:,} rows at once."
+            detail = self._describe("max_explain_steps", finding) + advice
+            raise TooLarge("limit_exceeded", detail, field="explain")
 
     def check_queue(self, depth: int) -> None:
         """`depth` includes the jobs that are asking to join."""

@@ -147,7 +147,7 @@ def predict_rows(
     if not rows:
         empty = [np.empty((0, len(target.names))) for target in file.targets]
         answer = RowAnswer(file.task, file.targets, empty, [])
-        return with_additions(answer, additions_for(model, extras), model, {}, limits)
+        return with_additions(answer, additions_for(model, extras, 0, limits), model, {}, limits)
     warnings: list[Notice] = []
     columns = RowReader(file.inputs_among(names_in(rows))).read(rows, hints, limits, warnings)
     return predict_bound(model, columns, warnings, limits, extras)

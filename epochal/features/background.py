@@ -1,7 +1,7 @@
 """The made-up rows against which answers are explained.
 
-Each column holds evenly spaced quantiles of its training values, in an order of its own. So no
-background row is a training row, and reasons cannot give one away.
+Each column holds evenly spaced quantiles of its training values, in an order of its own. So
+reasons cannot give away which values shared a training row.
 """
 
 from typing import Self

@@ -18,13 +18,14 @@ from epochal.problems import Problem
 _NUMBER_BYTES, _WORKING_COPIES = 8, 3
 
 
-def additions_for(model: TrainedModel, extras: Extras) -> list[Addition]:
-    """Refuses what the model cannot give."""
+def additions_for(model: TrainedModel, extras: Extras, rows: int, limits: Limits) -> list[Addition]:
+    """Refuses what the model cannot give, or not for so many rows."""
     additions: list[Addition] = []
     if extras.interval:
         additions.append(Intervals(model, extras.interval))
     if extras.explain:
-        additions.append(Reasons(model))
+        additions.append(reasons := Reasons(model))
+        limits.check_explaining(rows, reasons.steps_a_row)
     if extras.layer:
         additions.append(Embeddings(model, extras.layer))
     return additions

@@ -48,6 +48,10 @@ class Reasons(Addition):
             name: self._steps[:, owners].astype(np.int32) for name, owners in self._owners.items()
         }
 
+    @property
+    def steps_a_row(self) -> int:
+        return self._steps.size
+
     def compute(self, examples: Examples, decoded: list[Array]) -> Array:
         targets = self._model.file.targets
         explained = [

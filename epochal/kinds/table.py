@@ -5,7 +5,7 @@ from epochal.evaluation.report import Evaluation, evaluate_held_out, evaluate_ro
 from epochal.features.fingerprints import MOST_KEPT_ROUGHLY, LearntRows, split_checksum
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.profile import Profile
-from epochal.features.schema import Columns
+from epochal.features.schema import Columns, count_rows
 from epochal.inference.additions import additions_for, with_additions
 from epochal.inference.answers import RowAnswer
 from epochal.inference.extras import NO_EXTRAS, Extras
@@ -102,7 +102,8 @@ class TableKind(Kind):
         limits: Limits,
         extras: Extras = NO_EXTRAS,
     ) -> RowAnswer:
-        additions = additions_for(model, extras)
+        rows = count_rows(columns, model.file.preprocessing.columns[0].name)
+        additions = additions_for(model, extras, rows, limits)
         answer = answer_bound(model, columns, warnings, limits)
         return with_additions(answer, additions, model, columns, limits) if additions else answer
 

@@ -9,6 +9,7 @@ import pytest
 from epochal.features import preprocessing
 from epochal.inference import answers, reasons
 from epochal.inference.extras import Extras
+from epochal.limits import Limits
 from epochal.model.document import TrainedModel
 from epochal.pipeline import predict_rows
 from tests.library.formats.runtimes import jolted
@@ -154,3 +155,14 @@ def test_intervals_that_do_not_fit_their_model_are_refused(model):
 
     with refused("damaged_model", field="conformal"):
         TrainedModel.from_document(document, LIMITS)
+
+
+def test_too_much_explaining_is_refused_before_any_answer(model, monkeypatch):
+    rows, explain = additive(11, 1), Extras(explain=True)
+    limits = Limits(max_explain_steps=10 * 4 * model.file.background.rows)
+    assert len(predict_rows(model, rows[:10], limits, extras=explain)) == 10
+    assert len(predict_rows(model, rows, limits, extras=Extras(interval=0.9))) == 11
+    monkeypatch.delattr(TrainedModel, "predict")
+
+    with refused("limit_exceeded", "allows 10 rows", field="explain"):
+        predict_rows(model, rows, limits, extras=explain)
