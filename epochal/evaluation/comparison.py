@@ -75,6 +75,8 @@ def _standard_error_of_auc(evaluation: Evaluation) -> float:
     """For scores that are noise: Mann and Whitney's variance, for the mean over the classes."""
     matrix = evaluation.confusion_matrix
     counts = np.sum(matrix.counts, axis=1) if matrix else np.full(2, evaluation.rows / 2)
+    if evaluation.class_sizes:
+        counts = np.array(evaluation.class_sizes)
     counts, rows = counts[counts > 0], counts.sum()
     variances = (rows + 1) / (12 * counts * (rows - counts))
     return math.sqrt(variances.mean() / (len(counts) - 1))

@@ -10,6 +10,7 @@ from epochal.evaluation.held_out import HeldOut
 from epochal.evaluation.importance import Importance, importances
 from epochal.features import metrics
 from epochal.features.targets import Classes, Target, Task, is_binary, is_one_hot, uncalibrated
+from epochal.features.weighting import effective_rows
 from epochal.inference.answers import RowAnswer
 from epochal.memory import reserve
 from epochal.model.document import TrainedModel
@@ -52,6 +53,8 @@ class Evaluation(BaseModel):
     worst_rows: list[WorstRow] = []
     feature_importance: list[Importance] | None = None
     warnings: list[Notice]
+    # With weights: as how many plain rows each class counts.
+    class_sizes: list[float] | None = Field(None, exclude=True)
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON has it. The fields that a subclass adds are there only if they were set."""
@@ -100,9 +103,20 @@ def _report(
         sample=_sample(file.task, rows, decoded),
         worst_rows=_worst_rows(file.task, file.targets, rows, decoded),
         weight=None if rows.all_weights is None else file.weight,
+        class_sizes=_class_sizes(rows),
         warnings=[],
         **drawn,
     )
+
+
+def _class_sizes(rows: Rows) -> list[float] | None:
+    if (weights := rows.weights) is None:
+        return None
+    if (truth := rows.truths[0]).ndim > 1:
+        return [effective_rows(len(weights), weights) / 2] * 2
+    order = np.argsort(truth)
+    by_class = np.split(weights[order], 1 + np.flatnonzero(np.diff(truth[order])))
+    return [effective_rows(len(each), each) for each in by_class]
 
 
 def _sample(task: Task, rows: Rows, decoded: list[Array]) -> list[AnsweredRow] | None:

@@ -15,6 +15,7 @@ from epochal.features.bins import Binning, Bins
 from epochal.features.preprocessing import Preprocessing
 from epochal.features.ridge import Ridge
 from epochal.features.scaling import thin_out
+from epochal.features.weighting import effective_rows
 from epochal.tables.columns import Array
 from gpu_engine import Definition, Examples
 
@@ -44,7 +45,8 @@ class ErrorScale(Definition):
         fit = Ridge(_features(bins, answers, inputs)).fit(np.log(errors + floor)[:, None])
         logs = fit.leave_one_out[:, 0]
         # A new row may have the largest error of all, so n rows support levels up to n / (n + 1).
-        shares = _LEVELS * (len(errors) + 1) / (100 * len(errors))
+        rows = effective_rows(len(errors), weights)
+        shares = _LEVELS * (rows + 1) / (100 * rows)
         quantiles = np.quantile(
             errors / np.exp(logs), shares[shares <= 1], method="inverted_cdf", weights=weights
         )

@@ -9,6 +9,7 @@ import polars as pl
 
 from epochal.features.metrics import loss_name
 from epochal.features.targets import Classes, Target
+from epochal.features.weighting import effective_rows
 from epochal.planning.objective import Objective
 from epochal.planning.rows import Rows
 from epochal.problems import Notice
@@ -55,7 +56,10 @@ def steep_schedule(training: Training, rows: int) -> list[Notice]:
     return [Notice(code="schedule_too_steep", detail=detail)]
 
 
-def diagnose_metrics(scores: dict[str, Any], baseline_name: str) -> list[Notice]:
+def diagnose_metrics(
+    scores: dict[str, Any], baseline_name: str, weights: Array | None = None
+) -> list[Notice]:
+    """`weights` are those of the rows that were scored."""
     name = loss_name(scores)
     baseline = scores.get("baseline", {})
     model_error, guess = scores.get(name), baseline.get(name)
@@ -63,7 +67,7 @@ def diagnose_metrics(scores: dict[str, Any], baseline_name: str) -> list[Notice]
         return []
     # The best epoch was chosen on these rows, so a small lead on few of them is luck.
     # For labels, luck goes by the guess's total log loss, which is small if one class is rare.
-    rows = scores["validation_rows"]
+    rows = effective_rows(scores["validation_rows"], weights)
     luck = _LUCK / max(1, rows * guess) if name == "log_loss" else 2 / rows
     leads = model_error < guess * max(0.5, 0.99 - luck)
     if name == "log_loss":

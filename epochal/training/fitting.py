@@ -84,9 +84,10 @@ def fit(
         metrics={},
         networks=[member.to_document() for member in members],
     )
-    model, warnings = TrainedModel(file, members), ensemble.warnings
+    model, warnings, scored_weights = TrainedModel(file, members), ensemble.warnings, None
     if plan.is_measured and (answered := ensemble.held_out):
         scored = (rows.validation or rows.training).where(answered.chosen)
+        scored_weights = scored.row_weights
         if training.calibrate:
             model = _calibrated(model, answered, scored, weights)
         model = _unbiased(model, scored, model.decode(answered.outputs, answered.examples))
@@ -112,7 +113,7 @@ def fit(
         scores["threshold"] = first.threshold
     model = model.with_fields(metrics=metrics.json_safe(scores))
     _check_export(model, plan, rows.training)
-    warnings += diagnose_metrics(model.file.metrics, rows.baseline_name)
+    warnings += diagnose_metrics(model.file.metrics, rows.baseline_name, scored_weights)
     return Fitted(model, outcomes[-1].stop_reason, warnings)
 
 

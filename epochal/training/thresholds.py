@@ -3,6 +3,7 @@
 import numpy as np
 
 from epochal.features.ranking import Ranking
+from epochal.features.weighting import effective_rows
 from epochal.problems import Notice
 from epochal.spec.threshold import Costs, ThresholdAim
 from epochal.tables.columns import Array
@@ -20,14 +21,16 @@ def fit_threshold(
 ) -> float:
     """From held-out rows, which have both classes."""
     weights = np.ones(len(scores)) if weights is None else weights / weights.mean()
-    ranking, positives = Ranking.of(is_positive, scores, weights), int(is_positive.sum())
+    ranking, count = Ranking.of(is_positive, scores, weights), int(is_positive.sum())
+    positives = effective_rows(count, weights[is_positive])
     # Cut 0 flags no row, and cut i the rows with the i highest scores.
     bounds = np.concatenate([[1], ranking.scores, [0]])
     cuts = np.clip((bounds[:-1] + bounds[1:]) / 2, _MARGIN, 1 - _MARGIN)
     if positives < _FEWEST_POSITIVES:
+        worth = f", which by their weights count as {positives:.1f}" if positives < count else ""
         detail = (
-            f"The threshold rests on {positives} held-out rows of the positive class, so on new "
-            "rows it may miss its aim widely. Add rows, or hold out more."
+            f"The threshold rests on {count} held-out rows of the positive class{worth}, so on "
+            "new rows it may miss its aim widely. Add rows, or hold out more."
         )
         warnings.append(Notice(code="threshold_uncertain", detail=detail))
     if aim.cost:
@@ -37,12 +40,16 @@ def fit_threshold(
         wanted = min(1, aim.recall * (positives + 1) / positives)
         return float(cuts[1 + np.argmax(ranking.recall >= wanted)])
     assert aim.precision is not None
-    return float(cuts[1 + _most_flagged(aim.precision, ranking, warnings)])
+    return float(cuts[1 + _most_flagged(aim.precision, ranking, weights, warnings)])
 
 
-def _most_flagged(precision: float, ranking: Ranking, warnings: list[Notice]) -> int:
+def _most_flagged(
+    precision: float, ranking: Ranking, weights: Array, warnings: list[Notice]
+) -> int:
     # One more false alarm is assumed, or a lucky first row would meet any aim.
-    cautious = ranking.hits / (ranking.flagged + 1)
+    cautious = ranking.hits / (
+        ranking.flagged + len(weights) / effective_rows(len(weights), weights)
+    )
     if len(enough := np.flatnonzero(cautious >= precision)):
         # False alarms after the last hit would only use up the margin.
         return int(np.argmax(ranking.hits == ranking.hits[enough[-1]]))

@@ -6,11 +6,24 @@ from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
 import epochal
-from epochal.pipeline import predict_rows
+from epochal.evaluation.comparison import why_not_better
+from epochal.pipeline import evaluate, predict_rows
+from epochal.planning.selection import hints_of
 from epochal.spec.threshold import ThresholdAim
 from epochal.training.thresholds import fit_threshold
 from tests.library.formats.runtimes import check_javascript, check_onnx
-from tests.tabular import codes, dense, evaluated, fitted, pets, plan, refused, trained
+from tests.tabular import (
+    LIMITS,
+    codes,
+    dense,
+    evaluated,
+    fitted,
+    pets,
+    plan,
+    read,
+    refused,
+    trained,
+)
 
 QUICK = {"epochs": 15, "batch_size": 100, "optimizer": {"learning_rate": 0.1}}
 JOB = {"target": "y", "network": dense(), "training": QUICK}
@@ -120,6 +133,26 @@ def test_weighted_metrics_and_curves_are_those_of_scikit_learn():
     assert [each["predicted"] for each in unweighted["calibration_curve"]] == pytest.approx(
         predicted
     )
+
+
+def test_a_few_heavy_rows_do_not_pass_for_many():
+    generator, warnings = np.random.default_rng(0), []
+    model = trained(events(300), weight="w", **JOB)
+    weights = np.where(np.arange(1000) < 12, 1e4, 1)
+    rows = [row | {"w": w} for row, w in zip(events(1000), weights.tolist(), strict=True)]
+    for at, row in enumerate(rows[:12]):
+        row["y"] = ["fraud", "ok"][at % 2]
+
+    def passes_for_better_than_a_guess():
+        table = read([row | {"x": generator.normal()} for row in rows])
+        noise = evaluate(model, table.columns, hints_of(table), LIMITS, explain=False)
+        return "guess" not in why_not_better(noise, noise, "classification", None)
+
+    is_positive, scores = np.arange(1000) % 2 == 0, generator.random(1000)
+    fit_threshold(ThresholdAim(recall=0.8), is_positive, scores, weights, warnings)
+
+    assert codes(warnings) == ["threshold_uncertain"]
+    assert sum(passes_for_better_than_a_guess() for _ in range(30)) <= 2
 
 
 def test_weights_outlast_calibration():
