@@ -3,6 +3,7 @@
 from typing import Any
 
 from epochal.features.fingerprints import split_checksum
+from epochal.features.targets import Classes
 from epochal.model.document import ModelFile, TrainedModel
 from epochal.planning.job_rows import rows_of_dataset
 from epochal.planning.objective import Objective
@@ -15,6 +16,7 @@ from epochal.spec.job import JobSpec, TrainingSpec
 from epochal.tables import Table
 from epochal.tables.matching import find_name, require_columns
 from epochal.tables.spelling import label_key, quote
+from epochal.tables.values import as_text
 from gpu_engine import Model
 from gpu_engine.definition.losses import rule_of
 
@@ -32,10 +34,24 @@ def inherit(
             "Add the column, or set `weight` to null."
         )
         raise Problem("missing_column", detail, field="weight", column=weight)
+    if inherited.get("threshold") and _has_other_positive(spec, file):
+        detail = (
+            "The `threshold` of the model in `from_model` is for the other class. With this "
+            "`positive`, give a `threshold` too, or null."
+        )
+        raise Problem("conflicting_fields", detail, field="threshold")
     spec = spec.model_copy(update=inherited | {"training": _inherit_training(spec.training, file)})
     selection, objective = _inherit_columns(spec, table, file, base.network)
     spec = spec.model_copy(update={"preprocess": file.preprocess, "bins": file.bins})
     return spec, selection, objective
+
+
+def _has_other_positive(spec: JobSpec, base: ModelFile) -> bool:
+    target = base.targets[0]
+    if spec.positive is None or not isinstance(target, Classes):
+        return False
+    place = target.index.find(as_text(spec.positive))
+    return place >= 0 and place != target.positive
 
 
 def hold_out_new_rows(

@@ -100,6 +100,10 @@ def test_the_positive_class_can_be_the_commoner():
 
     flagged = [each["ok"] > 0.97 for each in answer.probabilities]
     assert [label == "ok" for label in answer.predictions] == flagged
+    further = {"base": model, "from_model": "m"}
+    assert plan(events(99, 2), positive="ok", **further).spec.threshold == 0.97
+    with refused("conflicting_fields", "other class", field="threshold"):
+        plan(events(99, 2), positive="fraud", **further)
 
 
 def test_weighted_metrics_and_curves_are_those_of_scikit_learn():
