@@ -5,18 +5,20 @@ Other rows are counted in the same bins, which is all that is needed to see them
 
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import polars as pl
 from pydantic import Field, NonNegativeInt, model_validator
 
 from epochal.features.schema import Columns, ColumnSchema
+from epochal.features.tags import MOST_TAGS, find_tags
 from epochal.tables.columns import Array, Arrays, Column, Keyed, Scalars, starts
 from epochal.tables.levels import MISSING, UNSEEN, LevelIndex, find_levels
 from epochal.tables.spelling import quote
 from epochal.tables.tags import each_tag
 from gpu_engine import Definition
+from gpu_engine.definition.base import OMIT_IF_NONE
 
 MOST_ROWS = 50_000
 _QUANTILES = np.arange(1, 10) / 10
@@ -29,6 +31,9 @@ class ColumnProfile(Definition):
     name: str
     edges: list[float] = Field([], description="Rising. Each is the first value of a bin.")
     labels: list[str] | None = Field(None, description="A bin each, before that of all others.")
+    tags: Annotated[list[str] | None, OMIT_IF_NONE] = Field(
+        None, description="The tags that are counted in a row. Default: all."
+    )
     match_case: bool = False
     counts: list[NonNegativeInt] = Field(description="Rows in each bin, and then the gaps.")
 
@@ -50,7 +55,25 @@ class ColumnProfile(Definition):
             bins = _label_bins(column, LevelIndex(labels, levels.match_case), len(labels))
             counts = np.bincount(bins, minlength=len(labels) + 2).tolist()
             return cls(name=column.name, labels=labels, match_case=levels.match_case, counts=counts)
-        values = _measure(column)[rows]
+        if isinstance(column, Scalars) and column.type == "tags":
+            return cls._of_tags(column.take(rows))
+        return cls._of_values(column, _measure(column)[rows])
+
+    @classmethod
+    def _of_tags(cls, column: Scalars) -> Self:
+        levels = find_tags(column)
+        too_rare = max(levels.counts[MOST_TAGS:], default=0)
+
+        def above(rows: int) -> list[str]:
+            return levels.labels[: sum(count > rows for count in levels.counts)]
+
+        # A new row has had no say in which tags are known, so a training row must have none.
+        values = _count_tags(column, LevelIndex(above(too_rare + 1), levels.match_case))
+        known = {"tags": above(too_rare), "match_case": levels.match_case}
+        return cls._of_values(column, values).model_copy(update=known)
+
+    @classmethod
+    def _of_values(cls, column: Column, values: Array) -> Self:
         edges = _edges(values[np.isfinite(values)], column.type)
         counts = np.bincount(_number_bins(values, edges), minlength=len(edges) + 2).tolist()
         return cls(name=column.name, edges=edges.tolist(), counts=counts)
@@ -60,6 +83,8 @@ class ColumnProfile(Definition):
             column, rows = column.take(rows), None
         if self.labels is not None and isinstance(column, Scalars):
             bins = _label_bins(column, self._index, len(self.labels))
+        elif self.tags is not None and isinstance(column, Scalars):
+            bins = _number_bins(_count_tags(column, self._index), self._edges)
         else:
             values = _measure(column)
             bins = _number_bins(values if rows is None else values[rows], self._edges)
@@ -67,7 +92,7 @@ class ColumnProfile(Definition):
 
     @cached_property
     def _index(self) -> LevelIndex:
-        return LevelIndex(self.labels or [], self.match_case)
+        return LevelIndex(self.labels or self.tags or [], self.match_case)
 
     @cached_property
     def _edges(self) -> Array:
@@ -79,9 +104,10 @@ class ColumnProfile(Definition):
         if self.labels is not None:
             return quote(self.labels[at]) if at < len(self.labels) else "a rare or new label"
         low, high = [None, *self.edges, None][at : at + 2]
+        what = "" if self.tags is None else "known tags "
         if low is None:
-            return "present" if high is None else f"below {high:.4g}"
-        return f"{low:.4g} or more" if high is None else f"from {low:.4g} to {high:.4g}"
+            return "present" if high is None else f"{what}below {high:.4g}"
+        return what + (f"{low:.4g} or more" if high is None else f"from {low:.4g} to {high:.4g}")
 
 
 class Profile(Definition):
@@ -129,6 +155,11 @@ def _measure(column: Column) -> Array:
         lengths = text.cast(pl.String).str.len_chars().fill_null(0).to_numpy()
         return np.where(lengths, lengths, np.nan)
     return column.numbers()
+
+
+def _count_tags(column: Scalars, known: LevelIndex) -> Array:
+    tags, rows, _ = each_tag(column)
+    return np.bincount(rows[known.look_up(tags) >= 0], minlength=len(column)).astype(np.float64)
 
 
 def _edges(values: Array, column_type: str) -> Array:

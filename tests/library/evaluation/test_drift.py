@@ -91,3 +91,17 @@ def test_a_model_without_a_profile_or_with_a_wrong_one_says_so(model):
     partial = model.file.profile.model_copy(update={"columns": model.file.profile.columns[1:]})
     with refused("damaged_model", field="profile"):
         TrainedModel.from_json(model.with_fields(profile=partial).to_json(), LIMITS)
+
+
+@pytest.mark.parametrize("kinds", [4, 600, 5000])
+def test_new_tags_are_flagged_and_rare_ones_are_not(kinds):
+    random = np.random.default_rng(0)
+
+    def tagged(prefix):
+        lists = random.integers(kinds, size=(1000, 3))
+        return [{"t": [f"{prefix}{n}" for n in row], "y": random.normal()} for row in lists]
+
+    model = trained(tagged("a"), target="y", network=dense(), training={"epochs": 1})
+
+    assert flagged(model, tagged("a")) == []
+    assert flagged(model, tagged("b")) == ["t"]
