@@ -221,3 +221,36 @@ def test_a_model_is_imported_and_another_file_is_refused(visitor, server):
 
     assert visitor.id_in_address("model") == server.get("/models/brought").json()["id"]
     visitor.sees("Imported")
+
+
+def test_a_model_of_tags_from_several_datasets_is_shown_and_asked(visitor, server, tmp_path):
+    paths, page = [tmp_path / "first.json", tmp_path / "second.json"], visitor.page
+    rows = [{"has": ["007", "a"], "is": ["spy", "tall"]}, {"has": ["b"], "is": []}] * 20
+    for path in paths:
+        path.write_text(json.dumps(rows))
+    datasets = list(map(server.upload, paths))
+    training = BRISK | {"members": 1}
+    job = server.train({"dataset": datasets, "target": "is", "training": training})
+
+    visitor.open(f"jobs/{job['id']}")
+    expect(page.get_by_role("link", name="Dataset", exact=True)).to_have_count(2)
+    visitor.press("Open the model")
+    page.get_by_placeholder("one, another").fill("a, 007")
+    page.keyboard.press("Enter")
+    expect(page.locator("output")).to_contain_text("spy")
+    visitor.drop("new.csv", "id,has\n1,b\n\n3,a;007\n")
+
+    lines = visitor.card("Predict for a file").locator("tbody tr")
+    expect(lines).to_have_text([re.compile(r"^2\[\]"), re.compile("^3"), re.compile("^4.*spy")])
+    assert len(visitor.download("Save 2 answers as CSV").splitlines()) == 4
+
+
+def test_an_answer_names_the_threshold_that_chose_it(visitor, server):
+    rows = [{"x": at, "y": "late" if at < 9 else "fine"} for at in range(40)]
+    job = {"data": rows, "target": "y", "features": ["x"], "threshold": 0.25}
+    model = server.train(job | {"training": {"epochs": 1, "members": 1}})["model_id"]
+
+    visitor.open(f"models/{model}")
+    visitor.press("Predict")
+
+    visitor.sees("It answers late above 25")

@@ -17,7 +17,7 @@ export function fileAnswers(model) {
   const show = ({ question, predictions, rows, warnings: notices }) => [
     warnings(notices),
     h("div.capped", table(columnsOf(model, rows), [...predictions.slice(0, SHOWN_ROWS).entries()])),
-    saveButton(question, predictions.length),
+    saveButton(question, predictions.filter((prediction) => prediction !== null).length),
   ];
   const fromTraining = h("div.stack");
   if (interval) {

@@ -118,6 +118,8 @@ function answer(model, { predictions: [prediction], probabilities, warnings: not
       "div.answer",
       h("small", targets(model.target)),
       h("output", cell(prediction)),
+      model.threshold &&
+        h("small", `It answers ${cell(model.positive)} above ${percent(model.threshold)}.`),
       likeliest.length > 0 && bars(likeliest, percent, 1),
     ),
     warnings(notices),
