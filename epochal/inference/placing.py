@@ -1,24 +1,21 @@
 """Answers in their rows' places: each with its row's number and id, and none moved by a gap."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field, field_validator
-from pydantic_core import to_json
 
-from epochal.features.schema import Columns
-from epochal.inference.answers import Answer, RowAnswer, inert
+from epochal.inference.answers import RowAnswer
 from epochal.inference.bad_rows import ROW_NUMBER, find_bad_rows, without_row
+from epochal.inference.placed_answer import LISTED_CELL_BYTES, PlacedAnswer, gathered, inverse
 from epochal.limits import Limits
 from epochal.memory import reserve
 from epochal.model.document import ModelFile
-from epochal.model.tensors import Outputs
 from epochal.problems import Cause, Notice, Problem, TooLarge
-from epochal.tables.columns import Array, Column, Scalars, starts
+from epochal.tables.columns import Array, Column, Scalars
 from epochal.tables.ids import is_id_name
 from epochal.tables.listing import list_cells
 from epochal.tables.matching import find_name, match_columns
@@ -26,12 +23,7 @@ from epochal.tables.reading import Cells
 from epochal.tables.spelling import quote, suggest
 from epochal.tables.values import as_text, from_values
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-_NO_ANSWER = -1
-_INDEX_BYTES, _LISTED_CELL_BYTES = 40, 200
-_SIGNED_NUMBER = r"^[-+][\d.,]+([eE][-+]?\d+)?$"  # which no spreadsheet runs
+_INDEX_BYTES = 40
 
 
 class Placing(BaseModel, extra="forbid"):
@@ -84,82 +76,6 @@ class Placing(BaseModel, extra="forbid"):
         return list(chain.from_iterable(names))
 
 
-@dataclass(frozen=True)
-class PlacedAnswer(Answer):
-    """A line for each row of the user's data, also for those that have no answer."""
-
-    answer: RowAnswer
-    warnings: list[Notice]
-    places: Array  # each line's row in the user's file
-    answered: Array  # each line's row in `answer`, or _NO_ANSWER
-    kept: list[pl.Series]
-    errors: dict[int, Cause] | None  # by place, if they were asked for
-    inputs: Columns | None = None
-
-    def __len__(self) -> int:
-        return len(self.answer)
-
-    @property
-    def line(self) -> Literal["row", "step"]:
-        return self.answer.line
-
-    def parts(self) -> list[Self]:
-        parts = self.answer.parts()
-        firsts = starts(np.array([len(part) for part in parts]))
-        ends = [*np.flatnonzero(self.answered != _NO_ANSWER)[firsts[1:]].tolist(), len(self.places)]
-        longest = int(np.diff(ends, prepend=0).max())
-        reserve(_LISTED_CELL_BYTES * longest * (2 + len(self.kept)), "The rows' places as JSON")
-        placed = []
-        for part, first, start, stop in zip(parts, firsts, [0, *ends], ends, strict=False):
-            answered = np.maximum(self.answered[start:stop] - first, _NO_ANSWER)
-            kept, places = [column[start:stop] for column in self.kept], self.places[start:stop]
-            placed.append(replace(self, answer=part, places=places, answered=answered, kept=kept))
-        return placed
-
-    def to_lists(self) -> dict[str, list[Any]]:
-        lists, places = self.answer.to_lists(), self.places.tolist()
-        if len(self.answer) < len(places):
-            answered = self.answered.tolist()
-            lists = {
-                name: [None if at == _NO_ANSWER else entries[at] for at in answered]
-                for name, entries in lists.items()
-            }
-        lists["rows"] = places
-        if self.kept:
-            lists["kept"] = pl.DataFrame(self.kept).to_dicts()
-        if self.errors is not None:
-            causes = map(self.errors.get, places)
-            lists["errors"] = [cause and cause.model_dump(exclude_none=True) for cause in causes]
-        return lists
-
-    def to_tensors(self, file: ModelFile) -> Outputs:
-        return self.answer.to_tensors(file)
-
-    def columns(self, for_csv: bool) -> list[pl.Series]:
-        table = self.answer.columns(for_csv)
-        own = [pl.Series("row", self.places), *(_inert(c) if for_csv else c for c in self.kept)]
-        if self.errors is not None:
-            own = [column.alias("error_") if column.name == "error" else column for column in own]
-            details = {place: cause.detail for place, cause in self.errors.items()}
-            own.append(pl.Series("error", map(details.get, self.places.tolist()), pl.String))
-        lines = self.answered
-        if (lengths := self.answer.lengths) is not None:
-            rows, lines = _steps_of(self.answered, lengths)
-            own = [column.gather(rows) for column in own]
-        if (lines == _NO_ANSWER).any():
-            reserve(8 * len(lines) * len(table), "The answer in its rows' places")
-            table = [_gathered(column, lines) for column in table]
-        return table + own if lengths is None else [own[0], *table[1:], *own[1:]]
-
-    def to_arrow(self) -> pa.Table:
-        """The schema's metadata also has `kept`: the name in the data of each copied column."""
-        table = super().to_arrow()
-        stop = table.num_columns - (self.errors is not None)
-        names = table.column_names[stop - len(self.kept) : stop]
-        kept = {name: column.name for name, column in zip(names, self.kept, strict=True)}
-        return table.replace_schema_metadata(table.schema.metadata | {"kept": to_json(kept)})
-
-
 def answer_in_place(
     file: ModelFile,
     cells: Cells,
@@ -194,10 +110,10 @@ def answer_in_place(
     if (first := cells.page.first_place) is not None:
         reserve(_INDEX_BYTES * int(own_places[-1]) * (1 + len(kept)), "The rows' places")
         places, lines = np.arange(first, own_places[-1] + 1), own_places - first
-        kept = [_gathered(column, _inverse(lines, len(places))) for column in kept]
+        kept = [gathered(column, inverse(lines, len(places))) for column in kept]
     warnings = _with_bad_rows(result.warnings, good, errors) if errors else result.warnings
     warnings = cells.warnings + warnings
-    answered = _inverse(lines[good], len(places))
+    answered = inverse(lines[good], len(places))
     return PlacedAnswer(result, warnings, places, answered, kept, errors, result.inputs)
 
 
@@ -210,7 +126,7 @@ def _kept_columns(
     rows = [row if isinstance(row, dict) else {} for row in cells.rows]
     names = placing.kept_of(chain.from_iterable(rows), file) if rows else []
     limits.check_columns(len(names))
-    reserve(_LISTED_CELL_BYTES * len(rows) * len(names), "The columns to keep")
+    reserve(LISTED_CELL_BYTES * len(rows) * len(names), "The columns to keep")
     values = ([_single(row.get(name)) for row in rows] for name in names)
     return [_as_written(from_values(*pair, limits)) for pair in zip(names, values, strict=True)]
 
@@ -221,37 +137,13 @@ def _single(cell: Any) -> Any:
 
 def _as_written(column: Column) -> pl.Series:
     if not isinstance(column, Scalars):
-        reserve(_LISTED_CELL_BYTES * column.values.size, f"Keeping {quote(column.name)}")
+        reserve(LISTED_CELL_BYTES * column.values.size, f"Keeping {quote(column.name)}")
         return pl.Series(column.name, map(as_text, list_cells(column)), pl.String)
     if (text := column.with_text().text) is not None:
         return text.alias(column.name)
     numbers = pl.Series(column.name, column.numbers(), nan_to_null=True)
     whole = numbers.cast(pl.Int64, strict=False)
     return whole if whole.eq_missing(numbers).all() else numbers
-
-
-def _inert(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.String:
-        return column
-    return column.zip_with(column.str.contains(_SIGNED_NUMBER), inert(column))
-
-
-def _inverse(lines: Array, count: int) -> Array:
-    """For each of so many lines, its place in `lines`."""
-    inverse = np.full(count, _NO_ANSWER)
-    inverse[lines] = np.arange(len(lines))
-    return inverse
-
-
-def _gathered(column: pl.Series, lines: Array) -> pl.Series:
-    return column.gather(pl.Series(lines).set(pl.Series(lines == _NO_ANSWER), None))
-
-
-def _steps_of(answered: Array, lengths: Array) -> tuple[Array, Array]:
-    """For each line of a table of steps: its row, and its line in the answer's own table."""
-    counts = np.append(lengths, 1)[answered]  # a row without an answer has one line
-    rows = np.repeat(np.arange(len(answered)), counts)
-    return rows, _inverse(np.flatnonzero(answered[rows] != _NO_ANSWER), len(rows))
 
 
 def _with_bad_rows(warnings: list[Notice], good: Array, errors: dict[int, Cause]) -> list[Notice]:
