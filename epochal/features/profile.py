@@ -150,9 +150,7 @@ def _measure(column: Column) -> Array:
     if column.type == "tags":  # counted, with a gap as none
         return np.bincount(each_tag(column)[1], minlength=len(column)).astype(np.float64)
     if column.type == "text":
-        text = column.with_text().text
-        assert text is not None
-        lengths = text.cast(pl.String).str.len_chars().fill_null(0).to_numpy()
+        lengths = column.written().cast(pl.String).str.len_chars().fill_null(0).to_numpy()
         return np.where(lengths, lengths, np.nan)
     return column.numbers()
 

@@ -118,8 +118,7 @@ def _gaps(column: Scalars) -> Array:
 
 def _blocks(column: Scalars) -> Iterator[Scalars]:
     """Runs of rows with about as much text each, since its n-grams take many times its room."""
-    text = (column := column.with_text()).text
-    assert text is not None
+    text = (column := column.with_text()).written()
     sizes = text.cast(pl.String).str.len_bytes().fill_null(0).to_numpy().astype(np.int64)
     cuts = 1 + np.flatnonzero(np.diff(starts(sizes) // _BLOCK_BYTES))
     for rows in np.split(np.arange(len(column)), cuts):

@@ -201,13 +201,7 @@ def _joined_scalars(parts: list[Scalars]) -> Scalars:
 
 
 def _texts(parts: list[Scalars]) -> pl.Series:
-    def written(part: Scalars) -> pl.Series:
-        if part.text is not None:
-            return part.text
-        codes, labels = part.labels()
-        return pl.Series([label or None for label in labels], dtype=pl.String).gather(codes)
-
-    return pl.concat([written(part.with_text()) for part in parts], rechunk=True)
+    return pl.concat([part.written() for part in parts], rechunk=True)
 
 
 def _offsets(parts: list[Scalars]) -> Array | None:

@@ -54,6 +54,13 @@ class Scalars:
             return replace(self, text=_spelled(self.numbers(), self.widths), widths=None)
         return replace(self, text=self.load_text(), load_text=None) if self.load_text else self
 
+    def written(self) -> pl.Series:
+        """The cells as text, also where they came as plain numbers or nothing but nulls."""
+        if (text := self.with_text().text) is not None:
+            return text
+        codes, labels = self.labels()
+        return pl.Series([label or None for label in labels], dtype=pl.String).gather(codes)
+
     def take(self, rows: Array) -> Self:
         load_text = self.load_text
         return replace(

@@ -131,7 +131,8 @@ def test_new_names_are_ignored_in_later_training_and_in_prediction():
     base = trained(COLOURS, brainjs=BRIEFLY)
     wider = [{side: row[side] | {"new": 1} for side in row} for row in COLOURS]
     model = trained(wider, base=base)
-    assert model.file == trained(COLOURS, base=base).file
+    # The profile describes the data, with whatever names it has.
+    assert model.file == trained(COLOURS, base=base).with_fields(profile=model.file.profile).file
     answer = predict_rows(model, [{"new": 5}, {}])
     assert answer.predictions[0] == answer.predictions[1]
     assert evaluated(model, wider)["error"] == evaluated(model, COLOURS)["error"]

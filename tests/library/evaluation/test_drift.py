@@ -56,6 +56,8 @@ def test_later_rows_of_the_same_kind_raise_no_alarm(model, rows):
         ("gift", lambda _: False),
         ("day", lambda _: None),
         ("note", lambda note: note[:30]),
+        ("note", lambda _: None),
+        ("note", lambda _: 7),
         ("sizes", lambda sizes: [size / 2 for size in sizes]),
         ("basket", lambda basket: {item: count / 2 for item, count in basket.items()}),
     ],
