@@ -42,7 +42,7 @@ from epochal.training.ensemble import Trainer
 from epochal.training.extra_splits import extra_spec, with_extra_metrics
 from epochal.training.fitting import Fitted
 from epochal.training.later_runs import Runs
-from epochal.training.refitting import as_served, needs_refit
+from epochal.training.refitting import needs_refit
 from epochal.training.sizing import memory_of_job
 from gpu_engine import Diverged
 
@@ -105,7 +105,7 @@ def train_job(
     if needs_refit(plan):
         plan = kind.plan_refit(plan, inputs, fitted)
         rows = kind.rows(plan, inputs)
-        fitted = as_served(kind.train(plan, rows, inputs.base, runs.refit()), fitted)
+        fitted = kind.as_served(kind.train(plan, rows, inputs.base, runs.refit()), fitted, rows)
     if folds:
         fitted = fitted.with_metrics(fitted.metrics | {"folds": summary})
     model = fitted.model.with_fields(

@@ -22,7 +22,7 @@ from epochal.tables.hints import Hints
 from epochal.training import folds
 from epochal.training.ensemble import Trainer
 from epochal.training.fitting import Fitted, fit
-from epochal.training.refitting import refit_spec
+from epochal.training.refitting import as_served, refit_spec
 
 
 class Kind(ABC):
@@ -77,6 +77,10 @@ class Kind(ABC):
         self, plan: Plan, rows: JobRows, base: TrainedModel | None, trainer: Trainer
     ) -> Fitted:
         return fit(plan, rows, base, trainer, self.answers_each_row)
+
+    def as_served(self, refitted: Fitted, measured: Fitted, rows: JobRows) -> Fitted:
+        """`rows` are those of the refit."""
+        return as_served(refitted, measured)
 
     def plan_refit(self, plan: Plan, inputs: Inputs, measured: Fitted) -> Plan:
         """The plan of the model that is served, which also trains on the held-out rows."""

@@ -187,8 +187,7 @@ class Forecaster(Method, Layout):
         # The median of rare sales is 0, which would never fill a shelf.
         is_corrected = self.learns_means | ~frame.is_intermittent
         corrected = frame.guess + _TRUSTED_SHARE * is_corrected * frame.scale * outputs[..., 0]
-        log_spreads = outputs[..., 1].clip(-_LARGEST_LOG_SPREAD, _LARGEST_LOG_SPREAD)
-        spreads = frame.spread * np.exp(_TRUSTED_SHARE * log_spreads) * windows.factor
+        spreads = frame.spread * spread_factors(outputs) * windows.factor
         return self._floored(windows, corrected * windows.factor + windows.summand), spreads
 
     def interval(
@@ -213,6 +212,12 @@ class Forecaster(Method, Layout):
         periods = np.array([DAY, WEEK])
         angles = 2 * np.pi * times[..., None] / periods
         return np.concatenate([wave(angles) * (step < periods) for wave in (np.sin, np.cos)], -1)
+
+
+def spread_factors(outputs: Array) -> Array:
+    """How many of the frame's spreads the network expects its error to be."""
+    log_spreads = outputs[..., 1].clip(-_LARGEST_LOG_SPREAD, _LARGEST_LOG_SPREAD)
+    return np.asarray(np.exp(_TRUSTED_SHARE * log_spreads))
 
 
 def key_of(label: Label | None) -> str:

@@ -1,5 +1,6 @@
 """A forecast job: its rows become series, and windows of those train the network."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -34,7 +35,7 @@ from epochal.planning.plan import Inputs, Plan
 from epochal.planning.rows import Rows, bind_with_targets
 from epochal.planning.selection import hints_of
 from epochal.problems import Notice, Problem
-from epochal.series.forecaster import Described, Forecaster
+from epochal.series.forecaster import Described, Forecaster, spread_factors
 from epochal.series.history import History, Tail
 from epochal.series.scoring import interval_widths
 from epochal.spec.job import ForecastSpec, JobSpec
@@ -140,7 +141,7 @@ class ForecastKind(Kind):
         )
 
     def plan_refit(self, plan: Plan, inputs: Inputs, measured: Fitted) -> Plan:
-        """All choices stay, and so do the widths of the intervals."""
+        """All choices stay."""
         forecaster = _forecaster(measured.model.file)
         series = with_values(forecaster.read(_bound(forecaster.columns, inputs.table), {}))
         training = plan.spec.training.model_copy(update={"validation": 0.0, "patience": None})
@@ -149,6 +150,22 @@ class ForecastKind(Kind):
             spec=plan.spec.model_copy(update={"training": training}),
             forecaster=with_effects(forecaster, series),
         )
+
+    def as_served(self, refitted: Fitted, measured: Fitted, rows: JobRows) -> Fitted:
+        """The widths were measured in the first network's spreads, and the second has its own."""
+        assert isinstance(rows, _WindowRows)
+        served, first = super().as_served(refitted, measured, rows), measured.model
+        share = float(first.file.training.validation or 0)
+        if (held_out := held_out_windows(_forecaster(first.file), rows.series, share)) is None:
+            return served
+        before, after = (
+            np.log(spread_factors(network_outputs(model, held_out.inputs))).mean()
+            for model in (first, served.model)
+        )
+        forecaster = _forecaster(served.model.file)
+        widths = [width * math.exp(before - after) for width in forecaster.widths]
+        forecaster = forecaster.model_copy(update={"widths": widths})
+        return replace(served, model=served.model.with_fields(forecaster=forecaster))
 
     def answer(
         self,
@@ -182,7 +199,7 @@ class ForecastKind(Kind):
         if (backtest := Backtest.of(forecaster, series, ends)) is None:
             detail = f"To be scored, a series needs values before its last {horizon} steps."
             raise Problem("series_too_short", detail)
-        inputs = forecaster.inputs(backtest.windows, backtest.frame)[backtest.is_given]
+        inputs = backtest.inputs
         scores = backtest.truth.report(backtest.forecasts(network_outputs(model, inputs))[0])
         sent = [each.series for each in found]
         warnings = notices.about_rows(forecaster, sent)

@@ -53,11 +53,14 @@ class Backtest:
         """[window, step]. Each of these is a row for the network."""
         return np.asarray(~np.isnan(self.truth.futures))
 
+    @property
+    def inputs(self) -> Array:
+        return np.asarray(self.forecaster.inputs(self.windows, self.frame)[self.is_given])
+
     def columns(self) -> dict[str, Column]:
-        inputs = self.forecaster.inputs(self.windows, self.frame)
         targets = self.forecaster.targets(self.windows, self.frame, self.truth.futures)
         return {
-            "input": Arrays("input", inputs[self.is_given]),
+            "input": Arrays("input", self.inputs),
             "output": Arrays("output", targets[self.is_given]),
         }
 

@@ -234,6 +234,18 @@ def test_measuring_never_trains_on_held_out_steps_and_the_served_model_does():
     assert served == len(plain["input"]) + 15 * 3
 
 
+def test_intervals_keep_their_measured_width_when_the_network_is_trained_again():
+    walks = 100 + np.random.default_rng(0).normal(size=(60, 20)).cumsum(axis=1)
+    rows = [{"s": 100 + at, "t": step, "y": float(y)} for (at, step), y in np.ndenumerate(walks)]
+    past, log_widths = [row for row in rows if row["t"] < 14], []
+    for refit in (False, True):
+        training = {"members": 1, "batch_size": 32, "refit": refit, "seed": 0}
+        model = trained(rows, training=training, **job(6, series="s"))
+        lower, upper = (ahead(model, past, key, interval=0.8) for key in ("lower", "upper"))
+        log_widths.append(np.log(np.subtract(upper, lower)).mean())
+    assert log_widths[0] == pytest.approx(log_widths[1], abs=1e-3)
+
+
 def test_a_network_of_ones_own_is_sized_for_the_method():
     network = {"layers": [{"type": "gru", "units": 2}, {"type": "dense", "units": 3}]}
     model = trained(rows_at(range(20)), network=network, training=QUICK, **job())
