@@ -13,7 +13,6 @@ from epochal.app.models.compatibility import why_incompatible
 from epochal.app.models.store import ModelView
 from epochal.app.references import referred_to_by
 from epochal.evaluation.comparison import judged_like, why_not_better
-from epochal.kinds import kind_of_model
 from epochal.limits import Limits
 from epochal.model.document import TrainedModel
 from epochal.pipeline import evaluate, share_learnt, share_to_learn
@@ -108,7 +107,7 @@ def judge(database: Database, spec: JobSpec, model: TrainedModel, limits: Limits
                 return Verdict(False, _TOO_LATE)
             table = datasets.load(connection, contest.dataset)
         if _question(model) != _question(rival.model):
-            return Verdict(False, "The two have different targets or tasks.")
+            return Verdict(False, "The two have different targets, tasks or horizons.")
         # Another version may have come to serve since the job was accepted.
         rival.check_unlearnt(contest.dataset, table)
         _check_unlearnt("This version trained", share_learnt(model, table))
@@ -127,7 +126,8 @@ def _question(model: TrainedModel) -> object:
     """What two models must share for their scores to be comparable."""
     file = model.file
     widths = [target.outputs for target in file.targets] if file.task == "regression" else None
-    return file.task, model.describe().target, widths, kind_of_model(file).answers_each_row
+    horizon = file.forecaster.horizon if file.forecaster else None
+    return file.task, model.describe().target, widths, horizon
 
 
 def publish(

@@ -1,6 +1,7 @@
 """Whether one model is better than another, and than a guess, on the same rows."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from epochal.evaluation.report import Evaluation
 from epochal.features.metrics import LOWER_IS_BETTER, Metric, loss_name
 from epochal.features.targets import Classes, Target, Task, Values
 from epochal.model.document import ModelFile, TrainedModel
+from epochal.series.smoothing import mean
 
 _STANDARD_ERRORS = 2
 _CLEAR_LEAD = 0.99  # of the guess's loss
@@ -35,17 +37,32 @@ def why_not_better(
     new: Evaluation, old: Evaluation, task: Task, metric: Metric | None
 ) -> str | None:
     """None if `new` wins. A tie on `metric` is broken by the task's usual criteria."""
+    if any(each.code == "scored_on_training" for each in new.warnings + old.warnings):
+        return "One of them trained on steps that are scored. Give a dataset with later steps."
     if reason := _why_no_better_than_guess(new, task):
         return reason
-    criteria = _criteria(new, task)
+    criteria, rivals = _criteria(new, task), _on_the_scale_of(old.metrics, new.metrics)
     for name in [metric, *criteria] if metric else criteria:
-        ours, theirs = new.metrics.get(name), old.metrics.get(name)
+        ours, theirs = new.metrics.get(name), rivals.get(name)
         if ours is None or theirs is None:
             return f"The {name} of one of them is undefined."
         if ours != theirs:
             is_better = (ours < theirs) == (name in LOWER_IS_BETTER)
             return None if is_better else f"Its {name} is {ours:.6g}, against {theirs:.6g}."
     return "The two score the same."
+
+
+def _on_the_scale_of(scores: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
+    """Each forecast model stores its own steps, which go into the scale of its MASE."""
+    if scores.get("mase") is None or others.get("mase") is None:
+        return scores
+    own, theirs = (each.get("series", {"": each}) for each in (scores, others))
+    scaled = [
+        other["mase"] * (each["mae"] / other["mae"]) if other["mae"] else each["mase"]
+        for key, each in own.items()
+        if (other := theirs.get(key, each))["mase"] is not None and each["mase"] is not None
+    ]
+    return scores | {"mase": float(mean(np.array(scaled))) if scaled else None}
 
 
 def _criteria(evaluation: Evaluation, task: Task) -> list[Metric]:

@@ -22,18 +22,15 @@ class Truth(NamedTuple):
     keys: Array  # [window]: its series
     futures: Array  # [window, step], NaN where there is no value
     naive: Array  # the last season repeated
-    scales: Array  # [window]: its series' mean change over a season
+    scales: Array  # [window]: its series' mean change over a season, before any of its futures
 
     @classmethod
     def of(cls, series: Series, ends: Array, horizon: int, seasons: Seasons) -> Truth:
-        key, values, season = key_of(series.label), series.values, seasons.of_calendar
+        key, values = key_of(series.label), series.values
         padded = np.append(values, np.full(horizon, np.nan))
         futures = padded[ends[:, None] + np.arange(horizon)]
         naive = _last_season(values, ends, seasons.of_model, horizon)
-        # Models store different steps, and rivals need the same scale: that of the rows, if any.
-        start = series.stored_steps
-        has_enough = not start or ends[0] - start >= 2 * season
-        scale = mean_change(values[start : ends[0]] if has_enough else values[start:], season)
+        scale = mean_change(values[: ends[0]], seasons.of_calendar)
         return cls(np.full(len(ends), key), futures, naive, np.full(len(ends), scale))
 
     @classmethod

@@ -3,6 +3,8 @@ import json
 import numpy as np
 import pytest
 
+from epochal.evaluation.comparison import why_not_better
+from epochal.evaluation.report import Evaluation
 from epochal.model.document import TrainedModel
 from epochal.pipeline import predict_rows, train_job, up_to_date
 from epochal.planning.plan import Inputs, Plan
@@ -110,6 +112,21 @@ def test_an_evaluation_needs_only_the_new_rows(shop_model, days):
     result = evaluated(shop_model, rows)
     assert result["metrics"]["mae"] == pytest.approx(mae(forecasts[: len(truth)], truth))
     assert not result["warnings"]
+
+
+def test_a_contest_is_on_one_scale_and_on_new_steps(shop_model):
+    def verdict(new, old):
+        return why_not_better(new, old, "regression", None)
+
+    new, learnt = (
+        Evaluation(**evaluated(shop_model, shops(range(at, at + 7)))) for at in (140, 137)
+    )
+    assert "trained on" in verdict(learnt, new)
+    rescaled = {
+        key: each | {"mase": each["mase"] * 2} for key, each in new.metrics["series"].items()
+    }
+    old = new.model_copy(update={"metrics": {"mase": new.metrics["mase"] * 2, "series": rescaled}})
+    assert verdict(new, old) == "The two score the same."
 
 
 def test_a_series_that_ended_long_before_the_others_is_named(shop_model):

@@ -1,6 +1,10 @@
+from contextvars import copy_context
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
+from epochal.memory import current_account
 from epochal.pipeline import predict_rows
 from tests.forecasts import ahead, day, job, mae, quickly
 from tests.tabular import codes, evaluated, plan
@@ -100,3 +104,12 @@ def test_what_the_past_never_had_is_reported(model):
     rows = [row | {"promo": 0} for row in PAST] + strikes
     warnings = plan(rows, **job(10, **FIELDS)).warnings
     assert [each.column for each in warnings if each.code == "column_unused"] == ["promo", "event"]
+
+
+def test_planning_reserves_its_memory_and_can_be_stopped():
+    account, context = Mock(), copy_context()
+    context.run(current_account.set, account)
+    context.run(plan, PAST, **job(10, **FIELDS))
+    reserved = {call.args[1] for call in account.reserve.call_args_list}
+    assert {"The series", "Fitting the effects", "The series' windows"} <= reserved
+    assert account.stop_if_abandoned.called
