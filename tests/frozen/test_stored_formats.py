@@ -74,7 +74,7 @@ def test_jobs_that_were_queued_run_to_the_same_result(upgraded):
     api, _, stored = upgraded
     for name, kept in stored.items():
         job = api.finish(kept.get("queued_job", kept["job"]))
-        if "queued_job" in kept and "forecast" in job["spec"]:  # it trains by today's method
+        if "queued_job" in kept and job["spec"].get("forecast"):  # it trains by today's method
             answer = api.predict(job["model_id"], kept["inputs"])["predictions"]
             assert len(answer) == len(kept["answer"]["predictions"])
             assert job["metrics"]["mase"] > 0
