@@ -10,6 +10,14 @@ from epochal.app.jobs import transitions
 from epochal.app.status import Status
 from epochal.problems import Problem
 
+_fold = jobs.alias("fold")
+_FAILED_FOLDS = (
+    select(jobs.c.id, _fold.c.fold, _fold.c.error)
+    .join(_fold, _fold.c.parent_id == jobs.c.id)
+    .where(jobs.c.status == Status.QUEUED, _fold.c.status == Status.FAILED)
+    .order_by(_fold.c.fold)
+)
+
 
 def first_ids(connection: Connection, job_id: str, count: int) -> list[str]:
     folds = select(jobs.c.id).where(jobs.c.parent_id == job_id, jobs.c.status == Status.QUEUED)
@@ -25,14 +33,8 @@ def read_metrics(connection: Connection, job_id: str) -> list[dict[str, Any]]:
 
 def fail_parents(database: Database) -> None:
     """A job fails with its first failed fold, and its other folds are cancelled."""
-    fold = jobs.alias("fold")
-    doomed = (
-        select(jobs.c.id, fold.c.fold, fold.c.error)
-        .join(fold, fold.c.parent_id == jobs.c.id)
-        .where(jobs.c.status == Status.QUEUED, fold.c.status == Status.FAILED)
-    )
     with database.read() as connection:
-        found = connection.execute(doomed.order_by(fold.c.fold)).all()
+        found = connection.execute(_FAILED_FOLDS).all()
     for job_id, number, error in found:
         problem = Problem(**error | {"detail": f"Fold {number} failed: {error['detail']}"})
         with database.write() as connection:

@@ -1,5 +1,6 @@
 """Why queued jobs wait."""
 
+import logging
 from bisect import bisect_left
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -16,6 +17,8 @@ from epochal.app.jobs.store import JobView, no_worker
 from epochal.app.jobs.transitions import IS_READY
 from epochal.app.status import Status
 from epochal.problems import Notice
+
+log = logging.getLogger(__name__)
 
 PERIOD_SECONDS = 2
 
@@ -39,6 +42,9 @@ class Obstacles:
         if self._queue and (cause := self._queue.why_unusable()):
             detail = f"{cause} Workers take jobs from the database meanwhile, a little later."
             faults.append(Notice(code="redis_unusable", detail=detail))
+        for fault in faults:
+            if fault not in self._faults:
+                log.warning(fault.detail)
         self._faults = faults
         return faults
 

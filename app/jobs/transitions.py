@@ -6,9 +6,10 @@ goes queued -> failed with one of them.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, exists, select, update
+from sqlalchemy import ColumnElement, Connection, Executable, and_, exists, select, update
 
 from epochal.app.database.connection import Now
 from epochal.app.database.schema import jobs
@@ -42,16 +43,20 @@ class LeaseLost(Exception):
 
 
 def oldest_claimable(connection: Connection, worker: Worker) -> str | None:
-    claimable = select(jobs.c.id).where(_claimable(worker))
-    job_id: str | None = connection.scalar(claimable.order_by(jobs.c.id).limit(1))
+    job_id: str | None = connection.scalar(_oldest_claimable(worker.accepts))
     return job_id
+
+
+@cache  # an idle worker asks many times a second, and building it costs more than running it
+def _oldest_claimable(devices: tuple[str, ...]) -> Executable:
+    return select(jobs.c.id).where(_claimable(devices)).order_by(jobs.c.id).limit(1)
 
 
 def claim(connection: Connection, job_id: str, worker: Worker, seconds: float) -> Lease | None:
     """queued -> running, or None if the job is not, or no longer, this worker's to take."""
     attempt = connection.scalar(
         update(jobs)
-        .where(jobs.c.id == job_id, _claimable(worker))
+        .where(jobs.c.id == job_id, _claimable(worker.accepts))
         .values(
             status=Status.RUNNING,
             attempt=jobs.c.attempt + 1,
@@ -168,8 +173,8 @@ def _update(connection: Connection, which: ColumnElement[bool], columns: dict[st
     return bool(job_ids)
 
 
-def _claimable(worker: Worker) -> ColumnElement[bool]:
-    return IS_READY & NEEDED_DEVICE.in_(worker.accepts)
+def _claimable(devices: tuple[str, ...]) -> ColumnElement[bool]:
+    return IS_READY & NEEDED_DEVICE.in_(devices)
 
 
 def _expired() -> ColumnElement[bool]:

@@ -7,10 +7,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
+import psutil
+
 from epochal.app.background import repeating
 from epochal.limits import MEBIBYTE
 
 _PERIOD_SECONDS = 5
+_GROWTH_WORTH_A_FULL_COLLECTION = 64 * MEBIBYTE
 _C_LIBRARY = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
@@ -29,17 +32,25 @@ def tune_allocators() -> None:
 
 def give_back_free_memory() -> None:
     """glibc keeps what was freed, where no budget would count it."""
-    gc.collect()
+    gc.collect(generation=1)  # the older objects would stall every thread for a tenth of a second
     if trim := getattr(_C_LIBRARY, "malloc_trim", None):
         trim(0)
 
 
 def giving_back_free_memory(forget_unused: Callable[[], None]) -> AbstractContextManager[None]:
     """For what no claim covers: a deleted model, the remains of an error, many small requests."""
+    process = psutil.Process()
+    settled = process.memory_info().rss
 
     def chore() -> None:
+        nonlocal settled
         forget_unused()
         give_back_free_memory()
+        if (size := process.memory_info().rss) > settled + _GROWTH_WORTH_A_FULL_COLLECTION:
+            gc.collect()
+            give_back_free_memory()
+            settled = process.memory_info().rss
+        settled = min(settled, size)
 
     return repeating("give back free memory", chore, _PERIOD_SECONDS)
 

@@ -4,10 +4,11 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from gpu_engine import Layer, Loss, differentiate
+from gpu_engine import Layer, differentiate
 from gpu_engine.backends.cpu.backend import CpuBackend
 from gpu_engine.definition.activations import FUNCTIONS
 from gpu_engine.definition.base import variants_of
+from gpu_engine.definition.losses import LossName, Quantile
 from tests.gpu_engine.cases import EXACT, assert_close, dense, layer, make_case
 
 SEQUENCE, VARYING, IMAGE = (4, 3), (None, 3), (5, 6, 2)
@@ -102,7 +103,7 @@ def test_every_layer_has_a_gradient_case():
 
 
 @pytest.mark.parametrize("labels", [True, False])
-@pytest.mark.parametrize("loss", get_args(Loss))
+@pytest.mark.parametrize("loss", [*get_args(LossName), Quantile(quantile=0.8)], ids=str)
 def test_loss_gradients_match_finite_differences(loss, labels):
     model, examples = make_case([dense(3)], loss=loss, labels=labels, force_backward=True)
     weighted = replace(examples, weights=np.linspace(0.5, 2, len(examples)))

@@ -7,9 +7,10 @@ from typing import get_args
 
 import pytest
 
-from gpu_engine import Layer, Loss, Network, Training, summarize
+from gpu_engine import Layer, Network, Training, summarize
 from gpu_engine.definition.base import variants_of
 from gpu_engine.definition.initializers import Filler
+from gpu_engine.definition.losses import LossName, Quantile
 from gpu_engine.definition.optimizers import BaseOptimizer
 from gpu_engine.definition.schedules import BaseSchedule
 from gpu_engine.definition.scope import ParameterSettings
@@ -38,8 +39,8 @@ def words_of(definition):
         ),
         (
             "training.md",
-            [Training, *variants_of(BaseOptimizer), *variants_of(BaseSchedule)],
-            get_args(Loss),
+            [Training, Quantile, *variants_of(BaseOptimizer), *variants_of(BaseSchedule)],
+            get_args(LossName),
         ),
     ],
 )
