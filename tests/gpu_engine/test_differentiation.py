@@ -103,7 +103,7 @@ def test_every_layer_has_a_gradient_case():
 
 
 @pytest.mark.parametrize("labels", [True, False])
-@pytest.mark.parametrize("loss", [*get_args(LossName), Quantile(quantile=0.8)], ids=str)
+@pytest.mark.parametrize("loss", [*get_args(LossName), Quantile(level=0.8)], ids=str)
 def test_loss_gradients_match_finite_differences(loss, labels):
     model, examples = make_case([dense(3)], loss=loss, labels=labels, force_backward=True)
     weighted = replace(examples, weights=np.linspace(0.5, 2, len(examples)))
