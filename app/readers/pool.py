@@ -34,6 +34,8 @@ SMALL_FILE_BYTES, SMALL_TABLE_BYTES = 2 * MEBIBYTE, 64 * MEBIBYTE
 
 _READING = "Reading the file"
 _READER_BYTES = 128 * MEBIBYTE
+# Just after a file, a reader still has what its allocators return within a second or two.
+_WORN_READER_BYTES = 320 * MEBIBYTE
 # Memory, in times the size of a file, and of what a reader makes of it.
 _LEAST_GROWTH, _USUAL_GROWTH = 3, 10
 _GROWTH_OF_TABLE, _GROWTH_OF_ROWS = 5, 12
@@ -165,7 +167,7 @@ def _read_elsewhere(order: Order, file: IO[bytes]) -> tuple[Outcome, bytes]:
 
 def _put_back(reader: _Reader, *, is_worn: bool) -> None:
     """One reader is kept ready. If it holds much it is replaced, which gives its memory back."""
-    if is_worn or _idle_readers or reader.memory() > _READER_BYTES:
+    if is_worn or _idle_readers or reader.memory() > _WORN_READER_BYTES:
         reader.process.kill()
         _dismiss(reader)
         if _idle_readers:
