@@ -164,9 +164,17 @@ def everything(api: Api, path: str) -> Iterator[Json]:
         parameters = {"after": page["next"]}
 
 
+def _with_stored_rows(api: Api, request: Json) -> Json:
+    """Inline rows would be deleted with the first job, and later jobs need them."""
+    if rows := request.pop("data", None):
+        request["dataset"] = expect(api.post("/datasets", json=rows), 201)["id"]
+    return request
+
+
 def run(chaos: Chaos, jobs: int, deadline: float) -> Tally:
     api = chaos.api
-    undisturbed = [api.finish(job_id) for job_id in [api.submit(each) for each in requests(api)]]
+    job_ids = [api.submit(_with_stored_rows(api, each)) for each in requests(api)]
+    undisturbed = [api.finish(job_id) for job_id in job_ids]
     expected = [api.result(job) for job in undisturbed]
     for job in undisturbed:
         expect(api.delete(f"/models/{job['model_id']}"), 204)
