@@ -40,9 +40,9 @@ class ApiBudget:
                 (idle + for_work) // MEBIBYTE,
             )
         kept = min(for_work // 4, _MOST_KEPT_FOR_PREDICTIONS)
-        self.ledger = Ledger.create(for_work - kept, workers)
-        self.predictions, self.others = Share(self, kept), Share(self, 0)
         self.capacity = for_work - kept
+        self.ledger = Ledger.create(self.capacity, workers)
+        self.predictions, self.others = Share(self, kept), Share(self, 0)
         self.is_room_wanted = False
         self._cache_overflow = 0
         self._lock = threading.Lock()

@@ -4,8 +4,8 @@ from epochal.features.conformal import fitting_bytes
 from epochal.planning.job_rows import MOST_SCORED_NUMBERS, JobRows
 from epochal.planning.plan import Plan
 from epochal.planning.planner import arena_bytes
+from gpu_engine.compiler.memory import FLOAT_BYTES
 
-_FLOAT_BYTES = 4
 SCORED_NUMBER_BYTES = 28  # the output, and then as a probability before and after calibration
 # In checkpoints, in the model's file, and once more as that is checked.
 _STORED_WEIGHT_BYTES = 28
@@ -16,13 +16,13 @@ def memory_of_job(plan: Plan, rows: JobRows, *, on_cpu: bool) -> dict[str, int]:
     """Estimated bytes beside those of its tables, by what takes them."""
     training, outputs = plan.spec.training, plan.objective.outputs
     count = len(rows.training) + len(rows.validation or ()) + len(rows.test or ())
-    entries = sum(len(truth) for truth in rows.training.all_truths[:1])
+    entries = len(rows.training.all_truths[0])
     row_bytes = plan.preprocessing.row_bytes(rows.training.columns)
-    target_bytes = _FLOAT_BYTES * sum(truth.size for truth in rows.training.all_truths)
+    target_bytes = FLOAT_BYTES * sum(truth.size for truth in rows.training.all_truths)
     if training.label_smoothing:
-        target_bytes = _FLOAT_BYTES * entries * outputs
+        target_bytes = FLOAT_BYTES * entries * outputs
     copies = 1 if rows.member_masks is None else 2  # each member's rows are copied out
-    scored = min(entries * outputs, max(MOST_SCORED_NUMBERS, target_bytes // _FLOAT_BYTES))
+    scored = min(entries * outputs, max(MOST_SCORED_NUMBERS, target_bytes // FLOAT_BYTES))
     has_intervals = rows.holds_rows_out and plan.objective.task == "regression"
     # An ensemble's file drops the optimizer's state, which each member has only until then.
     tensors = max(_TENSORS_WITH_OPTIMIZER, 2 * training.members)
